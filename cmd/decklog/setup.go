@@ -1,0 +1,96 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/units"
+	"github.com/decklog/decklog/subjects"
+)
+
+// minRetention leaves the collector time to write unchanged objects again before they expire.
+const minRetention = 4 * time.Second
+
+func (a *app) setupCommand() *cobra.Command {
+	var changes streams.Changes
+	command := &cobra.Command{
+		Use:     "setup",
+		GroupID: groupAdmin,
+		Short:   "Create the streams, or change their retention, size limit and replicas",
+		Long: `Creates a cluster's streams or changes their limits. It needs an administrator's
+NATS login. Limits that are not given stay as they are, so it is safe to repeat.`,
+		Example: "  decklog setup --nats-url nats://nats:4222 --retention 90d --max-bytes 50Gi --replicas 3",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			js, err := a.dialNATS()
+			if err != nil {
+				return err
+			}
+			defer js.Conn().Close()
+			limits, err := streams.Setup(command.Context(), js, a.cluster, changes)
+			if err != nil {
+				return err
+			}
+			if !changes.NoLog {
+				fmt.Fprintf(a.stdout, "%s: %s\n", subjects.Log(a.cluster).Stream(), describeLimits(limits))
+			}
+			_, err = fmt.Fprintf(a.stdout, "%s: replicas %d\n", subjects.Sync(a.cluster).Stream(), limits.Replicas)
+			return err
+		},
+	}
+	flags := command.Flags()
+	addLimitFlags(flags, &changes)
+	flags.BoolVar(&changes.NoLog, "no-log", false, "leave out the audit log, for an installation that only replicates")
+	flags.Func("replicas", "`number` of NATS servers that hold each stream, 1 to 5 (new streams: 1)", func(text string) error {
+		replicas, err := strconv.Atoi(text)
+		if err != nil || replicas < 1 || replicas > 5 {
+			return errors.New("give a number from 1 to 5")
+		}
+		changes.Replicas = &replicas
+		return nil
+	})
+	return command
+}
+
+func addLimitFlags(flags *pflag.FlagSet, changes *streams.Changes) {
+	flags.Func("retention", "`duration` of history to keep, such as 90d, or 0 for ever (a new log: for ever)", func(text string) error {
+		retention, err := units.ParseDuration(zeroIfUnlimited(text))
+		if err == nil && retention != 0 && retention < minRetention {
+			return fmt.Errorf("give at least %s, or 0 to keep everything", minRetention)
+		}
+		changes.Retention = &retention
+		return err
+	})
+	flags.Func("max-bytes", "`size` at which the log refuses new records, such as 10Gi, or 0 for none (a new log: none)", func(text string) error {
+		size, err := units.ParseBytes(zeroIfUnlimited(text))
+		changes.MaxBytes = &size
+		return err
+	})
+	flags.BoolVar(&changes.Shorten, "shorten-retention", false, "allow a shorter --retention, which erases older records for good")
+}
+
+func zeroIfUnlimited(text string) string {
+	if slices.Contains([]string{"forever", "unlimited", "none", "-1"}, strings.ToLower(text)) {
+		return "0"
+	}
+	return text
+}
+
+func describeLimits(limits streams.Limits) string {
+	retention, size := "for ever", "none"
+	if limits.Retention > 0 {
+		retention = units.Duration(limits.Retention)
+	}
+	if limits.MaxBytes > 0 {
+		size = units.Bytes(limits.MaxBytes)
+	}
+	return fmt.Sprintf("retention %s, size limit %s, replicas %d", retention, size, limits.Replicas)
+}

@@ -1,0 +1,169 @@
+// Package natsconn connects to NATS, and words its failures with their remedies.
+package natsconn
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+)
+
+// Options say where NATS is and how to log in.
+type Options struct {
+	// URL is one address or several with commas between them. It may hold a user and password.
+	URL            string
+	User, Password string
+	// CredsFile, NKeyFile, CAFile, CertFile and KeyFile are paths.
+	CredsFile, NKeyFile       string
+	CAFile, CertFile, KeyFile string
+	// InboxPrefix replaces _INBOX, for logins that may subscribe only to their own replies.
+	InboxPrefix string
+	// Name shows in the server's list of connections.
+	Name string
+}
+
+// Address returns the URL without its credentials, fit for logs and errors.
+func (o Options) Address() string {
+	scheme, rest, found := strings.Cut(o.URL, "://")
+	if !found {
+		scheme, rest = "nats", o.URL
+	}
+	// Cutting at the last @ holds even for a password that has a comma or an @ in it.
+	return scheme + "://" + rest[strings.LastIndex(rest, "@")+1:]
+}
+
+func (o Options) clientOptions() ([]nats.Option, error) {
+	for address := range strings.SplitSeq(o.URL, ",") {
+		if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+			address = "nats://" + address
+		}
+		// The parser's own error would quote the password.
+		parsed, err := url.Parse(address)
+		if err != nil || parsed.Hostname() == "" || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
+			return nil, errors.New("--nats-url is not a URL: write nats://HOST:PORT, and percent-encode any password in it or use DECKLOG_NATS_PASSWORD")
+		}
+	}
+	for _, path := range []string{o.CredsFile, o.NKeyFile, o.CAFile, o.CertFile, o.KeyFile} {
+		if _, err := os.Stat(path); path != "" && err != nil {
+			return nil, fmt.Errorf("a file for the NATS connection cannot be read: %w; check the --nats-* flags", err)
+		}
+	}
+	options := []nats.Option{nats.Name(o.Name), nats.Timeout(5 * time.Second)}
+	if o.User != "" {
+		options = append(options, nats.UserInfo(o.User, o.Password))
+	}
+	if o.CredsFile != "" {
+		options = append(options, nats.UserCredentials(o.CredsFile))
+	}
+	if o.NKeyFile != "" {
+		option, err := nats.NkeyOptionFromSeed(o.NKeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("--nats-nkey %s holds no NKey user seed: %w", o.NKeyFile, err)
+		}
+		options = append(options, option)
+	}
+	if o.CAFile != "" {
+		options = append(options, nats.RootCAs(o.CAFile))
+	}
+	if (o.CertFile == "") != (o.KeyFile == "") {
+		return nil, errors.New("a client certificate needs both --nats-tlscert and --nats-tlskey")
+	}
+	if o.CertFile != "" {
+		options = append(options, nats.ClientCert(o.CertFile, o.KeyFile))
+	}
+	if o.InboxPrefix != "" {
+		options = append(options, nats.CustomInboxPrefix(o.InboxPrefix))
+	}
+	return options, nil
+}
+
+// Dial connects for a command: it fails at once if NATS cannot be reached.
+// Once connected, it reconnects for as long as the command runs.
+func Dial(o Options) (*nats.Conn, error) {
+	options, err := o.clientOptions()
+	if err != nil {
+		return nil, err
+	}
+	// Commands report what fails through their own errors; the default handler would print it raw.
+	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
+	conn, err := nats.Connect(o.URL, append(options, nats.MaxReconnects(-1), quiet)...)
+	if err != nil {
+		return nil, o.explain(err)
+	}
+	return conn, nil
+}
+
+// Keep connects for a service: it returns at once, and keeps trying in the
+// background for ever. It buffers nothing while disconnected, so a publish then
+// fails instead of arriving late. Each distinct failure is logged once.
+func Keep(o Options, log zerolog.Logger) (*nats.Conn, error) {
+	options, err := o.clientOptions()
+	if err != nil {
+		return nil, err
+	}
+	// nats.go runs its callbacks one at a time.
+	var reported string
+	report := func(_ *nats.Conn, err error) {
+		if err == nil {
+			return
+		}
+		if err = o.explain(err); err.Error() != reported {
+			reported = err.Error()
+			log.Error().Err(err).Msg("NATS is not usable; still trying")
+		}
+	}
+	connected := func(*nats.Conn) {
+		reported = ""
+		log.Info().Str("url", o.Address()).Msg("connected to NATS")
+	}
+	conn, err := nats.Connect(o.URL, append(options,
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(250*time.Millisecond), nats.ReconnectBufSize(-1),
+		nats.PingInterval(5*time.Second), nats.MaxPingsOutstanding(2), nats.FlusherTimeout(10*time.Second),
+		nats.ConnectHandler(connected), nats.ReconnectHandler(connected),
+		nats.DisconnectErrHandler(report), nats.ReconnectErrHandler(report),
+		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { report(conn, err) }),
+	)...)
+	if err != nil {
+		return nil, o.explain(err)
+	}
+	return conn, nil
+}
+
+// Await blocks until conn is connected or ctx ends.
+func Await(ctx context.Context, conn *nats.Conn) error {
+	for !conn.IsConnected() {
+		select {
+		case <-ctx.Done():
+			return cmp.Or(conn.LastError(), ctx.Err())
+		case <-time.After(25 * time.Millisecond):
+		}
+	}
+	return nil
+}
+
+func (o Options) explain(err error) error {
+	var unknownAuthority x509.UnknownAuthorityError
+	var verification *tls.CertificateVerificationError
+	text := strings.ToLower(err.Error())
+	switch {
+	case strings.Contains(text, "permissions violation"):
+		return fmt.Errorf("the NATS login lacks a permission: %w; grant it as docs/security.md describes", err)
+	case strings.Contains(text, "authorization"), strings.Contains(text, "authentication"):
+		return fmt.Errorf("NATS at %s refused the login: %w; check --nats-user and its password, --nats-creds or --nats-nkey", o.Address(), err)
+	case errors.As(err, &unknownAuthority), errors.As(err, &verification):
+		return fmt.Errorf("the certificate of NATS at %s is not trusted: %w; give its CA with --nats-tlsca", o.Address(), err)
+	case strings.Contains(text, "tls"), strings.Contains(text, "certificate"):
+		return fmt.Errorf("TLS with NATS at %s failed: %w; check --nats-tlsca, --nats-tlscert and --nats-tlskey", o.Address(), err)
+	}
+	return fmt.Errorf("cannot reach NATS at %s: %w; check --nats-url, or start `decklog run`, which needs no server", o.Address(), err)
+}

@@ -1,0 +1,102 @@
+// Package streams creates, checks and writes decklog's JetStream streams.
+package streams
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+// Limits are the settings that an operator chooses. Zero values mean no limit and one replica.
+type Limits struct {
+	Retention time.Duration
+	MaxBytes  int64
+	Replicas  int
+}
+
+func logConfig(log subjects.Log, limits Limits) jetstream.StreamConfig {
+	metadata := record.StreamMetadata{Format: record.Format, Retention: limits.Retention}
+	return jetstream.StreamConfig{
+		Name:        log.Stream(),
+		Description: "decklog audit log",
+		Subjects:    []string{log.All()},
+		Storage:     jetstream.FileStorage,
+		Compression: jetstream.S2Compression,
+		Discard:     jetstream.DiscardNew,
+		DenyDelete:  true,
+		DenyPurge:   true,
+		MaxAge:      metadata.MaxAge(),
+		MaxBytes:    limits.MaxBytes,
+		Replicas:    limits.Replicas,
+		RePublish:   &jetstream.RePublish{Source: log.All(), Destination: log.Live()},
+		Metadata:    metadata.Encode(),
+	}
+}
+
+func syncConfig(feed subjects.Sync, replicas int) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:              feed.Stream(),
+		Description:       "decklog sync feed: the latest state that the replicator needs",
+		Subjects:          []string{feed.All()},
+		Storage:           jetstream.FileStorage,
+		MaxMsgsPerSubject: 1,
+		Replicas:          replicas,
+		Metadata:          record.StreamMetadata{Format: record.Format}.Encode(),
+	}
+}
+
+// LeaseBucket names the KV bucket through which a cluster's collectors share their work.
+func LeaseBucket(cluster string) string { return "DECKLOG_LEASES_" + cluster }
+
+func leaseConfig(cluster string, replicas int) jetstream.KeyValueConfig {
+	return jetstream.KeyValueConfig{
+		Bucket:      LeaseBucket(cluster),
+		Description: "decklog collectors that are alive",
+		// Collectors judge expiry by their own clocks; this only clears away dead keys.
+		TTL:      30 * time.Second,
+		Storage:  jetstream.FileStorage,
+		Replicas: replicas,
+	}
+}
+
+// checkLog refuses settings under which the log could lose or misfile records.
+func checkLog(log subjects.Log, config jetstream.StreamConfig) (record.StreamMetadata, error) {
+	metadata, err := record.DecodeStreamMetadata(config.Metadata)
+	if err != nil {
+		return metadata, fmt.Errorf("stream %s cannot be used: %w; or choose another --cluster-name", config.Name, err)
+	}
+	var faults []string
+	for _, rule := range []struct {
+		broken bool
+		fault  string
+	}{
+		{config.Storage != jetstream.FileStorage, "it is kept in memory"},
+		{config.Retention != jetstream.LimitsPolicy, "it drops what consumers have read"},
+		{config.Discard != jetstream.DiscardNew, "it discards old records when full"},
+		{config.MaxMsgsPerSubject > 0, "it limits messages per subject"},
+		{!config.DenyDelete, "it allows deleting messages"},
+		{!config.DenyPurge, "it allows purging"},
+		{config.AllowRollup, "it allows roll-ups"},
+		{config.AllowMsgTTL, "it lets messages set their own expiry"},
+		{config.NoAck, "it acknowledges nothing"},
+		{config.SubjectTransform != nil, "it rewrites subjects"},
+		{config.Mirror != nil || len(config.Sources) > 0, "it takes messages from another stream"},
+		{!slices.Contains(config.Subjects, log.All()), "it does not listen on " + log.All()},
+		{config.MaxAge != metadata.MaxAge(), fmt.Sprintf("its max age of %s does not go with its retention of %s", config.MaxAge, metadata.Retention)},
+	} {
+		if rule.broken {
+			faults = append(faults, rule.fault)
+		}
+	}
+	if len(faults) > 0 {
+		return metadata, fmt.Errorf("stream %s has settings that break decklog's guarantees: %s; run `decklog setup` to correct them, or choose another --cluster-name",
+			config.Name, strings.Join(faults, ", "))
+	}
+	return metadata, nil
+}

@@ -1,0 +1,92 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+// RequestTimeout bounds each request to JetStream.
+const RequestTimeout = 5 * time.Second
+
+// Stream is an open stream whose reads go to its leader.
+type Stream struct {
+	jetstream.Stream
+	js jetstream.JetStream
+	// Metadata is as it was when the stream was opened.
+	Metadata record.StreamMetadata
+}
+
+// OpenLog opens a cluster's log for writing. It creates a missing stream, and never changes one.
+func OpenLog(ctx context.Context, js jetstream.JetStream, log subjects.Log) (*Stream, error) {
+	stream, err := open(ctx, js, logConfig(log, Limits{}))
+	if err != nil {
+		return nil, err
+	}
+	if stream.Metadata, err = checkLog(log, stream.CachedInfo().Config); err != nil {
+		return nil, err
+	}
+	return stream, nil
+}
+
+// OpenSync opens a cluster's sync feed. It creates a missing stream, and never changes one.
+func OpenSync(ctx context.Context, js jetstream.JetStream, feed subjects.Sync) (*Stream, error) {
+	stream, err := open(ctx, js, syncConfig(feed, 0))
+	if err != nil {
+		return nil, err
+	}
+	if stream.Metadata, err = record.DecodeStreamMetadata(stream.CachedInfo().Config.Metadata); err != nil {
+		return nil, fmt.Errorf("stream %s cannot be used: %w; or choose another --cluster-name", feed.Stream(), err)
+	}
+	return stream, nil
+}
+
+// OpenLeases opens the collectors' lease bucket, and creates it if it is missing.
+func OpenLeases(ctx context.Context, js jetstream.JetStream, cluster string) (jetstream.KeyValue, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	bucket, err := js.KeyValue(ctx, LeaseBucket(cluster))
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		bucket, err = js.CreateKeyValue(ctx, leaseConfig(cluster, 0))
+	}
+	if err != nil {
+		return nil, explain(js, "open bucket "+LeaseBucket(cluster), err)
+	}
+	return bucket, nil
+}
+
+func open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (*Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	stream, err := js.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if stream, err = js.CreateStream(ctx, config); err != nil {
+			return nil, fmt.Errorf("%w; `decklog setup` creates it under an administrator's login", explain(js, "create the missing stream "+config.Name, err))
+		}
+	}
+	if err != nil {
+		return nil, explain(js, "open stream "+config.Name, err)
+	}
+	// With this set, nats.go would read through any replica, and a follower can be stale.
+	stream.CachedInfo().Config.AllowDirect = false
+	return &Stream{Stream: stream, js: js}, nil
+}
+
+func explain(js jetstream.JetStream, action string, err error) error {
+	switch last := js.Conn().LastError(); {
+	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		return fmt.Errorf("cannot %s: JetStream is not enabled on this NATS server or account; start nats-server with -js", action)
+	case errors.Is(err, context.DeadlineExceeded) && errors.Is(last, nats.ErrPermissionViolation):
+		return fmt.Errorf("cannot %s: %w; use a NATS login that has this permission", action, last)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("cannot %s: JetStream did not answer; check that most of the NATS servers are up", action)
+	}
+	return fmt.Errorf("cannot %s: %w", action, err)
+}
