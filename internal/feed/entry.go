@@ -1,0 +1,140 @@
+// Package feed defines the messages of the sync feed, which the collector
+// writes and the replicator reads.
+//
+// The feed keeps one [Entry] for every Namespace and SecretGenerator, and for
+// each Secret and ConfigMap that has a replication label or annotation or was
+// written by decklog. That takes in sources, copies, copies stripped of their
+// markers, what kubed left behind, objects offered for adoption and the inputs
+// of generators. It never holds a value. It is a hint: the live object decides.
+package feed
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/decklog/decklog/subjects"
+)
+
+const (
+	// FieldManager is the name under which decklog writes to the API server.
+	FieldManager = "decklog"
+	// CopyLabel is "true" on a copy.
+	CopyLabel = "decklog.io/copy"
+	// SourceAnnotation holds a copy's source, as <namespace>/<name>.
+	SourceAnnotation = "decklog.io/source"
+)
+
+// IsReplicationKey reports whether a label or annotation belongs to one of the
+// replication dialects. Only such annotations are in the feed as plain text.
+func IsReplicationKey(key string) bool {
+	return strings.HasPrefix(key, "decklog.io/") || strings.HasPrefix(key, "kubed.appscode.com/")
+}
+
+// Kind is one of the four kinds in the feed, spelled as its resource.
+type Kind string
+
+// The kinds in the feed.
+const (
+	Namespaces Kind = "namespaces"
+	Secrets    Kind = "secrets"
+	ConfigMaps Kind = "configmaps"
+	Generators Kind = "secretgenerators"
+)
+
+// Resource returns the kind with its API group.
+func (k Kind) Resource() subjects.Kind {
+	if k == Generators {
+		return subjects.Kind{Group: "decklog.io", Resource: string(k)}
+	}
+	return subjects.Kind{Resource: string(k)}
+}
+
+// Entry is the latest known state of one object.
+type Entry struct {
+	Kind Kind `json:"kind"`
+	// Namespace is the object's own name for a Namespace.
+	Namespace       string `json:"namespace"`
+	Name            string `json:"name"`
+	UID             string `json:"uid"`
+	ResourceVersion string `json:"resourceVersion"`
+
+	// Gone marks a tombstone: the object was deleted, or no longer belongs in
+	// the feed. The other fields are its last state there, less the digests.
+	Gone bool `json:"gone,omitempty"`
+	// Terminating is set once the object has a deletion timestamp.
+	Terminating bool `json:"terminating,omitempty"`
+	// Partial is set when the entry was too large for NATS. It then has no
+	// digests, and of its labels and annotations only those that mark a copy.
+	Partial bool `json:"partial,omitempty"`
+
+	Labels map[string]string `json:"labels,omitempty"`
+	// Annotations holds only those for which [IsReplicationKey] is true.
+	Annotations map[string]string `json:"annotations,omitempty"`
+
+	// Type is a Secret's type.
+	Type      string `json:"type,omitempty"`
+	Immutable bool   `json:"immutable,omitempty"`
+	// Managed is set when managedFields names [FieldManager].
+	Managed bool `json:"managed,omitempty"`
+	// FormerSource is the source that this name was last a copy of, if its
+	// [SourceAnnotation] has since been changed or removed.
+	FormerSource string `json:"formerSource,omitempty"`
+	// Digests is set for Secrets and ConfigMaps.
+	Digests Digests `json:"digests,omitzero"`
+
+	// Generator is set for SecretGenerators.
+	Generator Generator `json:"generator,omitzero"`
+}
+
+// Digests stand in for an object's content. Each is keyed and bound to the
+// source: the one that the object names, or else the object itself. So a copy's
+// digest equals its source's exactly when the values are equal, also under a
+// renamed key, and unrelated objects cannot be compared.
+type Digests struct {
+	// KeyID names the key. A collector without a key file makes one up at each start.
+	KeyID      string            `json:"keyID"`
+	Data       map[string]string `json:"data,omitempty"`
+	BinaryData map[string]string `json:"binaryData,omitempty"`
+	// Annotations covers those that are not in [Entry.Annotations].
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// Comparable reports whether both sets were made with one key. If not, only a live read can tell.
+func (d Digests) Comparable(other Digests) bool { return d.KeyID != "" && d.KeyID == other.KeyID }
+
+// Generator is what the feed tells of a SecretGenerator.
+type Generator struct {
+	Generation int64 `json:"generation"`
+	// Secret is the name of the Secret that it makes, in its own namespace.
+	Secret string `json:"secret"`
+}
+
+// Object returns the entry's identity, from which [subjects.Sync.Object] makes its subject.
+func (e *Entry) Object() subjects.Object {
+	return subjects.Object{Namespace: e.Namespace, Kind: e.Kind.Resource(), Name: e.Name}
+}
+
+// Encode returns the body of the entry's message.
+func (e *Entry) Encode() []byte {
+	body, _ := json.Marshal(e) // Strings, numbers and maps of strings cannot fail.
+	return body
+}
+
+// Decode reads a message of the feed. It refuses one that is not on its own object's subject.
+func Decode(feed subjects.Sync, subject string, body []byte) (*Entry, error) {
+	var entry Entry
+	if err := json.Unmarshal(body, &entry); err != nil {
+		return nil, fmt.Errorf("not a sync feed entry: %w", err)
+	}
+	switch entry.Kind {
+	case Namespaces, Secrets, ConfigMaps, Generators:
+	default:
+		return nil, fmt.Errorf("not a sync feed entry: unknown kind %.64q", entry.Kind)
+	}
+	if entry.Namespace == "" || entry.Name == "" || feed.Object(entry.Object()) != subject {
+		return nil, errors.New("not a sync feed entry: it describes another object than its subject names")
+	}
+	return &entry, nil
+}
