@@ -1,0 +1,19 @@
+package kube
+
+import "k8s.io/apimachinery/pkg/util/resourceversion"
+
+// After reports whether resourceVersion a is known to be later than b, of the
+// same kind. Aggregated APIs may use versions that are not numbers, and have no order.
+func After(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order > 0
+}
+
+// Reached reports whether resourceVersion a is known to be b or later.
+func Reached(a, b string) bool { return a == b || After(a, b) }
+
+// Ordered reports whether a resourceVersion can be compared with others.
+func Ordered(version string) bool {
+	_, err := resourceversion.CompareResourceVersion(version, version)
+	return err == nil
+}
