@@ -1,12 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/decklog/decklog/internal/local"
 )
 
 func (a *app) addKubeFlags(flags *pflag.FlagSet) {
@@ -36,4 +39,15 @@ func (a *app) kubeConfig() (*rest.Config, error) {
 	config.QPS = -1
 	config.UserAgent = "decklog/" + version()
 	return config, nil
+}
+
+// kubeSource says which cluster the flags point at, as far as the kubeconfig
+// can be read: commands that read the log work without one.
+func (a *app) kubeSource() local.Source {
+	config, _ := a.kubeLoader().RawConfig()
+	source := local.Source{Context: cmp.Or(a.context, config.CurrentContext), ClusterName: a.cluster}
+	if chosen := config.Contexts[source.Context]; chosen != nil && config.Clusters[chosen.Cluster] != nil {
+		source.APIServer = config.Clusters[chosen.Cluster].Server
+	}
+	return source
 }

@@ -2,12 +2,14 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/pflag"
 
+	"github.com/decklog/decklog/internal/local"
 	"github.com/decklog/decklog/internal/natsconn"
 )
 
@@ -24,8 +26,15 @@ func (a *app) addNATSFlags(flags *pflag.FlagSet) {
 }
 
 // natsOptions completes the flags from the nats CLI's environment variables.
-func (a *app) natsOptions() natsconn.Options {
+// With no address in either, it looks for a `decklog run` on this machine.
+func (a *app) natsOptions() (natsconn.Options, error) {
 	options := a.nats
+	if options.URL == "" && os.Getenv("NATS_URL") == "" {
+		if url, err := a.findRun(); url != "" || err != nil {
+			// Logins and certificates in the environment are meant for some other server.
+			return natsconn.Options{URL: url, Name: options.Name}, err
+		}
+	}
 	for variable, field := range map[string]*string{
 		"NATS_URL": &options.URL, "NATS_USER": &options.User, "NATS_PASSWORD": &options.Password,
 		"NATS_CREDS": &options.CredsFile, "NATS_NKEY": &options.NKeyFile,
@@ -34,12 +43,36 @@ func (a *app) natsOptions() natsconn.Options {
 		*field = cmp.Or(*field, os.Getenv(variable))
 	}
 	options.URL = cmp.Or(options.URL, nats.DefaultURL)
-	return options
+	return options, nil
+}
+
+// findRun returns the NATS address of the `decklog run` that this command means, or "" if none is running.
+func (a *app) findRun() (string, error) {
+	var running []local.Notice
+	if home, err := local.UserHome(); err == nil {
+		running = home.Running()
+	}
+	if len(running) == 0 {
+		return "", nil
+	}
+	wanted := a.kubeSource()
+	run, err := local.Choose(running, wanted, a.context != "")
+	if err != nil {
+		return "", err
+	}
+	if wanted.Context != "" && (run.Context != wanted.Context || run.APIServer != wanted.APIServer) {
+		fmt.Fprintf(a.stderr, "decklog: using the `decklog run` of context %q at %s, which is not the current context\n", run.Context, run.APIServer)
+	}
+	return run.URL, nil
 }
 
 // dialNATS connects for a command, and fails at once if it cannot. The caller closes js.Conn().
 func (a *app) dialNATS() (jetstream.JetStream, error) {
-	conn, err := natsconn.Dial(a.natsOptions())
+	options, err := a.natsOptions()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := natsconn.Dial(options)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +81,11 @@ func (a *app) dialNATS() (jetstream.JetStream, error) {
 
 // keepNATS connects for a service, which waits for NATS. The caller closes js.Conn().
 func (a *app) keepNATS() (jetstream.JetStream, error) {
-	conn, err := natsconn.Keep(a.natsOptions(), a.log)
+	options, err := a.natsOptions()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := natsconn.Keep(options, a.log)
 	if err != nil {
 		return nil, err
 	}
