@@ -1,0 +1,156 @@
+package sealer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+// These keep a seal within the server's largest message.
+const (
+	sealOverhead = 2048
+	bytesPerPart = 100
+	maxParts     = 2000
+)
+
+var errUnsettled = errors.New("NATS restarted or lost messages while they were being sealed")
+
+// link is the end of the chain.
+type link struct {
+	// seal is zero if there is none, and sequence is where it is stored.
+	seal     record.Seal
+	sequence uint64
+	// guard is the sequence of the subject's last message, be it a seal or not.
+	guard uint64
+}
+
+// draft is a range that has been read.
+type draft struct {
+	tally          record.Tally
+	last           record.Leaf
+	oldest, newest time.Time
+	// records is set by what should be sealed soon, and routine by cursors and heartbeats.
+	records, routine bool
+	// full means that the range ended before the stream did.
+	full bool
+}
+
+// sealNext appends one seal if one is due, and reports whether messages are left for another.
+func (s *Sealer) sealNext(ctx context.Context, stream *streams.Stream, flush bool) (more bool, err error) {
+	conn := s.config.JetStream.Conn()
+	reconnects := conn.Stats().Reconnects
+	tip, err := s.tip(ctx, stream)
+	if err != nil {
+		return false, err
+	}
+	state, maxAge := stream.CachedInfo().State, stream.Metadata.MaxAge()
+	from := tip.seal.To + 1
+	if tip.sequence == 0 {
+		from = max(state.FirstSeq, 1)
+	}
+	if state.Msgs == 0 || from > state.LastSeq {
+		return false, nil
+	}
+	idle := s.pace(maxAge).idle
+	d, err := s.read(ctx, stream, from, state.LastSeq, 2*idle)
+	if err != nil || d.tally.Count == 0 {
+		return false, err
+	}
+	sameKey := s.config.Key.Public().Equal(tip.seal.Key)
+	changed := !sameKey || maxAge != tip.seal.MaxAge
+	routineDue := d.routine && (flush || time.Since(tip.seal.Time) >= idle)
+	if !d.records && !d.full && !changed && !routineDue {
+		return false, nil
+	}
+
+	seal := record.Seal{
+		Log: s.config.Log, Number: tip.seal.Number + 1, Previous: tip.seal.Hash, Time: time.Now().UTC(),
+		From: from, To: d.last.Sequence, Count: d.tally.Count, Oldest: d.oldest, Newest: d.newest, MaxAge: maxAge,
+		Parts: d.tally.Parts(), Sum: d.tally.Sum, Last: d.tally.Last,
+		Key: s.config.Key.Public(), Rotated: tip.seal.Rotated,
+	}
+	if !sameKey {
+		seal.Rotated = tip.sequence
+	}
+	note, err := seal.Sign(s.config.Key.Sign)
+	if err != nil {
+		return false, err
+	}
+	// A seal over messages that a power cut has since taken back would accuse an honest log for good.
+	if err := stillStored(ctx, stream, d.last); err != nil {
+		return false, err
+	}
+	if conn.Stats().Reconnects != reconnects {
+		return false, errUnsettled
+	}
+	if _, err := stream.Append(ctx, &note, tip.guard); err != nil {
+		return false, err
+	}
+	s.config.Logger.Debug().Uint64("from", seal.From).Uint64("to", seal.To).Msg("sealed")
+	return d.full, nil
+}
+
+// tip finds the newest seal. It passes over messages on the seals' subject that
+// are none, so that one stray publish does not end sealing; verify reports them.
+func (s *Sealer) tip(ctx context.Context, stream *streams.Stream) (link, error) {
+	last, err := stream.Last(ctx, s.config.Log.Seal())
+	if err != nil || last == nil {
+		return link{}, err
+	}
+	if _, err := record.Decode(last.Subject, last.Sequence, last.Header, last.Data); errors.Is(err, record.ErrNewerFormat) {
+		return link{}, err
+	}
+	tip := link{guard: last.Sequence}
+	consider := func(msg *jetstream.RawStreamMsg) bool {
+		if seal, err := record.OpenSeal(msg.Data); err == nil && seal.Log == s.config.Log && seal.To < msg.Sequence {
+			tip.seal, tip.sequence = seal, msg.Sequence
+		}
+		return true
+	}
+	if consider(last); tip.sequence == 0 {
+		err = scan(ctx, stream, s.config.Log.Seal(), 1, last.Sequence, consider)
+	}
+	return tip, err
+}
+
+// read digests as much of a range as one seal may cover. The span of time is
+// limited because a range can no longer be checked once its first message expires.
+func (s *Sealer) read(ctx context.Context, stream *streams.Stream, from, to uint64, span time.Duration) (draft, error) {
+	var d draft
+	parts := min(maxParts, max(1, (stream.MaxMessage()-sealOverhead)/bytesPerPart))
+	err := scan(ctx, stream, s.config.Log.All(), from, to, func(msg *jetstream.RawStreamMsg) bool {
+		if d.tally.Count == 0 {
+			d.oldest = msg.Time.UTC()
+		}
+		if d.full = d.tally.Count == record.MaxSealed || d.tally.PartCount() == parts || msg.Time.Sub(d.oldest) > span; d.full {
+			return false
+		}
+		d.last, d.newest = record.NewLeaf(msg.Subject, msg.Sequence, msg.Header, msg.Data), msg.Time.UTC()
+		d.tally.Add(d.last)
+		switch section, _ := d.last.Place(); section {
+		case subjects.Seals:
+		case subjects.Cursors, subjects.Heartbeats:
+			d.routine = true
+		default:
+			d.records = true
+		}
+		return true
+	})
+	return d, err
+}
+
+func stillStored(ctx context.Context, stream *streams.Stream, leaf record.Leaf) error {
+	ctx, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
+	defer cancel()
+	msg, err := stream.GetMsg(ctx, leaf.Sequence)
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && record.NewLeaf(msg.Subject, msg.Sequence, msg.Header, msg.Data) != leaf {
+		return errUnsettled
+	}
+	return err
+}
