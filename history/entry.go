@@ -1,0 +1,87 @@
+package history
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/decklog/decklog/record"
+)
+
+// Entry is a record as readers want it. Data is the whole manifest, even one
+// that is stored in pieces, unless Omitted says why not.
+type Entry struct {
+	record.Record
+	// User made the change, or is empty if that is not known.
+	User string
+	// Attribution says how User is known.
+	Attribution Attribution
+	// Before is the object's previous manifest, if [Query.WithBefore] asked for
+	// it and the log still holds it. It is nil for a new object.
+	Before []byte
+}
+
+// Attribution says how sure the log is of who made a change.
+type Attribution string
+
+// MarshalJSON returns the entry as a structured CloudEvent, on one line and
+// with every control character escaped.
+func (e Entry) MarshalJSON() ([]byte, error) {
+	var out bytes.Buffer
+	out.Grow(len(e.Data) + 1024)
+	out.WriteByte('{')
+	attribute := func(name, value string) {
+		if value != "" {
+			out.Write(append(appendString(append(appendString(out.AvailableBuffer(), name), ':'), value), ','))
+		}
+	}
+	for name, value := range e.Attributes() {
+		// The manifest is whole here, so there is nothing to refer to.
+		if name != "manifestref" || e.Omitted != "" {
+			attribute(name, value)
+		}
+	}
+	attribute("sequence", fmt.Sprintf("%020d", e.Sequence))
+	attribute("user", e.User)
+	attribute("attribution", string(e.Attribution))
+	out.WriteString(`"data":`)
+	if err := json.Compact(&out, e.Data); err != nil {
+		return nil, fmt.Errorf("the body of record %d is not JSON: %w", e.Sequence, err)
+	}
+	out.WriteByte('}')
+	return escapeControls(out.Bytes()), nil
+}
+
+func appendString(out []byte, text string) []byte {
+	for _, c := range []byte(text) {
+		if c < ' ' || c == '"' || c == '\\' || c >= utf8.RuneSelf {
+			quoted, _ := json.Marshal(text) // A string always encodes.
+			return append(out, quoted...)
+		}
+	}
+	return append(append(append(out, '"'), text...), '"')
+}
+
+// escapeControls escapes what JSON allows raw but a terminal obeys. In compact
+// JSON such characters can only be inside strings.
+func escapeControls(text []byte) []byte {
+	var out []byte
+	copied := 0
+	for i := 0; i < len(text); i++ {
+		if text[i] < unicode.MaxASCII {
+			continue
+		}
+		r, size := utf8.DecodeRune(text[i:])
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == utf8.RuneError && size == 1 {
+			out = fmt.Appendf(append(out, text[copied:i]...), `\u%04x`, r)
+			copied = i + size
+		}
+		i += size - 1
+	}
+	if out == nil {
+		return text
+	}
+	return append(out, text[copied:]...)
+}

@@ -1,0 +1,93 @@
+package history
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/decklog/decklog/record"
+)
+
+// clockSlack is how far a collector's clock may run ahead of the NATS server's.
+const clockSlack = time.Hour
+
+// Replay yields the records that q selects, oldest first, up to the end of the
+// log as it is when the read starts. An error is the last thing yielded.
+func (l *Log) Replay(ctx context.Context, q Query) iter.Seq2[Entry, error] {
+	return l.read(ctx, q, false)
+}
+
+// Follow yields the records that q selects from q.Since on, or from the start
+// of the read if that is zero. It waits for more, through any outage of NATS,
+// until ctx ends, and then yields ctx's error.
+func (l *Log) Follow(ctx context.Context, q Query) iter.Seq2[Entry, error] {
+	return l.read(ctx, q, true)
+}
+
+func (l *Log) read(ctx context.Context, q Query, follow bool) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		info, err := l.Source.Info(ctx)
+		if err != nil {
+			yield(Entry{}, err)
+			return
+		}
+		// A record can be stored long after it was seen, so a time cannot end the scan.
+		scan := Scan{Filter: l.Source.Log().Filter(q.object()), From: q.Since.Sequence, To: q.Until.Sequence, Follow: follow}
+		if !q.Since.Time.IsZero() {
+			scan.StoredSince = q.Since.Time.Add(-clockSlack)
+		}
+		if follow && q.Since.IsZero() {
+			scan.From = info.Last + 1
+		}
+		if !follow && (scan.To == 0 || scan.To > info.Last) {
+			scan.To = info.Last
+		}
+		l.entries(ctx, q, follow, l.Records(ctx, scan))(yield)
+	}
+}
+
+// entries turns the records that q selects into whole, attributed entries.
+func (l *Log) entries(ctx context.Context, q Query, live bool, records iter.Seq2[record.Record, error]) iter.Seq2[Entry, error] {
+	whole := func(yield func(Entry, error) bool) {
+		var earlier manifestCache
+		for r, err := range records {
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			entry, selected := Entry{Record: r}, q.selects(&r)
+			if selected {
+				if err = l.assemble(ctx, &entry.Record); err == nil && q.WithBefore {
+					entry.Before, err = l.before(ctx, &earlier, &r)
+				}
+			}
+			if q.WithBefore && q.covers(&r) {
+				earlier.put(&entry.Record, selected)
+			}
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			if selected && q.hasLabels(&entry) && !yield(entry, nil) {
+				return
+			}
+		}
+	}
+	return func(yield func(Entry, error) bool) {
+		for entry, err := range l.attribute(ctx, q, live, whole) {
+			if (err != nil || q.User == "" || entry.User == q.User) && !yield(entry, err) {
+				return
+			}
+		}
+	}
+}
+
+func each[T any](items []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}

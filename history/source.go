@@ -1,0 +1,72 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/decklog/decklog/subjects"
+)
+
+// ErrDenied means that the reader may not see what it asked for. A reader of
+// one namespace gets it for other namespaces and for most bookkeeping.
+var ErrDenied = errors.New("permission denied")
+
+// Source gives the stored messages of one log, undecoded. [Stream] is the
+// source for JetStream. A source must allow one scan inside another.
+type Source interface {
+	// Log names the cluster whose log this is.
+	Log() subjects.Log
+	// Info describes the log as it is now.
+	Info(ctx context.Context) (Info, error)
+	// Scan yields messages in the order of their sequences. An error is the last thing yielded.
+	Scan(ctx context.Context, scan Scan) iter.Seq2[Message, error]
+}
+
+// Info describes a log. Fields that the reader may not see are zero.
+type Info struct {
+	// First and Last are the sequences of the oldest and newest messages.
+	First, Last uint64
+	// FirstStored and LastStored are when those were stored.
+	FirstStored, LastStored time.Time
+	// Retention is how far back state can be rebuilt; 0 means for ever.
+	Retention time.Duration
+	// Messages and Bytes are what is stored, and MaxBytes is the limit or 0.
+	Messages, Bytes, MaxBytes uint64
+	// Since and Until are set by a source that holds only a window of the log, such as an export.
+	Since, Until time.Time
+	// Partial is true if the reader may not see the stream's settings.
+	Partial bool
+}
+
+// Scan selects messages from a [Source].
+type Scan struct {
+	// Filter is one NATS subject, which may have wildcards.
+	Filter string
+	// From and To are the first and last sequence wanted. A To of 0 reads up to the end.
+	From, To uint64
+	// Follow waits for new messages at the end.
+	Follow bool
+
+	// The rest are hints: a source may ignore them and yield more.
+
+	// StoredSince leaves out what was stored earlier.
+	StoredSince time.Time
+	// Latest leaves out all but the last message of each subject.
+	Latest bool
+	// HeadersOnly leaves out the bodies. JetStream then adds a Nats-Msg-Size header.
+	HeadersOnly bool
+}
+
+// Message is a message exactly as it is stored. The receiver may keep it.
+type Message struct {
+	Subject  string
+	Sequence uint64
+	// Stored is when the NATS server took it.
+	Stored time.Time
+	Header map[string][]string
+	Data   []byte
+	// Pending estimates how many more messages the scan has, or is 0.
+	Pending uint64
+}

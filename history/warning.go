@@ -1,0 +1,49 @@
+package history
+
+import (
+	"time"
+
+	"github.com/decklog/decklog/subjects"
+)
+
+// Cause says why an answer may be incomplete.
+type Cause string
+
+// The causes that [Log.Check] finds.
+const (
+	// Gap means that changes may be missing.
+	Gap Cause = "gap"
+	// Delay means that no change is missing, but that some bear a later time than they happened.
+	Delay Cause = "delay"
+	// NotRecorded means that the namespace had not opted in yet, or had opted out.
+	NotRecorded Cause = "not-recorded"
+	// Expired means that the moment is past the retention, or outside an export.
+	Expired Cause = "expired"
+	// NotCovered means that a kind was left out or could not be read.
+	NotCovered Cause = "not-covered"
+	// Silent means that no collector has shown life since.
+	Silent Cause = "silent"
+	// Future means that the moment has not come yet.
+	Future Cause = "future"
+)
+
+// The causes that [Log.Warn] hears of.
+const (
+	// Skipped means that a message is not one of decklog's records.
+	Skipped Cause = "skipped"
+	// Omitted means that a record lacks its manifest.
+	Omitted Cause = "omitted"
+)
+
+// Warning is one reason why an answer may be incomplete.
+type Warning struct {
+	Cause Cause `json:"cause"`
+	// Namespace and Kinds are empty if the warning concerns them all.
+	Namespace string          `json:"namespace,omitempty"`
+	Kinds     []subjects.Kind `json:"kinds,omitempty"`
+	// From and To bound the time concerned. Either is zero if that end is open.
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
+	// Text is a sentence for people. It can quote the log, so escape it for display.
+	Text string `json:"text"`
+}
