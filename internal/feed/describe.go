@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/decklog/decklog/internal/keys"
 )
@@ -28,6 +30,17 @@ type fieldsEntry struct {
 	Manager string `json:"manager"`
 }
 
+// writers returns the source that decklog last copied into the object, and whether a generator wrote to it.
+func (m metadata) writers() (copyOf string, generated bool) {
+	for _, fields := range m.ManagedFields {
+		if source, ok := strings.CutPrefix(fields.Manager, ManagerPrefix); ok {
+			copyOf = source
+		}
+		generated = generated || fields.Manager == GeneratorManager
+	}
+	return copyOf, generated
+}
+
 // Describe turns an object, as the API server sends it, into its entry. For a
 // Secret or ConfigMap that does not belong in the feed it returns a tombstone
 // with the identity alone. With a nil key the entry has no digests.
@@ -38,6 +51,11 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 			Secret struct {
 				Name string `json:"name"`
 			} `json:"secret"`
+			Fields []struct {
+				SecretKeyRef struct {
+					Name string `json:"name"`
+				} `json:"secretKeyRef"`
+			} `json:"fields"`
 		} `json:"spec"`
 		Type      string `json:"type"`
 		Immutable bool   `json:"immutable"`
@@ -47,9 +65,9 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 	}
 	meta := head.Metadata
 	entry := &Entry{Kind: kind, Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion}
-	managed := slices.Contains(meta.ManagedFields, fieldsEntry{Manager: FieldManager})
+	copyOf, generated := meta.writers()
 	holdsValues := kind == Secrets || kind == ConfigMaps
-	if holdsValues && !managed && !hasReplicationKey(meta.Labels) && !hasReplicationKey(meta.Annotations) {
+	if holdsValues && copyOf == "" && !generated && !hasReplicationKey(meta.Labels) && !hasReplicationKey(meta.Annotations) {
 		entry.Gone = true
 		return entry, nil
 	}
@@ -60,11 +78,19 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 	entry.Annotations, private = splitAnnotations(meta.Annotations)
 	switch kind {
 	case Namespaces:
-		entry.Namespace = meta.Name
+		entry.Namespace, entry.AnnotationKeys = meta.Name, slices.Sorted(maps.Keys(private))
 	case Generators:
 		entry.Generator = Generator{Generation: meta.Generation, Secret: cmp.Or(head.Spec.Secret.Name, meta.Name)}
+		for _, field := range head.Spec.Fields {
+			if input := field.SecretKeyRef.Name; input != "" && !slices.Contains(entry.Generator.Inputs, input) {
+				entry.Generator.Inputs = append(entry.Generator.Inputs, input)
+			}
+		}
 	default:
-		entry.Type, entry.Immutable, entry.Managed = head.Type, head.Immutable, managed
+		entry.Type, entry.Immutable, entry.Managed = head.Type, head.Immutable, copyOf != ""
+		if copyOf != entry.Annotations[SourceAnnotation] {
+			entry.FormerSource = copyOf
+		}
 		if key != nil {
 			return entry, entry.addDigests(object, private, key)
 		}

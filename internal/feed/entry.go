@@ -18,8 +18,10 @@ import (
 )
 
 const (
-	// FieldManager is the name under which decklog writes to the API server.
-	FieldManager = "decklog"
+	// ManagerPrefix and a source's <namespace>/<name> make the field manager that writes its copies.
+	ManagerPrefix = "decklog:"
+	// GeneratorManager is the field manager that writes generated Secrets.
+	GeneratorManager = "decklog-generator"
 	// CopyLabel is "true" on a copy.
 	CopyLabel = "decklog.io/copy"
 	// SourceAnnotation holds a copy's source, as <namespace>/<name>.
@@ -72,11 +74,13 @@ type Entry struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Annotations holds only those for which [IsReplicationKey] is true.
 	Annotations map[string]string `json:"annotations,omitempty"`
+	// AnnotationKeys lists a Namespace's other annotations, in order.
+	AnnotationKeys []string `json:"annotationKeys,omitempty"`
 
 	// Type is a Secret's type.
 	Type      string `json:"type,omitempty"`
 	Immutable bool   `json:"immutable,omitempty"`
-	// Managed is set when managedFields names [FieldManager].
+	// Managed is set when managedFields names a manager with [ManagerPrefix].
 	Managed bool `json:"managed,omitempty"`
 	// FormerSource is the source that this name was last a copy of, if its
 	// [SourceAnnotation] has since been changed or removed.
@@ -109,6 +113,8 @@ type Generator struct {
 	Generation int64 `json:"generation"`
 	// Secret is the name of the Secret that it makes, in its own namespace.
 	Secret string `json:"secret"`
+	// Inputs are the Secrets that it takes values from.
+	Inputs []string `json:"inputs,omitempty"`
 }
 
 // Object returns the entry's identity, from which [subjects.Sync.Object] makes its subject.

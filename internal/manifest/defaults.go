@@ -10,6 +10,12 @@ func alwaysRedacted(kind subjects.Kind) []Path {
 	switch kind {
 	case subjects.Kind{Resource: "secrets"}:
 		return []Path{{"data"}, {"stringData"}}
+	case subjects.Kind{Group: "decklog.io", Resource: "secretgenerators"}:
+		return []Path{
+			{"spec", "fields", anyStep, "value"}, {"spec", "fields", anyStep, "template"},
+			{"spec", "dockerConfig", "username"}, {"spec", "dockerConfig", "password"},
+			{"spec", "secret", "annotations"},
+		}
 	}
 	return nil
 }
@@ -19,6 +25,7 @@ func harmlessAnnotations() []string {
 	return []string{
 		"decklog.io/replicate-to", "decklog.io/replicate-to-matching", "decklog.io/replicate-keys", "decklog.io/replicate-as",
 		"decklog.io/deletion-policy", "decklog.io/source", "decklog.io/adopt", "decklog.io/allow-generators",
+		"decklog.io/generator", "decklog.io/generator-state", "decklog.io/rotate",
 		"kubed.appscode.com/sync", "kubed.appscode.com/sync-contexts",
 		"kubernetes.io/service-account.name", "kubernetes.io/service-account.uid",
 		"meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "argocd.argoproj.io/tracking-id",

@@ -1,0 +1,151 @@
+package syncfeed
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/decklog/decklog/collector/internal/kube"
+	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/internal/keys"
+)
+
+const (
+	firstRetry    = 100 * time.Millisecond
+	lastRetry     = 5 * time.Second
+	watchLifetime = 30 * time.Minute
+)
+
+// worker follows one kind. Kinds fail and recover alone.
+type worker struct {
+	kind   feed.Kind
+	target kube.Target
+	kube   *kube.Client
+	key    *keys.Key
+	log    zerolog.Logger
+	state  atomic.Pointer[error]
+}
+
+func newWorker(config Config, kind feed.Kind) *worker {
+	resource := schema.GroupVersionResource{Group: kind.Resource().Group, Version: "v1", Resource: string(kind)}
+	if kind == feed.Generators {
+		resource.Version = "v1alpha1"
+	}
+	w := &worker{
+		kind: kind, target: kube.Target{Resource: resource}, kube: config.Kube, key: config.Key,
+		log: config.Log.With().Str("kind", string(kind)).Logger(),
+	}
+	w.setFault(errStarting)
+	return w
+}
+
+func (w *worker) fault() error       { return *w.state.Load() }
+func (w *worker) setFault(err error) { w.state.Store(&err) }
+
+func (w *worker) version(ctx context.Context) (string, error) { return w.kube.Version(ctx, w.target) }
+
+func (w *worker) run(ctx context.Context, entries *table) {
+	var reported string
+	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
+		started := time.Now()
+		err := w.follow(ctx, entries)
+		if ctx.Err() != nil {
+			return
+		}
+		if time.Since(started) > 2*lastRetry {
+			delay, reported = firstRetry, ""
+		}
+		if !kube.IsExpired(err) && !w.notInstalled(err) {
+			if err.Error() != reported {
+				reported = err.Error()
+				w.log.Warn().Err(err).Msg("the sync feed cannot follow a kind; still trying")
+			}
+			// Annotations must work for a login that has no rights to generators.
+			if w.kind == feed.Generators && apierrors.IsForbidden(err) {
+				err = nil
+			}
+			w.setFault(err)
+		}
+		if !pause(ctx, delay) {
+			return
+		}
+	}
+}
+
+func (w *worker) notInstalled(err error) bool {
+	return w.kind == feed.Generators && apierrors.IsNotFound(err)
+}
+
+// follow makes the stream equal to a list, and keeps it so until something fails.
+func (w *worker) follow(ctx context.Context, entries *table) error {
+	// The stream is read first, so that the list is at least as new as anything true in it.
+	if err := entries.load(ctx); err != nil {
+		return err
+	}
+	version, err := w.kube.List(ctx, w.target, func(item []byte) error { return w.store(ctx, entries, item, false) })
+	installed := !w.notInstalled(err)
+	if err != nil && installed {
+		return err
+	}
+	if err := entries.buryUnseen(ctx, version); err != nil {
+		return err
+	}
+	w.setFault(nil)
+	if !installed {
+		w.awaitDefinition(ctx)
+		return err
+	}
+	return w.watch(ctx, entries, version)
+}
+
+func (w *worker) awaitDefinition(ctx context.Context) {
+	for pause(ctx, checkInterval) {
+		if _, err := w.version(ctx); !w.notInstalled(err) {
+			return
+		}
+	}
+}
+
+func (w *worker) watch(ctx context.Context, entries *table, version string) error {
+	for {
+		opened := time.Now()
+		options := kube.WatchOptions{After: version, Lifetime: watchLifetime, Silence: kube.DefaultSilence}
+		err := w.kube.Watch(ctx, w.target, options, func(event kube.Event) error {
+			if version = event.Identity.ResourceVersion; event.Type == watch.Bookmark {
+				return nil
+			}
+			return w.store(ctx, entries, event.Object, event.Type == watch.Deleted)
+		})
+		if err != nil && !errors.Is(err, kube.ErrHung) {
+			return err
+		}
+		if time.Since(opened) < time.Second && !pause(ctx, time.Second) {
+			return ctx.Err()
+		}
+		// After etcd is restored, a watch from the old version would stay silent for good.
+		present, err := w.version(ctx)
+		if err != nil {
+			return err
+		}
+		if kube.After(version, present) {
+			return errors.New("the cluster went back to an earlier state")
+		}
+	}
+}
+
+func (w *worker) store(ctx context.Context, entries *table, object []byte, deleted bool) error {
+	entry, err := feed.Describe(w.kind, object, w.key)
+	if err != nil {
+		// Only a generator stored under another schema can do this, and it must not hold up the rest.
+		w.log.Warn().Err(err).Msg("an object is left out of the sync feed")
+		return nil
+	}
+	entry.Gone = entry.Gone || deleted
+	return entries.put(ctx, entry)
+}
