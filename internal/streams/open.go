@@ -90,3 +90,22 @@ func explain(js jetstream.JetStream, action string, err error) error {
 	}
 	return fmt.Errorf("cannot %s: %w", action, err)
 }
+
+// InspectLog opens a cluster's log for reading, whatever its settings are. It creates nothing.
+func InspectLog(ctx context.Context, js jetstream.JetStream, log subjects.Log) (*Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	stream, err := js.Stream(ctx, log.Stream())
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, fmt.Errorf("there is no stream %s on this NATS server: check --nats-url and --cluster-name", log.Stream())
+	}
+	if err != nil {
+		return nil, explain(js, "open stream "+log.Stream(), err)
+	}
+	metadata, err := record.DecodeStreamMetadata(stream.CachedInfo().Config.Metadata)
+	if errors.Is(err, record.ErrNewerFormat) {
+		return nil, fmt.Errorf("stream %s: %w", log.Stream(), err)
+	}
+	stream.CachedInfo().Config.AllowDirect = false
+	return &Stream{Stream: stream, js: js, Metadata: metadata}, nil
+}

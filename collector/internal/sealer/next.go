@@ -21,15 +21,6 @@ const (
 
 var errUnsettled = errors.New("NATS restarted or lost messages while they were being sealed")
 
-// link is the end of the chain.
-type link struct {
-	// seal is zero if there is none, and sequence is where it is stored.
-	seal     record.Seal
-	sequence uint64
-	// guard is the sequence of the subject's last message, be it a seal or not.
-	guard uint64
-}
-
 // draft is a range that has been read.
 type draft struct {
 	tally          record.Tally
@@ -45,13 +36,13 @@ type draft struct {
 func (s *Sealer) sealNext(ctx context.Context, stream *streams.Stream, flush bool) (more bool, err error) {
 	conn := s.config.JetStream.Conn()
 	reconnects := conn.Stats().Reconnects
-	tip, err := s.tip(ctx, stream)
+	tip, head, err := stream.NewestSeal(ctx, s.config.Log)
 	if err != nil {
 		return false, err
 	}
 	state, maxAge := stream.CachedInfo().State, stream.Metadata.MaxAge()
-	from := tip.seal.To + 1
-	if tip.sequence == 0 {
+	from := tip.To + 1
+	if tip.Sequence == 0 {
 		from = max(state.FirstSeq, 1)
 	}
 	if state.Msgs == 0 || from > state.LastSeq {
@@ -62,21 +53,21 @@ func (s *Sealer) sealNext(ctx context.Context, stream *streams.Stream, flush boo
 	if err != nil || d.tally.Count == 0 {
 		return false, err
 	}
-	sameKey := s.config.Key.Public().Equal(tip.seal.Key)
-	changed := !sameKey || maxAge != tip.seal.MaxAge
-	routineDue := d.routine && (flush || time.Since(tip.seal.Time) >= idle)
+	sameKey := s.config.Key.Public().Equal(tip.Key)
+	changed := !sameKey || maxAge != tip.MaxAge
+	routineDue := d.routine && (flush || time.Since(tip.Time) >= idle)
 	if !d.records && !d.full && !changed && !routineDue {
 		return false, nil
 	}
 
 	seal := record.Seal{
-		Log: s.config.Log, Number: tip.seal.Number + 1, Previous: tip.seal.Hash, Time: time.Now().UTC(),
+		Log: s.config.Log, Number: tip.Number + 1, Previous: tip.Hash, Time: time.Now().UTC(),
 		From: from, To: d.last.Sequence, Count: d.tally.Count, Oldest: d.oldest, Newest: d.newest, MaxAge: maxAge,
 		Parts: d.tally.Parts(), Sum: d.tally.Sum, Last: d.tally.Last,
-		Key: s.config.Key.Public(), Rotated: tip.seal.Rotated,
+		Key: s.config.Key.Public(), Rotated: tip.Rotated,
 	}
 	if !sameKey {
-		seal.Rotated = tip.sequence
+		seal.Rotated = tip.Sequence
 	}
 	note, err := seal.Sign(s.config.Key.Sign)
 	if err != nil {
@@ -89,34 +80,11 @@ func (s *Sealer) sealNext(ctx context.Context, stream *streams.Stream, flush boo
 	if conn.Stats().Reconnects != reconnects {
 		return false, errUnsettled
 	}
-	if _, err := stream.Append(ctx, &note, tip.guard); err != nil {
+	if _, err := stream.Append(ctx, &note, head); err != nil {
 		return false, err
 	}
 	s.config.Logger.Debug().Uint64("from", seal.From).Uint64("to", seal.To).Msg("sealed")
 	return d.full, nil
-}
-
-// tip finds the newest seal. It passes over messages on the seals' subject that
-// are none, so that one stray publish does not end sealing; verify reports them.
-func (s *Sealer) tip(ctx context.Context, stream *streams.Stream) (link, error) {
-	last, err := stream.Last(ctx, s.config.Log.Seal())
-	if err != nil || last == nil {
-		return link{}, err
-	}
-	if _, err := record.Decode(last.Subject, last.Sequence, last.Header, last.Data); errors.Is(err, record.ErrNewerFormat) {
-		return link{}, err
-	}
-	tip := link{guard: last.Sequence}
-	consider := func(msg *jetstream.RawStreamMsg) bool {
-		if seal, err := record.OpenSeal(msg.Data); err == nil && seal.Log == s.config.Log && seal.To < msg.Sequence {
-			tip.seal, tip.sequence = seal, msg.Sequence
-		}
-		return true
-	}
-	if consider(last); tip.sequence == 0 {
-		err = scan(ctx, stream, s.config.Log.Seal(), 1, last.Sequence, consider)
-	}
-	return tip, err
 }
 
 // read digests as much of a range as one seal may cover. The span of time is
@@ -124,7 +92,7 @@ func (s *Sealer) tip(ctx context.Context, stream *streams.Stream) (link, error) 
 func (s *Sealer) read(ctx context.Context, stream *streams.Stream, from, to uint64, span time.Duration) (draft, error) {
 	var d draft
 	parts := min(maxParts, max(1, (stream.MaxMessage()-sealOverhead)/bytesPerPart))
-	err := scan(ctx, stream, s.config.Log.All(), from, to, func(msg *jetstream.RawStreamMsg) bool {
+	err := stream.Walk(ctx, []string{s.config.Log.All()}, from, to, func(msg *jetstream.RawStreamMsg) bool {
 		if d.tally.Count == 0 {
 			d.oldest = msg.Time.UTC()
 		}

@@ -1,49 +1,53 @@
-package sealer
+package streams
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/decklog/decklog/internal/streams"
 )
 
-// scanBuffer bounds the bytes that are read ahead. It must exceed the largest message.
-const scanBuffer = 8 << 20
+// walkBuffer bounds the bytes that are read ahead. It must exceed the largest message.
+const walkBuffer = 8 << 20
 
-// scan passes visit the messages that match filter from one sequence to
-// another, until it returns false. It fails rather than skip a message.
-func scan(ctx context.Context, stream *streams.Stream, filter string, from, to uint64, visit func(*jetstream.RawStreamMsg) bool) (err error) {
+// Walk passes visit the messages from one sequence to another that match any of
+// the filters, until it returns false. It fails rather than skip a message.
+func (s *Stream) Walk(ctx context.Context, filters []string, from, to uint64, visit func(*jetstream.RawStreamMsg) bool) (err error) {
+	if from = max(from, 1); from > to {
+		return nil
+	}
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("read stream %s: %w", stream.CachedInfo().Config.Name, err)
+			err = explain(s.js, "read stream "+s.CachedInfo().Config.Name, err)
 		}
 	}()
 	// Creating is not cancelled: the consumer could come to exist with nobody to delete it.
-	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), streams.RequestTimeout)
+	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), RequestTimeout)
 	defer cancel()
-	consumer, err := stream.CreateConsumer(creating, jetstream.ConsumerConfig{
-		Description: "decklog sealer", FilterSubject: filter, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
+	config := jetstream.ConsumerConfig{
+		FilterSubjects: filters, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
-	})
+	}
+	if len(filters) == 1 {
+		config.FilterSubject, config.FilterSubjects = filters[0], nil
+	}
+	consumer, err := s.CreateConsumer(creating, config)
 	if err != nil {
 		return err
 	}
 	defer func() {
 		deleting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		_ = stream.DeleteConsumer(deleting, consumer.CachedInfo().Name) // Else it goes once it is inactive.
+		_ = s.DeleteConsumer(deleting, consumer.CachedInfo().Name) // Else it goes once it is inactive.
 	}()
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(max(scanBuffer, 4*stream.MaxMessage())))
+	messages, err := consumer.Messages(jetstream.PullMaxBytes(max(walkBuffer, 4*s.MaxMessage())))
 	if err != nil {
 		return err
 	}
 	defer messages.Stop()
 	for delivered, pending := uint64(1), consumer.CachedInfo().NumPending; pending > 0; delivered++ {
-		waiting, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
+		waiting, cancel := context.WithTimeout(ctx, RequestTimeout)
 		msg, err := messages.Next(jetstream.NextContext(waiting))
 		cancel()
 		if err != nil {
