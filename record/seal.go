@@ -56,6 +56,9 @@ type Seal struct {
 	Hash Digest `json:"-"`
 }
 
+// Retention returns the retention that goes with MaxAge; see [StreamMetadata].
+func (s Seal) Retention() time.Duration { return s.MaxAge - s.MaxAge/3 }
+
 // signedSeal keeps the signed bytes as they are, so no canonical JSON is needed.
 type signedSeal struct {
 	Seal      json.RawMessage `json:"seal"`
