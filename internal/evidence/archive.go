@@ -1,0 +1,187 @@
+package evidence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/subjects"
+)
+
+// Archive is an export as a [history.Source]. A read takes many scans, so the
+// messages are unpacked once into temporary files, which keeps memory flat.
+type Archive struct {
+	// Scope is what the export holds.
+	Scope Scope
+	// Report is from checking the file against its own seals, whoever made them.
+	Report *Report
+
+	cluster subjects.Log
+	info    history.Info
+	// spools keeps the sections apart, so that looking for a piece or an actor does not read every manifest.
+	spools map[subjects.Section]*spool
+}
+
+// otherSections is the key of the spool for the small sections.
+const otherSections subjects.Section = "_"
+
+// OpenArchive reads a whole export. Unless lenient, it stops at the first
+// message that does not match its seal. The caller closes the archive.
+func OpenArchive(ctx context.Context, file io.Reader, lenient bool) (*Archive, error) {
+	lines, err := newLineReader(file)
+	if err != nil {
+		return nil, err
+	}
+	a := &Archive{Scope: lines.header.Scope, cluster: lines.header.Cluster, spools: map[subjects.Section]*spool{}}
+	for _, section := range []subjects.Section{subjects.Manifests, subjects.Actors, subjects.Blobs, otherSections} {
+		spool, err := newSpool()
+		if err != nil {
+			return nil, errors.Join(err, a.Close())
+		}
+		a.spools[section] = spool
+	}
+	if err := a.unpack(ctx, lines, lenient); err != nil {
+		return nil, errors.Join(err, a.Close())
+	}
+	return a, nil
+}
+
+func (a *Archive) unpack(ctx context.Context, lines *lineReader, lenient bool) error {
+	checker := newExportChecker(lines.header, Trust{anyKey: true})
+	a.Report = checker.report
+	for {
+		l, err := lines.next()
+		if err != nil && l.Kind != endLine {
+			return err
+		}
+		if len(a.Report.Faults) == 0 && l.Kind == endLine {
+			checker.finish()
+		} else if len(a.Report.Faults) == 0 {
+			checker.add(&l)
+		}
+		if !lenient && !a.Report.Consistent() {
+			return fmt.Errorf("it does not match its seals: %s; get another copy, or read it with --ignore-seals", a.Report.Faults[0])
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err = errors.Join(err, ctx.Err()); err == nil && l.Kind == messageLine {
+			err = a.store(&l, lines)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	h, newest := lines.header, checker.chain.previous
+	a.info.First, a.info.Retention = h.First, newest.Retention()
+	a.info.Last = max(a.info.Last, newest.To)
+	a.info.Since, a.info.Until = h.Since.Time, h.Until.Time
+	if a.info.Until.IsZero() || a.info.Until.After(h.Created) {
+		a.info.Until = h.Created
+	}
+	// Retention counts back from when the file was made, and has no hold on it after that.
+	if complete := h.Created.Add(-a.info.Retention); a.info.Retention > 0 && h.First > 1 && complete.After(a.info.Since) {
+		a.info.Since = complete
+	}
+	a.info.Retention = 0
+	for _, spool := range a.spools {
+		if err := spool.flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Archive) store(l *line, lines *lineReader) error {
+	if l.Sequence <= a.info.Last {
+		return lines.damaged("its sequence is out of order")
+	}
+	message := history.Message{Subject: string(l.Subject), Sequence: l.Sequence, Header: l.Headers, Data: l.body()}
+	if stored := storedTime(message.Header); !stored.IsZero() {
+		if a.info.LastStored = stored; a.info.FirstStored.IsZero() {
+			a.info.FirstStored = stored
+		}
+	}
+	a.info.Last = l.Sequence
+	a.info.Messages++
+	a.info.Bytes += uint64(len(message.Data))
+	return a.spoolFor(message.Subject).append(message)
+}
+
+// storedTime stands in for the stream's timestamp, which no seal covers and so no export holds.
+func storedTime(header map[string][]string) time.Time {
+	var at time.Time
+	if values := header["ce-time"]; len(values) > 0 {
+		at, _ = time.Parse(time.RFC3339Nano, values[0]) // A foreign message has no time.
+	}
+	return at
+}
+
+// spoolFor takes a subject or a filter.
+func (a *Archive) spoolFor(subject string) *spool {
+	var section subjects.Section
+	if tokens := strings.SplitN(subject, ".", 5); len(tokens) > 3 && strings.HasPrefix(tokens[3], "_") {
+		section = subjects.Section(tokens[3])
+	}
+	if spool, own := a.spools[section]; own {
+		return spool
+	}
+	return a.spools[otherSections]
+}
+
+// Close removes the temporary files.
+func (a *Archive) Close() error {
+	var err error
+	for _, spool := range a.spools {
+		err = errors.Join(err, spool.close())
+	}
+	return err
+}
+
+// Log implements [history.Source].
+func (a *Archive) Log() subjects.Log { return a.cluster }
+
+// Info implements [history.Source].
+func (a *Archive) Info(context.Context) (history.Info, error) { return a.info, nil }
+
+// Scan implements [history.Source]. A filter reads one section, or manifests if it has a wildcard in that place.
+func (a *Archive) Scan(ctx context.Context, scan history.Scan) iter.Seq2[history.Message, error] {
+	return func(yield func(history.Message, error) bool) {
+		spool := a.spoolFor(scan.Filter)
+		wanted := func(subject []byte, _ uint64) bool { return matches(scan.Filter, subject) }
+		var err error
+		if scan.Latest {
+			wanted, err = latestOnly(ctx, spool, scan)
+		}
+		if err == nil {
+			err = spool.scan(ctx, scan.From, scan.To, wanted, func(message history.Message) bool {
+				message.Stored = storedTime(message.Header)
+				return yield(message, nil)
+			})
+		}
+		if err != nil {
+			yield(history.Message{}, err)
+		}
+	}
+}
+
+// latestOnly spares a reader the decoding of all that a later message replaces. As that
+// is only a hint, it lets everything through rather than remember too many subjects.
+func latestOnly(ctx context.Context, spool *spool, scan history.Scan) (func([]byte, uint64) bool, error) {
+	const maxSubjects = 200_000
+	last := map[subjectKey]uint64{}
+	err := spool.scan(ctx, scan.From, scan.To, func(subject []byte, sequence uint64) bool {
+		if matches(scan.Filter, subject) && len(last) < maxSubjects {
+			last[keyOf(string(subject))] = sequence
+		}
+		return false
+	}, nil)
+	return func(subject []byte, sequence uint64) bool {
+		return matches(scan.Filter, subject) && last[keyOf(string(subject))] <= sequence
+	}, err
+}
