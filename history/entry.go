@@ -18,6 +18,8 @@ type Entry struct {
 	User string
 	// Attribution says how User is known.
 	Attribution Attribution
+	// Actor is the request that made the change, if User is known.
+	Actor *record.Actor
 	// Before is the object's previous manifest, if [Query.WithBefore] asked for
 	// it and the log still holds it. It is nil for a new object.
 	Before []byte
@@ -46,6 +48,9 @@ func (e Entry) MarshalJSON() ([]byte, error) {
 	attribute("sequence", fmt.Sprintf("%020d", e.Sequence))
 	attribute("user", e.User)
 	attribute("attribution", string(e.Attribution))
+	if e.Actor != nil {
+		attribute("impersonator", e.Actor.Impersonator)
+	}
 	out.WriteString(`"data":`)
 	if err := json.Compact(&out, e.Data); err != nil {
 		return nil, fmt.Errorf("the body of record %d is not JSON: %w", e.Sequence, err)

@@ -3,6 +3,7 @@ package history
 import (
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -22,8 +23,11 @@ type Query struct {
 	Since, Until Moment
 	// Types keeps only these types of record. [Log.State] ignores it.
 	Types []record.Type
-	// User keeps only the changes known to be this user's. [Log.State] ignores it.
+	// User keeps only the changes known to be this user's, impersonating or not. [Log.State] ignores it.
 	User string
+	// ActorWait is how long after a change [Log.Follow] and [Log.Subscribe] hold
+	// it back for its user's name, if an audit webhook is set up. See [AuditDelay].
+	ActorWait time.Duration
 
 	// WithBefore fills in [Entry.Before].
 	WithBefore bool

@@ -42,12 +42,12 @@ func (l *Log) read(ctx context.Context, q Query, follow bool) iter.Seq2[Entry, e
 		if !follow && (scan.To == 0 || scan.To > info.Last) {
 			scan.To = info.Last
 		}
-		l.entries(ctx, q, follow, l.Records(ctx, scan))(yield)
+		l.entries(ctx, q, l.joiner(q, follow), l.Records(ctx, scan))(yield)
 	}
 }
 
 // entries turns the records that q selects into whole, attributed entries.
-func (l *Log) entries(ctx context.Context, q Query, live bool, records iter.Seq2[record.Record, error]) iter.Seq2[Entry, error] {
+func (l *Log) entries(ctx context.Context, q Query, join *joiner, records iter.Seq2[record.Record, error]) iter.Seq2[Entry, error] {
 	whole := func(yield func(Entry, error) bool) {
 		var earlier manifestCache
 		for r, err := range records {
@@ -74,8 +74,8 @@ func (l *Log) entries(ctx context.Context, q Query, live bool, records iter.Seq2
 		}
 	}
 	return func(yield func(Entry, error) bool) {
-		for entry, err := range l.attribute(ctx, q, live, whole) {
-			if (err != nil || q.User == "" || entry.User == q.User) && !yield(entry, err) {
+		for entry, err := range join.attribute(ctx, whole) {
+			if (err != nil || q.User == "" || entry.madeBy(q.User)) && !yield(entry, err) {
 				return
 			}
 		}

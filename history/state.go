@@ -19,7 +19,7 @@ func (l *Log) State(ctx context.Context, q Query, at Moment) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := Collect(l.entries(ctx, q.objectsOnly(), false, each(records)))
+	entries, err := Collect(l.entries(ctx, q.objectsOnly(), l.joiner(q, false), each(records)))
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func (l *Log) Subscribe(ctx context.Context, s Subscription, handle func(context
 		return errors.New("a durable subscription needs a log in JetStream")
 	}
 	s.Query.Until, s.Query.Deleted = Moment{}, false
-	sub := subscriber{Subscription: s, log: l, stream: stream, handle: handle}
+	sub := subscriber{Subscription: s, log: l, stream: stream, handle: handle, join: l.joiner(s.Query, true)}
 	if err := sub.open(ctx); err != nil {
 		return fmt.Errorf("subscribe as %s: %w", s.Name, err)
 	}
@@ -81,6 +81,7 @@ type subscriber struct {
 	log      *Log
 	stream   Stream
 	handle   func(context.Context, Entry) error
+	join     *joiner
 	consumer jetstream.Consumer
 	config   jetstream.ConsumerConfig
 }
@@ -161,7 +162,7 @@ func (s *subscriber) sendState(ctx context.Context) error {
 	}
 	records = slices.DeleteFunc(records, func(r record.Record) bool { return r.Sequence <= done })
 	saved := time.Now()
-	for entry, err := range s.log.entries(ctx, s.Query.objectsOnly(), false, each(records)) {
+	for entry, err := range s.log.entries(ctx, s.Query.objectsOnly(), s.log.joiner(s.Query, false), each(records)) {
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			entry.Type = record.Snapshot
 			err = s.handle(ctx, entry)
@@ -264,7 +265,7 @@ func (s *subscriber) send(ctx context.Context, msg jetstream.Msg, meta *jetstrea
 		}
 		return s.handle(ctx, Entry{Record: r})
 	}
-	for entry, err := range s.log.entries(ctx, s.Query, true, each([]record.Record{r})) {
+	for entry, err := range s.log.entries(ctx, s.Query, s.join, each([]record.Record{r})) {
 		if err != nil {
 			return err
 		}
