@@ -114,6 +114,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 
 	// Administration.
 	root.AddCommand(a.setupCommand())
+	root.AddCommand(a.actorsCommand())
 
 	root.AddCommand(a.versionCommand())
 	return root
