@@ -108,6 +108,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	// Services.
 
 	// Reading the log.
+	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())
 
 	// Evidence.
 	root.AddCommand(a.keygenCommand())

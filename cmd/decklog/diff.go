@@ -1,0 +1,58 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/decklog/decklog/internal/diff"
+	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/record"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	var f readFlags
+	var ignoreStatus bool
+	command := &cobra.Command{
+		Use:     "diff [TYPE[/NAME]] --since WHEN",
+		GroupID: groupReading,
+		Short:   "Show what differs between two moments",
+		Long:    "Compares the objects at --since with those at --until. The exit status is 0 whether\nor not they differ.\n\n" + whenHelp + "\n\n" + selectionHelp,
+		Example: `  decklog diff -n shop --since 2h --ignore-status
+  decklog diff deploy/web -n shop --since 2026-12-01 --until 2026-12-24`,
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			return a.readObjects(ctx, &f, args, func(r *reading) error {
+				differences, err := r.log.Compare(ctx, r.query)
+				if err != nil {
+					return err
+				}
+				printed := false
+				for _, difference := range differences {
+					change, err := render.NewChange(difference)
+					if err != nil {
+						return err
+					}
+					if change.Change == record.Updated && (len(change.Fields) == 0 || ignoreStatus && diff.StatusOnly(change.Fields)) {
+						continue
+					}
+					if err := r.printer.Change(change); err != nil {
+						return err
+					}
+					printed = true
+				}
+				if !printed {
+					r.console.Note("No differences in %s.", r.scope())
+				}
+				if err := r.warn(r.log.CheckState(ctx, r.query, r.query.Since)); err != nil {
+					return err
+				}
+				return r.warn(r.log.Check(ctx, r.query))
+			})
+		},
+	}
+	f.add(command)
+	addMomentFlag(command.Flags(), &f.query.Since, "since", "compare from `WHEN`")
+	addMomentFlag(command.Flags(), &f.query.Until, "until", "compare with `WHEN` (default now)")
+	command.Flags().BoolVar(&ignoreStatus, "ignore-status", false, "leave out objects that differ only in their status")
+	_ = command.MarkFlagRequired("since") // The flag exists.
+	return command
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/subjects"
+)
+
+var errIncomplete = errors.New("the answer may be incomplete, and --strict was given")
+
+// reading is an open log and the place for a command's answer.
+type reading struct {
+	source  history.Source
+	log     *history.Log
+	query   history.Query
+	console *render.Console
+	printer *render.Printer
+}
+
+// openSource opens the log that the flags name.
+func (a *app) openSource(_ context.Context, f *readFlags) (source history.Source, closeSource func(), err error) {
+	js, err := a.dialNATS()
+	if err != nil {
+		return nil, nil, err
+	}
+	return history.Stream{JetStream: js, Cluster: a.cluster, ConsumerName: f.consumerName}, js.Conn().Close, nil
+}
+
+// read runs answer on the open log.
+func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) error) error {
+	if since, until := f.query.Since, f.query.Until; until.Sequence != 0 && since.Sequence > until.Sequence || !until.Time.IsZero() && since.Time.After(until.Time) {
+		return usagef("--since %s is after --until %s", since, until)
+	}
+	source, closeSource, err := a.openSource(ctx, f)
+	if err != nil {
+		return err
+	}
+	defer closeSource()
+	// Dying of a closed pipe would leave consumers behind.
+	signal.Ignore(syscall.SIGPIPE)
+	console := render.NewConsole(a.stdout, a.stderr, f.live)
+	r := &reading{
+		source: source, log: &history.Log{Source: source, Warn: console.Warn}, query: f.query, console: console,
+		printer: &render.Printer{Out: console, Format: f.format, Colour: wantsColour(a.stdout)},
+	}
+	if isTerminal(a.stderr) && !f.live {
+		r.log.Source = console.WithProgress(source)
+	}
+	if !f.allNamespaces {
+		r.query.Namespace = strings.TrimSpace(f.namespace)
+	}
+	switch err = cmp.Or(answer(r), console.Close()); {
+	case err != nil && !errors.Is(err, syscall.EPIPE):
+		return safeError{err}
+	case f.strict && console.Warned():
+		return errIncomplete
+	}
+	return nil
+}
+
+// safeError is an error that may quote the log.
+type safeError struct{ error }
+
+func (e safeError) Error() string { return render.Safe(e.error.Error()) }
+func (e safeError) Unwrap() error { return e.error }
+
+// readObjects is read for a command that takes TYPE[/NAME] or TYPE NAME.
+func (a *app) readObjects(ctx context.Context, f *readFlags, args []string, answer func(*reading) error) error {
+	selection := strings.TrimSpace(strings.Join(args, "/"))
+	if len(args) > 1 && strings.Contains(args[0], "/") || strings.HasPrefix(selection, "/") || strings.HasSuffix(selection, "/") {
+		return usagef("give one TYPE or TYPE/NAME, such as deploy/web")
+	}
+	return a.read(ctx, f, func(r *reading) (err error) {
+		q := &r.query
+		if q.Kinds, q.Name, err = r.log.Resolve(ctx, q.Namespace, selection); err != nil {
+			return err
+		}
+		switch {
+		case len(q.Kinds) == 1 && q.Kinds[0] == subjects.NamespaceObject("").Kind:
+			q.Namespace = cmp.Or(q.Name, q.Namespace)
+		case q.Namespace == "" && !f.allNamespaces:
+			if q.Namespace, err = a.defaultNamespace(ctx, r); err != nil {
+				return err
+			}
+		}
+		// A namespace that is being followed may yet opt in.
+		if q.Namespace != "" {
+			if _, err = r.log.Namespace(ctx, q.Namespace); f.live && errors.Is(err, history.ErrUnknown) {
+				r.console.Note("%v; waiting for it", err)
+			} else if err != nil {
+				return err
+			}
+		}
+		r.printer.Namespaces = q.Namespace == ""
+		return answer(r)
+	})
+}
+
+// defaultNamespace returns the kube context's namespace if it is recorded, and otherwise "" for all.
+func (a *app) defaultNamespace(ctx context.Context, r *reading) (string, error) {
+	name, _, err := a.kubeLoader().Namespace()
+	if err != nil {
+		name = "default" // Reading works without a kubeconfig.
+	}
+	if _, err = r.log.Namespace(ctx, name); errors.Is(err, history.ErrUnknown) {
+		return "", nil
+	}
+	return name, err
+}
+
+// warn reports what a check of the log found.
+func (r *reading) warn(warnings []history.Warning, err error) error {
+	for _, warning := range warnings {
+		r.console.Warn(warning)
+	}
+	return err
+}
+
+// scope says where the command looked.
+func (r *reading) scope() string {
+	if r.query.Namespace == "" {
+		return "any namespace"
+	}
+	return "namespace " + r.query.Namespace
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/status"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var f readFlags
+	var strict bool
+	command := &cobra.Command{
+		Use:     "status",
+		GroupID: groupReading,
+		Short:   "Show what is covered, what is not and why, gaps, lag and storage",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			return a.read(ctx, &f, func(r *reading) error {
+				report, err := status.Read(ctx, r.log, r.query.Namespace)
+				if err != nil {
+					return err
+				}
+				if stream, ok := r.source.(history.Stream); ok {
+					report.AddSubscriptions(ctx, stream)
+				}
+				if f.format == render.Text {
+					err = report.Print(r.console)
+				} else {
+					err = r.printer.Document(report)
+				}
+				if problems := report.Problems(); err == nil && strict && len(problems) > 0 {
+					return errors.New(strings.Join(problems, ", and "))
+				}
+				return err
+			})
+		},
+	}
+	f.addShared(command)
+	command.Flags().BoolVar(&strict, "strict", false, "exit with status 1 if no collector is running, a kind cannot be read or the log is full")
+	return command
+}
