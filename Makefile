@@ -25,3 +25,8 @@ test: tools ## Run every test, with the race detector, on real servers
 lint: ## Run golangci-lint on all code
 	@$(INSTALL) golangci-lint
 	$(BIN)/golangci-lint run
+
+.PHONY: generate
+generate: ## Write the SecretGenerator CRD from its Go types
+	@$(INSTALL) controller-gen
+	$(BIN)/controller-gen crd paths=./replicator/internal/generator/v1alpha1 output:crd:dir=deploy/helm/decklog/crds

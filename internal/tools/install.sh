@@ -18,6 +18,7 @@ describe() {
     kube-controller-manager) set -- kubernetes-server=1.34.3 kubernetes k8s.io/kubernetes/cmd/kube-controller-manager "2 minutes" ;;
     kubectl) set -- kubernetes-client=1.34.3 kubernetes k8s.io/kubernetes/cmd/kubectl "1 minute" ;;
     golangci-lint) set -- golangci-lint=2.12.2 golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint "3 minutes" ;;
+    controller-gen) set -- "" controller-gen sigs.k8s.io/controller-tools/cmd/controller-gen "2 minutes" ;;
     *) echo "install.sh: unknown tool $1" >&2; exit 2 ;;
   esac
   conda_package=$1 module=$2 go_package=$3 build_time=$4
@@ -58,6 +59,11 @@ for tool in "$@"; do
     # Always the version that decklog embeds: distributions ship far older ones.
     [ -x "$bin/$tool" ] || echo "Building nats-server. This takes about 2 minutes on two cores." >&2
     go -C "$here/../.." build -o "$bin/$tool" github.com/nats-io/nats-server/v2
+  elif [ "$tool" = controller-gen ]; then
+    # Always the pinned version: another would write a different CRD.
+    describe "$tool"
+    [ -x "$bin/$tool" ] || echo "Building $tool. This takes about $build_time on two cores." >&2
+    go -C "$here/$module" build -o "$bin/$tool" "$go_package"
   elif [ ! -x "$bin/$tool" ]; then
     describe "$tool"
     from_machine "$tool" || from_conda "$tool" || from_source "$tool"

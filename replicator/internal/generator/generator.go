@@ -1,0 +1,250 @@
+// Package generator makes the Secrets that SecretGenerators describe.
+//
+// It has no queue of its own. A generator is one step of the replicator's look
+// at the Secret that it names: [Controller.Prepare] brings the Secret up to
+// date, the replicator copies it as it would any source, and [Pass.Finish]
+// reports on both.
+//
+// Replicas need no lock, because of one order: the Secret is read first, then
+// the generators and inputs, and the write is conditional on the Secret's
+// version. So whoever writes has seen a spec at least as new as the last
+// writer did, and of two values made at once only one is ever stored.
+package generator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
+)
+
+// attempts is how often one call starts afresh after losing a race.
+const attempts = 4
+
+// Config is what a [Controller] needs.
+type Config struct {
+	REST *rest.Config
+	Log  zerolog.Logger
+}
+
+// Controller acts on generators. It holds no state, and is safe for concurrent use.
+type Controller struct {
+	api api
+	log zerolog.Logger
+}
+
+// New returns a controller. It makes no request.
+func New(config Config) (*Controller, error) {
+	client, err := newAPI(config.REST)
+	if err != nil {
+		return nil, err
+	}
+	return &Controller{api: client, log: config.Log}, nil
+}
+
+// Affected names the Secrets in an entry's namespace whose generators should
+// look again now that it changed. generators are those of that namespace.
+func Affected(changed *feed.Entry, generators []*feed.Entry) []string {
+	var names []string
+	if changed.Kind == feed.Generators {
+		names = append(names, changed.Generator.Secret)
+	}
+	for _, g := range generators {
+		if changed.Kind == feed.Secrets && (g.Generator.Secret == changed.Name || slices.Contains(g.Generator.Inputs, changed.Name)) {
+			names = append(names, g.Generator.Secret)
+		}
+	}
+	return names
+}
+
+// Prepare creates, updates or deletes a Secret as its generator, if it has one,
+// asks. The pass is never nil. After an error, carry on with it and retry later.
+func (c *Controller) Prepare(ctx context.Context, namespace, name string) (*Pass, error) {
+	for attempt := 1; ; attempt++ {
+		pass := &Pass{api: c.api}
+		err := c.prepare(ctx, pass, namespace, name)
+		if err == nil {
+			return pass, nil
+		}
+		if !errors.Is(err, errMoved) || attempt == attempts {
+			pass.KeepCopies = true
+			return pass, fmt.Errorf("generate Secret %s/%s: %w", namespace, name, err)
+		}
+	}
+}
+
+func (c *Controller) prepare(ctx context.Context, pass *Pass, namespace, name string) error {
+	secret, err := c.api.secretMetadata(ctx, namespace, name)
+	if err != nil {
+		return err
+	}
+	all, err := c.api.generators(ctx, namespace)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		// Annotations work without the CRD, and without rights to it.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	var candidates []*v1alpha1.SecretGenerator
+	for _, g := range all {
+		if secretName(g) != name || g.DeletionTimestamp != nil {
+			continue
+		}
+		// Even a generator with a faulty spec keeps the copies of the Secret that it made.
+		pass.KeepCopies = pass.KeepCopies || g.Status.SecretName == name
+		if staysHome(g) {
+			candidates = append(candidates, g)
+		} else {
+			pass.note(g, nil, checkSpec(g))
+		}
+	}
+	chosen := choose(candidates, secret)
+	for _, g := range candidates {
+		if g != chosen {
+			pass.note(g, nil, conflict(g, chosen, secret))
+		}
+	}
+	if chosen == nil {
+		return c.collect(ctx, secret, func(owner metav1.OwnerReference) bool {
+			return !slices.ContainsFunc(all, func(g *v1alpha1.SecretGenerator) bool { return g.UID == owner.UID })
+		})
+	}
+
+	written, err := c.generate(ctx, chosen, all, secret)
+	if err == nil {
+		pass.KeepCopies = true
+		err = c.retireFormerSecret(ctx, chosen)
+	}
+	if errors.Is(err, errMoved) {
+		return err
+	}
+	pass.note(chosen, written, err)
+	if errors.As(err, new(*refusal)) {
+		return c.applyDeletionPolicy(ctx, chosen, secret)
+	}
+	return err
+}
+
+// generate returns the Secret once it is as g wants it. meta is nil if there is none yet.
+func (c *Controller) generate(ctx context.Context, g *v1alpha1.SecretGenerator, neighbours []*v1alpha1.SecretGenerator, meta *metav1.ObjectMeta) (*corev1.Secret, error) {
+	if err := checkSpec(g); err != nil {
+		return nil, err
+	}
+	if err := checkLoop(g, neighbours); err != nil {
+		return nil, err
+	}
+	inputs, err := c.readInputs(ctx, g)
+	if err != nil {
+		return nil, err
+	}
+	var existing *corev1.Secret
+	if meta != nil {
+		if existing, err = c.readSecret(ctx, meta); err != nil {
+			return nil, err
+		}
+	}
+	wanted, err := build(g, existing, inputs, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	if equality.Semantic.DeepEqual(wanted, existing) {
+		return existing, nil
+	}
+	written, err := c.api.writeSecret(ctx, wanted)
+	if err != nil {
+		return nil, explainWrite(wanted, err)
+	}
+	c.log.Info().Str("namespace", g.Namespace).Str("generator", g.Name).Str("secret", written.Name).Bool("created", existing == nil).Msg("wrote a generated Secret")
+	return written, nil
+}
+
+// applyDeletionPolicy acts on that one field of a refused generator. Someone who
+// sets Retain before deleting a broken generator must not lose the Secret.
+func (c *Controller) applyDeletionPolicy(ctx context.Context, g *v1alpha1.SecretGenerator, meta *metav1.ObjectMeta) error {
+	if meta == nil || !made(g, meta) || equality.Semantic.DeepEqual(ownerReferences(g, meta.OwnerReferences), meta.OwnerReferences) {
+		return nil
+	}
+	secret, err := c.readSecret(ctx, meta)
+	if errors.As(err, new(*refusal)) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	secret.OwnerReferences = ownerReferences(g, secret.OwnerReferences)
+	_, err = c.api.writeSecret(ctx, secret)
+	return err
+}
+
+// retireFormerSecret applies the deletion policy to the Secret that g made before it was told another name.
+func (c *Controller) retireFormerSecret(ctx context.Context, g *v1alpha1.SecretGenerator) error {
+	former := g.Status.SecretName
+	if former == "" || former == secretName(g) {
+		return nil
+	}
+	secret, err := c.api.secretMetadata(ctx, g.Namespace, former)
+	if err != nil {
+		return err
+	}
+	if g.Spec.DeletionPolicy == v1alpha1.Retain {
+		return c.applyDeletionPolicy(ctx, g, secret)
+	}
+	// The spec is read again after the Secret, in case the name has been changed back.
+	all, err := c.api.generators(ctx, g.Namespace)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(all, func(now *v1alpha1.SecretGenerator) bool { return now.UID == g.UID && now.Generation == g.Generation }) {
+		return errMoved
+	}
+	return c.collect(ctx, secret, func(owner metav1.OwnerReference) bool { return owner.UID == g.UID })
+}
+
+// collect deletes a Secret if its only owner is a generator that is done with it.
+// The garbage collector can take half a minute to notice a new CRD.
+func (c *Controller) collect(ctx context.Context, secret *metav1.ObjectMeta, done func(metav1.OwnerReference) bool) error {
+	owner, ok := soleOwner(secret)
+	if !ok || secret.DeletionTimestamp != nil || !done(owner) {
+		return nil
+	}
+	err := c.api.deleteSecret(ctx, secret)
+	if err == nil {
+		c.log.Info().Str("namespace", secret.Namespace).Str("generator", owner.Name).Str("secret", secret.Name).Msg("deleted a Secret that its generator no longer makes")
+	}
+	return err
+}
+
+// explainWrite names the fields that the API server found invalid, without its details, which can quote a value.
+func explainWrite(secret *corev1.Secret, err error) error {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsInvalid(err) || status.ErrStatus.Details == nil {
+		return err
+	}
+	var places []string
+	for _, cause := range status.ErrStatus.Details.Causes {
+		if cause.Field != "" {
+			places = append(places, cause.Field)
+		}
+	}
+	if len(places) == 0 {
+		return err
+	}
+	slices.Sort(places)
+	if secret.Immutable != nil && *secret.Immutable {
+		return refuse(reasonConflict, "Secret %s is immutable; delete it to have it made again with new values", secret.Name)
+	}
+	return refuse(reasonInvalid, "the API server finds %v of the Secret missing or invalid; correct secret.labels and secret.annotations, and give the fields that the type %s requires", slices.Compact(places), secret.Type)
+}
