@@ -8,8 +8,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -31,31 +29,9 @@ type Options struct {
 	Name string
 }
 
-// Address returns the URL without its credentials, fit for logs and errors.
-func (o Options) Address() string {
-	scheme, rest, found := strings.Cut(o.URL, "://")
-	if !found {
-		scheme, rest = "nats", o.URL
-	}
-	// Cutting at the last @ holds even for a password that has a comma or an @ in it.
-	return scheme + "://" + rest[strings.LastIndex(rest, "@")+1:]
-}
-
 func (o Options) clientOptions() ([]nats.Option, error) {
-	for address := range strings.SplitSeq(o.URL, ",") {
-		if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
-			address = "nats://" + address
-		}
-		// The parser's own error would quote the password.
-		parsed, err := url.Parse(address)
-		if err != nil || parsed.Hostname() == "" || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
-			return nil, errors.New("--nats-url is not a URL: write nats://HOST:PORT, and percent-encode any password in it or use DECKLOG_NATS_PASSWORD")
-		}
-	}
-	for _, path := range []string{o.CredsFile, o.NKeyFile, o.CAFile, o.CertFile, o.KeyFile} {
-		if _, err := os.Stat(path); path != "" && err != nil {
-			return nil, fmt.Errorf("a file for the NATS connection cannot be read: %w; check the --nats-* flags", err)
-		}
+	if err := o.check(); err != nil {
+		return nil, err
 	}
 	options := []nats.Option{nats.Name(o.Name), nats.Timeout(5 * time.Second)}
 	if o.User != "" {
@@ -73,9 +49,6 @@ func (o Options) clientOptions() ([]nats.Option, error) {
 	}
 	if o.CAFile != "" {
 		options = append(options, nats.RootCAs(o.CAFile))
-	}
-	if (o.CertFile == "") != (o.KeyFile == "") {
-		return nil, errors.New("a client certificate needs both --nats-tlscert and --nats-tlskey")
 	}
 	if o.CertFile != "" {
 		options = append(options, nats.ClientCert(o.CertFile, o.KeyFile))
