@@ -116,6 +116,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	// Administration.
 	root.AddCommand(a.setupCommand())
 	root.AddCommand(a.actorsCommand())
+	root.AddCommand(a.credentialsCommand())
 
 	root.AddCommand(a.versionCommand())
 	return root

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,6 +22,7 @@ const minRetention = 4 * time.Second
 
 func (a *app) setupCommand() *cobra.Command {
 	var changes streams.Changes
+	var wait time.Duration
 	command := &cobra.Command{
 		Use:     "setup",
 		GroupID: groupAdmin,
@@ -30,24 +32,12 @@ NATS login. Limits that are not given stay as they are, so it is safe to repeat.
 		Example: "  decklog setup --nats-url nats://nats:4222 --retention 90d --max-bytes 50Gi --replicas 3",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			js, err := a.dialNATS()
-			if err != nil {
-				return err
-			}
-			defer js.Conn().Close()
-			limits, err := streams.Setup(command.Context(), js, a.cluster, changes)
-			if err != nil {
-				return err
-			}
-			if !changes.NoLog {
-				fmt.Fprintf(a.stdout, "%s: %s\n", subjects.Log(a.cluster).Stream(), describeLimits(limits))
-			}
-			_, err = fmt.Fprintf(a.stdout, "%s: replicas %d\n", subjects.Sync(a.cluster).Stream(), limits.Replicas)
-			return err
+			return a.keepTrying(command.Context(), wait, func() error { return a.setUp(command.Context(), changes) })
 		},
 	}
 	flags := command.Flags()
 	addLimitFlags(flags, &changes)
+	addWaitFlag(flags, &wait)
 	flags.BoolVar(&changes.NoLog, "no-log", false, "leave out the audit log, for an installation that only replicates")
 	flags.Func("replicas", "`number` of NATS servers that hold each stream, 1 to 5 (new streams: 1)", func(text string) error {
 		replicas, err := strconv.Atoi(text)
@@ -58,6 +48,23 @@ NATS login. Limits that are not given stay as they are, so it is safe to repeat.
 		return nil
 	})
 	return command
+}
+
+func (a *app) setUp(ctx context.Context, changes streams.Changes) error {
+	js, err := a.dialNATS()
+	if err != nil {
+		return err
+	}
+	defer js.Conn().Close()
+	limits, err := streams.Setup(ctx, js, a.cluster, changes)
+	if err != nil {
+		return err
+	}
+	if !changes.NoLog {
+		fmt.Fprintf(a.stdout, "%s: %s\n", subjects.Log(a.cluster).Stream(), describeLimits(limits))
+	}
+	_, err = fmt.Fprintf(a.stdout, "%s: replicas %d\n", subjects.Sync(a.cluster).Stream(), limits.Replicas)
+	return err
 }
 
 func addLimitFlags(flags *pflag.FlagSet, changes *streams.Changes) {
