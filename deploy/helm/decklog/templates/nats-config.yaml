@@ -1,0 +1,94 @@
+{{/*
+Names the volume and the configuration. A lone server's files mean nothing to a
+cluster, and the other way round, so the two shapes never meet: the API server
+refuses the StatefulSet's change, and the running pod keeps its ConfigMap.
+*/}}
+{{- define "decklog.nats.shape" -}}
+{{ gt (int .Values.nats.replicas) 1 | ternary "clustered" "single" }}
+{{- end }}
+
+{{/* The entries of the credentials Secret that hold passwords, as JSON. */}}
+{{- define "decklog.nats.passwords" -}}
+{{ concat (list "admin" "system" "route") (include "decklog.logins" . | fromYaml | keys | sortAlpha) | toJson }}
+{{- end }}
+
+{{- define "decklog.nats.variable" -}}
+PASSWORD_{{ upper . | replace "-" "_" }}
+{{- end }}
+
+{{- define "decklog.nats.tls" -}}
+cert_file: "/etc/decklog/tls/tls.crt", key_file: "/etc/decklog/tls/tls.key", ca_file: "/etc/decklog/tls/ca.crt"
+{{- end }}
+
+{{- define "decklog.nats.config" -}}
+{{- $nats := .Values.nats -}}
+server_name: $SERVER_NAME
+listen: "0.0.0.0:4222"
+http: "0.0.0.0:8222"
+# Any object that etcd stores by default fits in one message.
+max_payload: 4MB
+jetstream {
+  store_dir: "/data"
+  max_memory_store: 0
+  max_file_store: {{ include "decklog.bytes" $nats.storage.size }}
+  sync_interval: {{ quote $nats.syncInterval }}
+}
+{{- if $nats.tls.serverSecret }}
+tls { {{ include "decklog.nats.tls" . }}, verify: {{ not (empty $nats.tls.clientSecret) }} }
+{{- end }}
+{{- if gt (int $nats.replicas) 1 }}
+cluster {
+  name: decklog
+  listen: "0.0.0.0:6222"
+  no_advertise: true
+  authorization {user: route, password: $PASSWORD_ROUTE}
+  routes: [
+    {{- range until (int $nats.replicas) }}
+    $ROUTE_{{ . }}
+    {{- end }}
+  ]
+  {{- if $nats.tls.serverSecret }}
+  tls { {{ include "decklog.nats.tls" . }} }
+  {{- end }}
+}
+{{- end }}
+system_account: SYSTEM
+accounts {
+  SYSTEM { users: [{user: system, password: $PASSWORD_SYSTEM}] }
+  DECKLOG {
+    jetstream: enabled
+    users: [
+      {user: admin, password: $PASSWORD_ADMIN}
+      {{- range $login, $rights := include "decklog.logins" . | fromYaml }}
+      {
+        user: {{ quote $login }}
+        password: ${{ include "decklog.nats.variable" $login }}
+        permissions {
+          {{- range $verb := list "publish" "subscribe" }}
+          {{ $verb }} {
+            {{- range $effect, $subjects := get $rights $verb }}
+            {{- if $subjects }}
+            {{ $effect }}: [
+              {{- range $subjects }}
+              {{ quote . }}
+              {{- end }}
+            ]
+            {{- end }}
+            {{- end }}
+          }
+          {{- end }}
+        }
+      }
+      {{- end }}
+    ]
+  }
+}
+{{- end }}
+
+{{- if not .Values.nats.external.url -}}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "decklog.metadata" (list . (print "nats-" (include "decklog.nats.shape" .))) | nindent 2 }}
+data:
+  nats.conf: | {{- include "decklog.nats.config" . | nindent 4 }}
+{{- end }}
