@@ -15,7 +15,7 @@ help: ## List these targets
 
 .PHONY: tools
 tools: ## Install what the tests need into the cache folder
-	@$(INSTALL) $(SERVERS)
+	@$(INSTALL) $(SERVERS) helm promtool
 
 .PHONY: test
 test: tools ## Run every test, with the race detector, on real servers
@@ -30,3 +30,26 @@ lint: ## Run golangci-lint on all code
 generate: ## Write the SecretGenerator CRD from its Go types
 	@$(INSTALL) controller-gen
 	$(BIN)/controller-gen crd paths=./replicator/internal/generator/v1alpha1 output:crd:dir=deploy/helm/decklog/crds
+
+VERSION  ?= $(shell sed -n 's/^appVersion: //p' deploy/helm/decklog/Chart.yaml)
+IMAGE    ?= decklog:$(VERSION)
+BUILDER  ?= $(if $(shell docker info >/dev/null 2>&1 && echo yes),docker build,buildah build)
+
+.PHONY: image
+image: ## Build the container image IMAGE with docker or buildah; PLATFORM=linux/arm64 cross-builds
+	$(BUILDER) $(if $(PLATFORM),--platform $(PLATFORM)) --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
+
+.PHONY: manifests
+manifests: ## Write deploy/manifests from the chart
+	@$(INSTALL) helm
+	deploy/generate.sh $(BIN)/helm deploy/manifests
+
+.PHONY: release
+release: ## Build the release archives into dist/, and publish nothing
+	@$(INSTALL) goreleaser
+	$(BIN)/goreleaser release --snapshot --clean
+
+.PHONY: test-install
+test-install: ## Install the last commit with go install and from an archive, and run both
+	@$(INSTALL) $(SERVERS) goreleaser
+	go test -tags install -count=1 -timeout 30m ./internal/e2e/install
