@@ -106,6 +106,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	)
 
 	// Services.
+	root.AddCommand(a.forwardCommand())
 
 	// Reading the log.
 	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())

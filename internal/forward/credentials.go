@@ -1,0 +1,146 @@
+package forward
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"golang.org/x/net/http/httpguts"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxFileSize = 1 << 20
+
+// Credentials name the files that prove to a receiver who is calling. They are
+// read for each request, so a rotated Secret needs no restart. No error quotes their content.
+type Credentials struct {
+	// HeaderFile has one "Name: value" a line.
+	HeaderFile string
+	// TokenFile has a bearer token.
+	TokenFile string
+	// SigningFile has Standard Webhooks secrets, one a line. Each adds a signature.
+	SigningFile string
+}
+
+// apply adds the credentials for one message to header.
+func (c Credentials) apply(header http.Header, id string, body []byte, now time.Time) error {
+	for _, file := range []struct {
+		flag, path string
+		use        func(lines []string) error
+	}{
+		{"--header-file", c.HeaderFile, func(lines []string) error { return addHeaders(header, lines) }},
+		{"--token-file", c.TokenFile, func(lines []string) error { return addToken(header, lines) }},
+		{"--signing-secret-file", c.SigningFile, func(lines []string) error { return sign(header, lines, id, body, now) }},
+	} {
+		if file.path == "" {
+			continue
+		}
+		lines, err := readLines(file.path)
+		if err == nil {
+			err = file.use(lines)
+		}
+		if err != nil {
+			return fmt.Errorf("%s %s: %w", file.flag, file.path, err)
+		}
+	}
+	return nil
+}
+
+// AddHeader adds a header that is written "Name: value" or "Name=value".
+func AddHeader(header http.Header, text string) error {
+	at := strings.IndexAny(text, ":=")
+	if at < 0 {
+		return errors.New(`write it as "Name: value"`)
+	}
+	name, value := http.CanonicalHeaderKey(strings.TrimSpace(text[:at])), strings.TrimSpace(text[at+1:])
+	if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+		return errors.New(`it has a character that HTTP does not allow; write it as "Name: value"`)
+	}
+	own := []string{"Content-Type", "Content-Length", "Transfer-Encoding", "Webhook-Id", "Webhook-Timestamp", "Webhook-Signature"}
+	if slices.Contains(own, name) || strings.HasPrefix(name, "Ce-") {
+		return fmt.Errorf("decklog sets %s itself; leave it out", name)
+	}
+	header.Add(name, value)
+	return nil
+}
+
+func addHeaders(header http.Header, lines []string) error {
+	for i, line := range lines {
+		if err := AddHeader(header, line); err != nil {
+			return fmt.Errorf("header %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+func addToken(header http.Header, lines []string) error {
+	words := strings.Fields(strings.Join(lines, " "))
+	if len(words) == 2 && strings.EqualFold(words[0], "Bearer") {
+		words = words[1:]
+	}
+	if len(words) != 1 || strings.ContainsFunc(words[0], func(r rune) bool { return r < ' ' || r > '~' }) {
+		return errors.New("it must hold one token, of printable ASCII without spaces")
+	}
+	if header.Get("Authorization") != "" {
+		return errors.New("an Authorization header is given too; keep one of them")
+	}
+	header.Set("Authorization", "Bearer "+words[0])
+	return nil
+}
+
+func sign(header http.Header, secrets []string, id string, body []byte, now time.Time) error {
+	signatures := make([]string, len(secrets))
+	for i, secret := range secrets {
+		signer, err := webhooks.NewWebhook(secret)
+		if err != nil {
+			return fmt.Errorf("secret %d is not whsec_ followed by base64; make one with: echo whsec_$(openssl rand -base64 32)", i+1)
+		}
+		if signatures[i], err = signer.Sign(id, now, body); err != nil {
+			return err
+		}
+	}
+	header.Set(webhooks.HeaderWebhookID, id)
+	header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	header.Set(webhooks.HeaderWebhookSignature, strings.Join(signatures, " "))
+	return nil
+}
+
+// readLines returns a file's lines, at least one, less blank ones and comments.
+// It forgives what editors do: byte order marks, UTF-16, any line end, stray spaces.
+func readLines(path string) ([]string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(content) > maxFileSize {
+		return nil, errors.New("it is larger than 1 MiB")
+	}
+	if content, _, err = transform.Bytes(textunicode.BOMOverride(transform.Nop), content); err != nil {
+		return nil, err
+	}
+	var lines []string
+	for line := range strings.FieldsFuncSeq(string(content), func(r rune) bool { return r == '\r' || r == '\n' }) {
+		line = strings.TrimFunc(line, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
+		if line != "" && line != "#" && !strings.HasPrefix(line, "# ") {
+			lines = append(lines, line)
+		}
+	}
+	if len(lines) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	return lines, nil
+}
