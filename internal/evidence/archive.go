@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,9 +81,11 @@ func (a *Archive) unpack(ctx context.Context, lines *lineReader, lenient bool) e
 	h, newest := lines.header, checker.chain.previous
 	a.info.First, a.info.Retention = h.First, newest.Retention()
 	a.info.Last = max(a.info.Last, newest.To)
-	a.info.Since, a.info.Until = h.Since.Time, h.Until.Time
-	if a.info.Until.IsZero() || a.info.Until.After(h.Created) {
-		a.info.Until = h.Created
+	if a.info.Until = cmp.Or(h.Until.Time, a.info.Until); a.info.Until.IsZero() || a.info.Until.After(h.Ends) || h.Until.Sequence > a.info.Last {
+		a.info.Until = h.Ends
+	}
+	if a.info.Since = cmp.Or(h.Since.Time, a.info.Since); a.info.Since.IsZero() && h.Since.Sequence != 0 {
+		a.info.Since = a.info.Until
 	}
 	// Retention counts back from when the file was made, and has no hold on it after that.
 	if complete := h.Created.Add(-a.info.Retention); a.info.Retention > 0 && h.First > 1 && complete.After(a.info.Since) {
@@ -105,6 +108,13 @@ func (a *Archive) store(l *line, lines *lineReader) error {
 	if stored := storedTime(message.Header); !stored.IsZero() {
 		if a.info.LastStored = stored; a.info.FirstStored.IsZero() {
 			a.info.FirstStored = stored
+		}
+		// A window of sequences is dated by the messages just inside it.
+		if since := a.Scope.Since.Sequence; since != 0 && l.Sequence >= since && a.info.Since.IsZero() {
+			a.info.Since = stored
+		}
+		if l.Sequence <= a.Scope.Until.Sequence && stored.After(a.info.Until) {
+			a.info.Until = stored
 		}
 	}
 	a.info.Last = l.Sequence
@@ -149,10 +159,42 @@ func (a *Archive) Log() subjects.Log { return a.cluster }
 // Info implements [history.Source].
 func (a *Archive) Info(context.Context) (history.Info, error) { return a.info, nil }
 
-// Scan implements [history.Source]. A filter reads one section, or manifests if it has a wildcard in that place.
+// Scan implements [history.Source]. A filter reads one section, or everything.
 func (a *Archive) Scan(ctx context.Context, scan history.Scan) iter.Seq2[history.Message, error] {
+	if scan.Filter != a.cluster.All() {
+		return scanSpool(ctx, a.spoolFor(scan.Filter), scan)
+	}
+	all := func(func(history.Message, error) bool) {}
+	for _, spool := range a.spools {
+		all = merge(all, scanSpool(ctx, spool, scan))
+	}
+	return all
+}
+
+// merge joins two scans in the order of their sequences. An error has none, and so comes at once.
+func merge(a, b iter.Seq2[history.Message, error]) iter.Seq2[history.Message, error] {
 	return func(yield func(history.Message, error) bool) {
-		spool := a.spoolFor(scan.Filter)
+		next, stop := iter.Pull2(b)
+		defer stop()
+		other, otherErr, more := next()
+		for message, err := range a {
+			for ; more && other.Sequence < message.Sequence; other, otherErr, more = next() {
+				if !yield(other, otherErr) || otherErr != nil {
+					return
+				}
+			}
+			if !yield(message, err) || err != nil {
+				return
+			}
+		}
+		for more && yield(other, otherErr) {
+			other, otherErr, more = next()
+		}
+	}
+}
+
+func scanSpool(ctx context.Context, spool *spool, scan history.Scan) iter.Seq2[history.Message, error] {
+	return func(yield func(history.Message, error) bool) {
 		wanted := func(subject []byte, _ uint64) bool { return matches(scan.Filter, subject) }
 		var err error
 		if scan.Latest {

@@ -51,6 +51,11 @@ func (e *Exporter) Export(ctx context.Context, file File) (Exported, error) {
 	if err != nil {
 		return result, err
 	}
+	if end.time.IsZero() {
+		if end.time, err = e.lastAlive(ctx, stream); err != nil {
+			return result, err
+		}
+	}
 	chosen, err := e.choose(ctx, stream, end.through)
 	if err != nil {
 		return result, err
@@ -78,7 +83,21 @@ func (e *Exporter) Export(ctx context.Context, file File) (Exported, error) {
 }
 
 // extent is where an export ends: the last sequence for seals, and the last for other messages.
-type extent struct{ seals, through uint64 }
+type extent struct {
+	seals, through uint64
+	time           time.Time
+}
+
+// lastAlive returns the time up to which a collector had been writing when the stream was opened.
+func (e *Exporter) lastAlive(ctx context.Context, stream *streams.Stream) (time.Time, error) {
+	info := stream.CachedInfo()
+	var heartbeat record.Heartbeat
+	msg, err := stream.Last(ctx, e.Log.Heartbeat())
+	if msg != nil && json.Unmarshal(msg.Data, &heartbeat) == nil && heartbeat.Next.After(info.TimeStamp) {
+		return info.TimeStamp, nil
+	}
+	return info.State.LastTime, err
+}
 
 // awaitSeal waits until the records that the export needs, as of now, are sealed.
 func (e *Exporter) awaitSeal(ctx context.Context, result *Exported) (*streams.Stream, extent, error) {
@@ -107,8 +126,11 @@ func (e *Exporter) awaitSeal(ctx context.Context, result *Exported) (*streams.St
 			if waiting > 0 && (e.Unsealed || seal.Number == 0) {
 				return stream, extent{seals: seal.Sequence, through: last}, nil
 			}
-			result.LeftOut = waiting
-			return stream, extent{seals: seal.Sequence, through: seal.To}, nil
+			end := extent{seals: seal.Sequence, through: seal.To}
+			if result.LeftOut = waiting; waiting > 0 {
+				end.time = seal.Newest
+			}
+			return stream, end, nil
 		}
 		select {
 		case <-ctx.Done():
@@ -179,7 +201,7 @@ func (e *Exporter) write(ctx context.Context, stream *streams.Stream, end extent
 		Exporter: e, out: zipped, chosen: chosen, selector: selector{scope: e.Scope},
 		first: stream.CachedInfo().State.FirstSeq, through: end.through,
 	}
-	if err := w.put(header{Format: exportFormat, Cluster: e.Log, Scope: e.Scope, Created: time.Now().UTC(), First: w.first}); err != nil {
+	if err := w.put(header{Format: exportFormat, Cluster: e.Log, Scope: e.Scope, Created: time.Now().UTC(), Ends: end.time.UTC(), First: w.first}); err != nil {
 		return 0, err
 	}
 	var sealed uint64

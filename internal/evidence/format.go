@@ -32,6 +32,9 @@ type header struct {
 	Cluster subjects.Log `json:"cluster"`
 	Scope
 	Created time.Time `json:"created"`
+	// Ends is the time up to which the file knows the log: Created, unless no
+	// collector was running then or records were left out for want of a seal.
+	Ends time.Time `json:"ends"`
 	// First is the first sequence that the stream still held.
 	First uint64 `json:"first"`
 }

@@ -58,7 +58,7 @@ func newLineReader(file io.Reader) (*lineReader, error) {
 		return nil, errNotExport
 	}
 	h := r.header
-	if err != nil || h.First == 0 || h.Created.IsZero() || subjects.CheckCluster(string(h.Cluster)) != nil || h.Namespace != "" && subjects.CheckCluster(h.Namespace) != nil {
+	if err != nil || h.First == 0 || h.Created.IsZero() || h.Ends.IsZero() || subjects.CheckCluster(string(h.Cluster)) != nil || h.Namespace != "" && subjects.CheckCluster(h.Namespace) != nil {
 		return nil, r.damaged("it is not a valid header")
 	}
 	return r, nil
