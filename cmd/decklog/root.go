@@ -106,6 +106,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	)
 
 	// Services.
+	root.AddCommand(a.replicatorCommand())
 	root.AddCommand(a.forwardCommand())
 
 	// Reading the log.

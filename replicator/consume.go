@@ -1,0 +1,195 @@
+package replicator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/replicator/internal/plan"
+	"github.com/decklog/decklog/subjects"
+)
+
+// durableName is the consumer that all replicas share.
+const durableName = "replicator"
+
+// follow reads the feed and takes work from it until something fails. NATS may
+// have lost messages by then, or the whole stream, so each call starts afresh.
+func (r *Replicator) follow(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	reconnects := r.js.Conn().Stats().Reconnects
+	stream, err := streams.OpenSync(ctx, r.js, r.feed)
+	if err != nil {
+		return err
+	}
+	work, err := r.openDurable(ctx, stream)
+	if err != nil {
+		return err
+	}
+	stopView, err := r.loadView(ctx, stream)
+	if err != nil {
+		return fmt.Errorf("cannot read stream %s: %w", r.feed.Stream(), err)
+	}
+	defer stopView()
+	consuming, err := work.Consume(func(msg jetstream.Msg) { r.take(ctx, msg) }, jetstream.PullMaxMessages(128))
+	if err != nil {
+		return fmt.Errorf("cannot take work from consumer %s: %w", durableName, err)
+	}
+	defer consuming.Stop()
+
+	r.log.Info().Int("sources", r.sweep()).Msg("replicating")
+	r.feedState.Store(new(error))
+	created := work.CachedInfo().Created
+	sweeps, checks := time.Tick(r.sweepInterval), time.Tick(2*time.Second)
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-consuming.Closed():
+			return fmt.Errorf("consumer %s was deleted", durableName)
+		case <-sweeps:
+			r.sweep()
+		case <-checks:
+			if !r.js.Conn().IsConnected() || r.js.Conn().Stats().Reconnects != reconnects {
+				return errors.New("the connection to NATS was lost")
+			}
+			if err := r.checkDurable(ctx, work, created); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (r *Replicator) openDurable(ctx context.Context, stream *streams.Stream) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
+	defer cancel()
+	work, err := stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+		Durable: durableName, Description: "decklog replicators", FilterSubject: r.feed.Objects(),
+		// The sweep covers whatever came before.
+		DeliverPolicy: jetstream.DeliverNewPolicy,
+		AckWait:       10 * time.Second, MaxAckPending: 20000,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot create consumer %s on stream %s: %w; check the NATS login's permissions", durableName, r.feed.Stream(), err)
+	}
+	return work, nil
+}
+
+func (r *Replicator) checkDurable(ctx context.Context, work jetstream.Consumer, created time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
+	defer cancel()
+	info, err := work.Info(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot read consumer %s: %w", durableName, err)
+	}
+	if !info.Created.Equal(created) {
+		return fmt.Errorf("consumer %s was made anew", durableName)
+	}
+	r.metrics.lag.Set(float64(info.NumPending) + float64(info.NumAckPending))
+	return nil
+}
+
+// loadView fills the view, and keeps it current until stop is called.
+func (r *Replicator) loadView(ctx context.Context, stream *streams.Stream) (stop func(), err error) {
+	setup, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
+	defer cancel()
+	ordered, err := stream.OrderedConsumer(setup, jetstream.OrderedConsumerConfig{FilterSubjects: []string{r.feed.Objects()}, InactiveThreshold: 30 * time.Second})
+	if err != nil {
+		return nil, err
+	}
+	load := r.view.reset(ordered.CachedInfo().NumPending == 0)
+	reading, err := ordered.Consume(func(msg jetstream.Msg) {
+		if meta, err := msg.Metadata(); err == nil {
+			// The replica that takes a bad message as work reports it.
+			entry, _ := feed.Decode(r.feed, msg.Subject(), msg.Data())
+			r.view.apply(load, entry, meta.Sequence.Stream, meta.NumPending == 0)
+		}
+	}, jetstream.PullMaxBytes(max(2<<20, 2*stream.MaxMessage())))
+	if err != nil {
+		return nil, err
+	}
+	for seen := uint64(0); !r.view.await(ctx, 0); {
+		if reached := r.view.position(); reached > seen {
+			seen = reached
+			continue
+		}
+		reading.Stop()
+		return nil, errors.New("its messages stopped coming")
+	}
+	return reading.Stop, nil
+}
+
+// take turns a message into work, and acknowledges it once that has been tried.
+func (r *Replicator) take(ctx context.Context, msg jetstream.Msg) {
+	meta, err := msg.Metadata()
+	if err != nil || !r.view.await(ctx, meta.Sequence.Stream) && ctx.Err() != nil {
+		return
+	}
+	var sources []plan.Ref
+	if entry, err := feed.Decode(r.feed, msg.Subject(), msg.Data()); err != nil {
+		sources = r.routeBad(msg.Subject(), err)
+	} else {
+		sources = r.route(entry)
+	}
+	var left atomic.Int32
+	left.Store(int32(len(sources)) + 1)
+	done := func() {
+		if left.Add(-1) == 0 {
+			_ = msg.Ack() // If it is lost, the message comes again and finds nothing to do.
+		}
+	}
+	for _, source := range sources {
+		r.fresh.addThen(source, done)
+	}
+	done()
+}
+
+// route returns the sources that an entry gives reason to look at.
+func (r *Replicator) route(entry *feed.Entry) []plan.Ref {
+	sources := r.view.affected(entry)
+	for _, source := range sources {
+		// Whatever made that namespace fail may have changed.
+		r.ledger.forgive(source, entry.Namespace, time.Now())
+	}
+	r.dispatchAbroad(refOf(entry))
+	return sources
+}
+
+// routeBad reports a message that cannot be read, and looks at the object that its subject names.
+func (r *Replicator) routeBad(subject string, cause error) []plan.Ref {
+	r.metrics.badMessages.Inc()
+	r.log.Warn().Err(cause).Str("subject", subject).Msg("ignored a message of the sync feed; only collectors should publish there")
+	tokens := strings.Split(subject, ".")
+	tokens = tokens[len(tokens)-3:]
+	name, _ := subjects.Unescape(tokens[2])
+	ref := plan.Ref{Kind: feed.Kind(tokens[0]), Namespace: tokens[1], Name: name}
+	if !ref.Valid() {
+		return nil
+	}
+	r.ledger.noteBadMessage(ref)
+	return []plan.Ref{ref}
+}
+
+// sweep queues every source, and every absent one that a copy names. It returns how many.
+func (r *Replicator) sweep() int {
+	sources := r.view.sweep()
+	for _, source := range sources {
+		r.fresh.Add(source)
+		r.dispatchAbroad(source)
+	}
+	// A pass over a source that is gone clears its account.
+	for _, source := range r.ledger.sources() {
+		r.fresh.Add(source)
+	}
+	for _, remote := range r.remotes {
+		remote.requestSweep()
+	}
+	return len(sources)
+}

@@ -1,0 +1,143 @@
+package replicator
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/plan"
+)
+
+const (
+	// eventRepeat is how often a standing problem is told again. The API server keeps an Event for an hour.
+	eventRepeat = 20 * time.Minute
+	// eventPause gathers a burst of passes into one write of each Event.
+	eventPause = time.Second
+	maxMessage = 1024
+)
+
+// events keeps one Kubernetes Event per source and reason, however many targets it concerns.
+type events struct {
+	cluster *kube.Cluster
+	log     zerolog.Logger
+	wake    chan struct{}
+
+	mu     sync.Mutex
+	topics map[topic]*telling
+}
+
+type topic struct {
+	source       plan.Ref
+	uid, context string
+	reason       plan.Reason
+}
+
+type telling struct {
+	message string
+	count   int32
+	at      time.Time
+	unsent  bool
+}
+
+func newEvents(cluster *kube.Cluster, log zerolog.Logger) *events {
+	return &events{cluster: cluster, log: log, wake: make(chan struct{}, 1), topics: map[topic]*telling{}}
+}
+
+// post queues what a pass has to say, less what was said lately. It does not block.
+func (e *events) post(source *plan.Source, kubeContext string, notices []plan.Notice) {
+	messages := map[plan.Reason][]string{}
+	for _, notice := range notices {
+		messages[notice.Reason] = append(messages[notice.Reason], notice.Message)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for reason, parts := range messages {
+		slices.Sort(parts)
+		message := strings.Join(parts, ". Also ")
+		if kubeContext != "" {
+			message = fmt.Sprintf("context %q: %s", kubeContext, message)
+		}
+		message = clip(message, maxMessage)
+		key := topic{source: source.Ref, context: kubeContext, reason: reason}
+		if source.Object != nil {
+			key.uid = source.Object.UID
+		}
+		if e.topics[key] == nil {
+			e.topics[key] = new(telling)
+		}
+		if t := e.topics[key]; reason == plan.ReasonRestored || t.message != message || time.Since(t.at) > eventRepeat {
+			*t = telling{message: message, count: t.count + 1, at: time.Now(), unsent: true}
+			select {
+			case e.wake <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+func (e *events) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-e.wake:
+		}
+		for key, t := range e.takeUnsent() {
+			e.send(ctx, key, t)
+		}
+		sleep(ctx, eventPause)
+	}
+}
+
+func (e *events) takeUnsent() map[topic]telling {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	unsent := map[topic]telling{}
+	for key, t := range e.topics {
+		if t.unsent {
+			unsent[key], t.unsent = *t, false
+		} else if time.Since(t.at) > time.Hour {
+			delete(e.topics, key)
+		}
+	}
+	return unsent
+}
+
+func (e *events) send(ctx context.Context, key topic, t telling) {
+	level, eventType := zerolog.WarnLevel, corev1.EventTypeWarning
+	if key.reason == plan.ReasonRestored || key.reason == plan.ReasonSelectorRead {
+		level, eventType = zerolog.InfoLevel, corev1.EventTypeNormal
+	}
+	log := e.log.With().Str("kind", key.source.KindName()).Stringer("source", key.source).Str("reason", string(key.reason)).Logger()
+	log.WithLevel(level).Msg(t.message)
+	if key.uid == "" {
+		// The source is gone, and nobody could find an Event on it.
+		return
+	}
+	// Replicas arrive at the same name, and so share the Event.
+	name := fmt.Sprintf("%s.%.8x", strings.TrimRight(key.source.Name[:min(len(key.source.Name), 200)], ".-"), sha256.Sum256([]byte(key.uid+string(key.reason)+key.context)))
+	err := e.cluster.PutEvent(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: key.source.Namespace, Name: name},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: key.source.KindName(), Namespace: key.source.Namespace, Name: key.source.Name, UID: types.UID(key.uid)},
+		Type:           eventType, Reason: string(key.reason), Message: t.message, Count: t.count,
+		FirstTimestamp: metav1.NewTime(t.at), LastTimestamp: metav1.NewTime(t.at),
+		Source: corev1.EventSource{Component: "decklog-replicator"}, ReportingController: "decklog.io/replicator",
+	})
+	if err != nil && ctx.Err() == nil {
+		log.Warn().Err(err).Msg("cannot write the Event; check that the replicator may create and patch events")
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		// The next pass tells it again.
+		e.topics[key].at = time.Time{}
+	}
+}

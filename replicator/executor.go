@@ -1,0 +1,219 @@
+package replicator
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/plan"
+	"github.com/decklog/decklog/replicator/internal/policy"
+)
+
+const (
+	parallelWrites = 16
+	// maxRaces is how often in a row a place is planned again because someone else wrote first.
+	maxRaces = 5
+	// pageBytes is about how much of a list of copies is in memory at once.
+	pageBytes = 2 << 20
+)
+
+// target is a place to look at, in a namespace that was just read.
+type target struct {
+	namespace policy.Namespace
+	place     plan.Ref
+	// occupied is unset if the place is probably empty. It is then not read: creating is its own check.
+	occupied  bool
+	disturbed bool
+}
+
+// result is the step that was carried out, or a Skip that says why none was.
+type result struct {
+	plan.Step
+	// resourceVersion is the copy's, if it is now as it should be.
+	resourceVersion string
+	restored        bool
+}
+
+// executor plans against live objects and writes, for one reading of one source.
+type executor struct {
+	// home holds the source, and cluster the copies.
+	home, cluster *kube.Cluster
+	source        *plan.Source
+	superseded    atomic.Bool
+}
+
+func (r *Replicator) newExecutor(cluster *kube.Cluster, source *plan.Source) *executor {
+	return &executor{home: r.local, cluster: cluster, source: source}
+}
+
+// run serves the targets in parallel, each failing alone. After an error, some have no result.
+func (e *executor) run(ctx context.Context, targets []target) ([]result, error) {
+	var (
+		group   errgroup.Group
+		mu      sync.Mutex
+		results = make([]result, 0, len(targets))
+	)
+	group.SetLimit(parallelWrites)
+	start := func(t target, existing *plan.Object) {
+		group.Go(func() error {
+			outcome, err := e.serve(ctx, t, existing)
+			if err == nil {
+				// Results outlive the pass's pages, and must hold no value.
+				outcome.Existing, outcome.Copy = nil, nil
+				mu.Lock()
+				defer mu.Unlock()
+				results = append(results, outcome)
+			}
+			return err
+		})
+	}
+
+	toRead := map[string]map[string]target{}
+	for _, t := range targets {
+		if !t.occupied {
+			start(t, nil)
+		} else if toRead[t.place.Name] == nil {
+			toRead[t.place.Name] = map[string]target{t.place.Namespace: t}
+		} else {
+			toRead[t.place.Name][t.place.Namespace] = t
+		}
+	}
+	for name, waiting := range toRead {
+		if len(waiting) > fewReads {
+			// What the list misses, also by failing, is read singly below.
+			_ = e.cluster.Each(ctx, kube.Query{Kind: e.source.Kind, Name: name, PageSize: e.pageSize()}, func(existing *plan.Object) {
+				if t, ok := waiting[existing.Namespace]; ok {
+					delete(waiting, existing.Namespace)
+					t.occupied = false
+					start(t, existing)
+				}
+			})
+		}
+		for _, t := range waiting {
+			start(t, nil)
+		}
+	}
+	err := group.Wait()
+	return results, err
+}
+
+func (e *executor) pageSize() int {
+	if e.source.Object == nil {
+		return 50
+	}
+	size := 2 << 10
+	for _, values := range []map[string]string{e.source.Object.Data, e.source.Object.BinaryData, e.source.Object.Annotations} {
+		for _, value := range values {
+			size += len(value)
+		}
+	}
+	return max(pageBytes/size, parallelWrites)
+}
+
+// serve settles one place. Its errors concern the whole pass; a place's own failure is in the result.
+func (e *executor) serve(ctx context.Context, t target, existing *plan.Object) (result, error) {
+	step := plan.Step{Place: t.place, Wanted: e.source.Targets(t.namespace)}
+	var err error
+	for race := 0; race < maxRaces; race++ {
+		if e.superseded.Load() {
+			return result{}, errPostponed
+		}
+		if t.occupied || race > 0 {
+			if existing, err = e.cluster.Get(ctx, t.place); err != nil {
+				break
+			}
+		}
+		step = e.source.Step(t.namespace, t.place, existing)
+		if step.Action == plan.Keep {
+			return result{Step: step, resourceVersion: existing.ResourceVersion}, nil
+		}
+		if !step.Action.Writes() {
+			return result{Step: step}, nil
+		}
+		if step.Recheck {
+			if err := e.confirmSource(ctx); err != nil {
+				return result{}, err
+			}
+		}
+		var version string
+		if version, err = e.write(ctx, step); err == nil {
+			restored := step.Wanted && step.Action != plan.Adopt && (t.disturbed || step.Tampered)
+			return result{Step: step, resourceVersion: version, restored: restored}, nil
+		}
+		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return result{Step: plan.Step{Place: t.place}}, nil
+		}
+		// Admission runs first, so a full quota or a webhook can hide that the object is already there.
+		if unread := race == 0 && existing == nil && !t.occupied; !lostRace(err) && (!unread || !apierrors.IsForbidden(err)) {
+			break
+		}
+	}
+	step.Action, step.Notice = plan.Skip, plan.Notice{Reason: plan.ReasonFailed, Message: e.describe(err, existing) + "; it is tried again"}
+	return result{Step: step}, ctx.Err()
+}
+
+func lostRace(err error) bool {
+	return apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apierrors.IsNotFound(err)
+}
+
+// confirmSource reads the source again, later than the copy. If it is unchanged, nobody can have written from a newer one.
+func (e *executor) confirmSource(ctx context.Context) error {
+	current, err := e.home.Get(ctx, e.source.Ref)
+	if err != nil {
+		return fmt.Errorf("read the source again: %w", err)
+	}
+	if current.Version() != e.source.Object.Version() {
+		e.superseded.Store(true)
+		return errPostponed
+	}
+	return nil
+}
+
+func (e *executor) write(ctx context.Context, step plan.Step) (resourceVersion string, err error) {
+	if step.Action == plan.Delete || step.Action == plan.Replace {
+		if err := e.cluster.Delete(ctx, step.Existing); err != nil || step.Action == plan.Delete {
+			return "", err
+		}
+	}
+	return e.cluster.Write(ctx, step.Copy)
+}
+
+// describe returns an error's text without values: a webhook's refusal can quote the object.
+func (e *executor) describe(err error, existing *plan.Object) string {
+	text := err.Error()
+	for _, object := range []*plan.Object{e.source.Object, existing} {
+		if object != nil && object.Kind == feed.Secrets {
+			for _, value := range object.Data {
+				text = conceal(text, value)
+			}
+		}
+	}
+	return clip(text, 400)
+}
+
+func conceal(text, value string) string {
+	// Shorter ones match ordinary words, and to hide those would give the value away.
+	const shortest = 4
+	for _, form := range append([]string{base64.StdEncoding.EncodeToString([]byte(value))}, strings.Split(value, "\n")...) {
+		if form = strings.TrimSpace(form); len(form) >= shortest {
+			text = strings.ReplaceAll(text, form, "[value]")
+		}
+	}
+	return text
+}
+
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-3], "") + "..."
+}

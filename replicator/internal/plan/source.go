@@ -1,0 +1,148 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/replicator/internal/policy"
+)
+
+// Reason is why a person should look, in the form of an Event's reason.
+type Reason string
+
+// The reasons.
+const (
+	ReasonInvalid        Reason = "InvalidAnnotation"
+	ReasonRefused        Reason = "Refused"
+	ReasonConflict       Reason = "Conflict"
+	ReasonLeftAlone      Reason = "LeftAlone"
+	ReasonMissingKey     Reason = "MissingKey"
+	ReasonNothingMatched Reason = "NothingMatched"
+	ReasonSelectorRead   Reason = "SelectorReinterpreted"
+	ReasonUnknownContext Reason = "UnknownContext"
+	ReasonFailed         Reason = "CopyFailed"
+	ReasonContested      Reason = "Contested"
+	ReasonRestored       Reason = "Restored"
+	ReasonBadMessage     Reason = "BadFeedMessage"
+)
+
+// Notice is something that a person must know, with its remedy. It never holds a value.
+type Notice struct {
+	Reason  Reason
+	Message string
+}
+
+// Source is a name that may have copies, with what it asks for.
+type Source struct {
+	Ref
+	// Object is nil if the source does not exist.
+	Object *Object
+	// Policy is nil if the source asks for nothing, or is refused.
+	Policy *policy.Policy
+	// Notices concern the source as a whole.
+	Notices []Notice
+	// KeepCopies leaves the copies of an absent source, which is expected back.
+	KeepCopies bool
+
+	rules *policy.Rules
+	// frozen is set when the source cannot be obeyed. Its copies then stay as they are.
+	frozen bool
+	// template is a copy without a namespace, or nil if there is nothing to copy.
+	template *Object
+	manager  string
+	// cluster and listed are set by Abroad.
+	cluster string
+	listed  bool
+}
+
+// NewSource reads what the object at ref asks for. The object is nil if there is none.
+func NewSource(ref Ref, object *Object, rules *policy.Rules) *Source {
+	s := &Source{Ref: ref, Object: object, rules: rules, manager: managerFor(ref, "")}
+	if object == nil || !policy.IsSource(object.Annotations) {
+		return s
+	}
+	if refusal := s.refusal(); refusal != "" {
+		return s.freeze(ReasonRefused, refusal)
+	}
+	var err error
+	if s.Policy, err = policy.Parse(object.Annotations); err != nil {
+		return s.freeze(ReasonInvalid, err.Error()+". Its copies stay as they are until then")
+	}
+	for _, remark := range s.Policy.Remarks {
+		s.Notices = append(s.Notices, Notice{ReasonSelectorRead, remark})
+	}
+	var missing []string
+	if s.template, missing = s.newTemplate(); len(missing) > 0 {
+		s.Notices = append(s.Notices, Notice{ReasonMissingKey,
+			fmt.Sprintf("%s names %s, which the source lacks: add the key or correct the name", policy.ReplicateKeys, policy.Enumerate(missing))})
+	}
+	return s
+}
+
+func (s *Source) freeze(reason Reason, message string) *Source {
+	s.frozen, s.Notices = true, []Notice{{reason, message}}
+	return s
+}
+
+func (s *Source) refusal() string {
+	const chain = "it is itself a copy, and copies are not copied: annotate its source, or remove %s to make it a source of its own"
+	switch kubed := s.Object.kubedSource(); {
+	case s.Object.Annotations[feed.SourceAnnotation] != "":
+		return fmt.Sprintf(chain, "its "+feed.SourceAnnotation+" annotation")
+	case kubed != "" && kubed != s.String():
+		return fmt.Sprintf(chain, "its "+kubedOrigin+" labels")
+	case s.Object.isToken():
+		return fmt.Sprintf("a Secret of type %s is never copied, since creating one grants access: give each namespace its own", s.Object.Type)
+	case !s.rules.AllowsSource(s.Namespace):
+		return fmt.Sprintf("sources may not live in %s: move it to a namespace that --source-namespaces names, or add this one", s.Namespace)
+	}
+	return ""
+}
+
+// Abroad returns the source as another cluster sees it. cluster identifies the
+// source's own, and listed tells whether the source asks for a copy over there.
+func (s *Source) Abroad(cluster string, listed bool) *Source {
+	abroad := *s
+	abroad.cluster, abroad.listed, abroad.manager = cluster, listed, managerFor(s.Ref, cluster)
+	return &abroad
+}
+
+// Place returns where the copy for a namespace goes.
+func (s *Source) Place(namespace string) Ref {
+	if s.Policy == nil {
+		return Ref{s.Kind, namespace, s.Name}
+	}
+	return Ref{s.Kind, namespace, cmp.Or(s.Policy.Name, s.Name)}
+}
+
+// Targets reports whether the source asks for a copy in a namespace, allowed or not.
+func (s *Source) Targets(namespace policy.Namespace) bool {
+	switch {
+	case s.Policy == nil:
+		return false
+	case s.cluster != "":
+		return s.listed
+	case namespace.Name == s.Namespace:
+		return s.Place(s.Namespace) != s.Ref && s.Policy.Names(s.Namespace)
+	}
+	return s.Policy.Selects(namespace)
+}
+
+// Hints explains what the source's selection misses among all the namespaces of its cluster.
+func (s *Source) Hints(namespaces map[string]policy.Namespace) []Notice {
+	if s.Policy == nil {
+		return nil
+	}
+	others := make([]policy.Namespace, 0, len(namespaces))
+	for _, namespace := range namespaces {
+		if namespace.Name != s.Namespace || s.Targets(namespace) {
+			others = append(others, namespace)
+		}
+	}
+	var notices []Notice
+	for _, hint := range s.Policy.Hints(others) {
+		notices = append(notices, Notice{ReasonNothingMatched, hint})
+	}
+	return notices
+}

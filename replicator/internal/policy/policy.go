@@ -1,0 +1,138 @@
+// Package policy reads what a source's annotations ask for, and decides which
+// namespaces may have it. Each annotation dialect is a parser to one [Policy].
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/decklog/decklog/internal/feed"
+)
+
+// Deletion says what becomes of copies when their source is deleted.
+type Deletion string
+
+// The deletion policies. The zero value leaves the choice to [Rules].
+const (
+	Delete Deletion = "Delete"
+	Retain Deletion = "Retain"
+)
+
+// ParseDeletion reads a deletion policy in any case.
+func ParseDeletion(text string) (Deletion, error) {
+	for _, known := range []Deletion{Delete, Retain} {
+		if strings.EqualFold(strings.TrimSpace(text), string(known)) {
+			return known, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not a deletion policy: write Delete or Retain", quote(text))
+}
+
+// Key is one key of a source, and its name in the copies.
+type Key struct{ From, To string }
+
+// Policy is what a source asks for.
+type Policy struct {
+	// Keys is nil for all of them.
+	Keys []Key
+	// Name is the copies' name, or empty for the source's own.
+	Name     string
+	Deletion Deletion
+	// Contexts are kubeconfig contexts that each get one copy.
+	Contexts []string
+	// Kubed is set if the copies carry kubed's markers too.
+	Kubed bool
+	// Remarks tell how ambiguous annotations were read.
+	Remarks []string
+
+	names     Globs
+	selectors []selector
+}
+
+// maxAnnotation bounds the work that one source can cause for each namespace.
+const maxAnnotation = 64 << 10
+
+// Parse reads a Secret's or ConfigMap's annotations. It returns nil if they ask for no replication.
+func Parse(annotations map[string]string) (*Policy, error) {
+	if !IsSource(annotations) {
+		return nil, nil
+	}
+	for key, value := range annotations {
+		if feed.IsReplicationKey(key) && len(value) > maxAnnotation {
+			return nil, fmt.Errorf("%s is longer than %d KiB: use a glob or a label selector", key, maxAnnotation>>10)
+		}
+	}
+	policy := new(Policy)
+	for _, dialect := range []func(map[string]string) error{policy.readDecklog, policy.readKubed} {
+		if err := dialect(annotations); err != nil {
+			return nil, err
+		}
+	}
+	return policy, nil
+}
+
+// IsSource reports whether annotations ask for replication, correctly or not.
+func IsSource(annotations map[string]string) bool {
+	for key := range annotations {
+		if strings.HasPrefix(key, replicatePrefix) || key == KubedSync || key == KubedContexts {
+			return true
+		}
+	}
+	return false
+}
+
+// Selects reports whether the policy asks for a copy in a namespace other than the source's.
+func (p *Policy) Selects(namespace Namespace) bool {
+	if p.names.excludes(namespace.Name) {
+		return false
+	}
+	return p.names.Match(namespace.Name) || slices.ContainsFunc(p.selectors, func(s selector) bool { return s.matches(namespace.Labels) })
+}
+
+// Names reports whether the policy spells out a namespace, with no glob or selector.
+func (p *Policy) Names(namespace string) bool {
+	return slices.Contains(p.names.include, namespace) && !p.names.excludes(namespace)
+}
+
+// Literals returns the namespaces that the policy spells out.
+func (p *Policy) Literals() []string {
+	return slices.DeleteFunc(slices.Clone(p.names.include), func(name string) bool { return strings.ContainsAny(name, "*?[") })
+}
+
+// ReadsAny reports whether a selector looks at one of these label keys.
+func (p *Policy) ReadsAny(keys []string) bool {
+	for _, s := range p.selectors {
+		for i := range s.requirements {
+			if slices.Contains(keys, s.requirements[i].Key()) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Hints explains selections that are probably not what their author meant.
+// others is every namespace but the source's.
+func (p *Policy) Hints(others []Namespace) []string {
+	var hints []string
+	for _, s := range p.selectors {
+		hints = append(hints, s.hints(others)...)
+	}
+	switch {
+	case len(p.selectors) > 0 || slices.ContainsFunc(others, p.Selects):
+	case len(p.names.include) > 0:
+		hints = append(hints, fmt.Sprintf("%s: no other namespace matches %s; copies will be made when one does", ReplicateTo, quote(strings.Join(p.names.include, ", "))))
+	case len(p.names.exclude) > 0:
+		hints = append(hints, ReplicateTo+` only excludes, which selects nothing: put "*" first to mean all the others`)
+	}
+	return hints
+}
+
+// quote makes a user's text safe and short enough for a message.
+func quote(text string) string {
+	if len(text) > 120 {
+		text = strings.ToValidUTF8(text[:120], "") + "..."
+	}
+	return fmt.Sprintf("%q", text)
+}

@@ -1,0 +1,152 @@
+package replicator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/decklog/decklog/replicator/internal/plan"
+	"github.com/decklog/decklog/replicator/internal/policy"
+)
+
+// fewReads is how many objects are read one by one. For more, one list is cheaper.
+const fewReads = 8
+
+// errPostponed asks for another look, and is no fault.
+var errPostponed = errors.New("the source or the view is changing")
+
+func (r *Replicator) lookAfresh(ctx context.Context, source plan.Ref) error {
+	return r.logFailure(ctx, source, r.look(ctx, source, false))
+}
+
+func (r *Replicator) lookAgain(ctx context.Context, source plan.Ref) error {
+	return r.logFailure(ctx, source, r.look(ctx, source, true))
+}
+
+func (r *Replicator) logFailure(ctx context.Context, source plan.Ref, err error) error {
+	if err != nil && !errors.Is(err, errPostponed) && ctx.Err() == nil {
+		r.log.Warn().Err(err).Str("kind", source.KindName()).Stringer("source", source).Msg("cannot replicate; trying again")
+	}
+	return err
+}
+
+// look makes one pass over a source.
+func (r *Replicator) look(ctx context.Context, ref plan.Ref, retry bool) error {
+	object, err := r.local.Get(ctx, ref)
+	if err != nil {
+		return err
+	}
+	_, err = r.replicate(ctx, plan.NewSource(ref, object, r.rules), retry)
+	return err
+}
+
+// replicate brings a source's copies in this cluster into line, and returns how each place now stands.
+func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry bool) ([]plan.Step, error) {
+	if r.ledger.takeBadMessage(source.Ref) {
+		r.events.post(source, "", []plan.Notice{{Reason: plan.ReasonBadMessage,
+			Message: "the sync feed had a message about this object that no collector wrote, and it was ignored: let only collectors publish to " + r.feed.All()}})
+	}
+	guesses, whole := r.view.survey(source)
+	if !whole {
+		return nil, errPostponed
+	}
+	steps, suspects := r.ledger.triage(source, guesses, retry, time.Now())
+	hinting := !retry && r.view.mayHint(source)
+	namespaces, err := r.readNamespaces(ctx, suspects, hinting)
+	if err != nil {
+		return nil, fmt.Errorf("read namespaces: %w", err)
+	}
+	targets := make([]target, len(suspects))
+	for i, g := range suspects {
+		namespace, exists := namespaces[g.Place.Namespace]
+		namespace.Terminating = namespace.Terminating || !exists
+		targets[i] = target{namespace: namespace, place: g.Place, occupied: retry || g.Existing != nil, disturbed: g.disturbed}
+	}
+	results, err := r.newExecutor(r.local, source).run(ctx, targets)
+	if err != nil && retry {
+		// Setbacks that are still due wait for this queue's backoff.
+		return nil, err
+	}
+	if due := r.ledger.record(source, results, time.Now()); !due.IsZero() {
+		r.retries.AddAfter(source.Ref, time.Until(due))
+	}
+	for _, result := range results {
+		steps = append(steps, result.Step)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+
+	notices := slices.Concat(source.Notices, unknownContexts(source, r.remotes), summarise(steps))
+	if hinting {
+		notices = append(notices, source.Hints(namespaces)...)
+	}
+	r.report(source, "", notices, results)
+	return steps, err
+}
+
+// readNamespaces reads those of the suspects, or all, as they are now. The feed grants no permission.
+func (r *Replicator) readNamespaces(ctx context.Context, suspects []guess, all bool) (map[string]policy.Namespace, error) {
+	if all || len(suspects) > fewReads {
+		return r.local.Namespaces(ctx)
+	}
+	namespaces := map[string]policy.Namespace{}
+	for _, g := range suspects {
+		namespace, exists, err := r.local.Namespace(ctx, g.Place.Namespace)
+		if err != nil {
+			return nil, err
+		}
+		if exists {
+			namespaces[namespace.Name] = namespace
+		}
+	}
+	return namespaces, nil
+}
+
+// summarise makes one notice of all the steps that have the same to say.
+func summarise(steps []plan.Step) []plan.Notice {
+	groups := map[plan.Notice][]string{}
+	for _, step := range steps {
+		if step.Reason != "" {
+			groups[step.Notice] = append(groups[step.Notice], step.Place.Namespace)
+		}
+	}
+	notices := slices.Collect(maps.Keys(groups))
+	for i, notice := range notices {
+		notices[i].Message = "in " + policy.Enumerate(slices.Sorted(slices.Values(groups[notice]))) + ": " + notice.Message
+	}
+	return notices
+}
+
+// report tells of a pass in Events, the log and metrics. kubeContext is empty for this cluster.
+func (r *Replicator) report(source *plan.Source, kubeContext string, notices []plan.Notice, results []result) {
+	written := map[plan.Action][]string{}
+	var restored []string
+	for _, result := range results {
+		if result.Action.Writes() {
+			written[result.Action] = append(written[result.Action], result.Place.Namespace)
+		}
+		if result.restored {
+			restored = append(restored, result.Place.Namespace)
+		}
+	}
+	for action, namespaces := range written {
+		slices.Sort(namespaces)
+		r.metrics.writes.WithLabelValues(string(action)).Add(float64(len(namespaces)))
+		line := r.log.Info().Str("kind", source.KindName()).Stringer("source", source.Ref)
+		if kubeContext != "" {
+			line = line.Str("context", kubeContext)
+		}
+		line.Str("action", string(action)).Str("namespaces", policy.Enumerate(namespaces)).Msg("wrote copies")
+	}
+	if len(restored) > 0 {
+		slices.Sort(restored)
+		r.metrics.restored.Add(float64(len(restored)))
+		notices = append(notices, plan.Notice{Reason: plan.ReasonRestored,
+			Message: "in " + policy.Enumerate(restored) + ": the copy was changed or deleted, and is back; make changes to the source"})
+	}
+	r.events.post(source, kubeContext, notices)
+}

@@ -1,0 +1,201 @@
+package replicator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/plan"
+	"github.com/decklog/decklog/replicator/internal/policy"
+)
+
+// remote is a context of another cluster. It has no feed, so its copies are
+// read whenever their source changes and at each sweep. It has a queue of its
+// own, so that it holds up nothing when it cannot be reached.
+type remote struct {
+	name, host, namespace string
+	cluster               *kube.Cluster
+	queue                 *queue
+	sweeps                chan struct{}
+
+	mu sync.Mutex
+	// copies holds where each source is known to have copies there.
+	copies map[plan.Ref][]plan.Ref
+}
+
+func newRemotes(contexts map[string]Context) (map[string]*remote, error) {
+	remotes := map[string]*remote{}
+	for name, c := range contexts {
+		cluster, err := kube.New(c.Kube)
+		if err != nil {
+			return nil, fmt.Errorf("context %q: %w", name, err)
+		}
+		remotes[name] = &remote{name: name, host: c.Kube.Host, namespace: c.Namespace, cluster: cluster, copies: map[plan.Ref][]plan.Ref{}}
+	}
+	return remotes, nil
+}
+
+func unknownContexts(source *plan.Source, remotes map[string]*remote) []plan.Notice {
+	if source.Policy == nil {
+		return nil
+	}
+	unknown := slices.DeleteFunc(slices.Clone(source.Policy.Contexts), func(name string) bool { return remotes[name] != nil })
+	if len(unknown) == 0 {
+		return nil
+	}
+	return []plan.Notice{{Reason: plan.ReasonUnknownContext, Message: fmt.Sprintf("%s names %q, which the replicator's --kubeconfig-file lacks: correct the name or add the context",
+		policy.KubedContexts, clip(policy.Enumerate(unknown), 200))}}
+}
+
+func (m *remote) namespaceFor(source plan.Ref) string {
+	if m.namespace != "" {
+		return m.namespace
+	}
+	return source.Namespace
+}
+
+func (m *remote) known(source plan.Ref) []plan.Ref {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.copies[source])
+}
+
+func (m *remote) remember(source, place plan.Ref, present bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	places := slices.DeleteFunc(m.copies[source], func(p plan.Ref) bool { return p == place })
+	if present {
+		places = append(places, place)
+	}
+	if m.copies[source] = places; len(places) == 0 {
+		delete(m.copies, source)
+	}
+}
+
+func (m *remote) requestSweep() {
+	select {
+	case m.sweeps <- struct{}{}:
+	default:
+	}
+}
+
+// dispatchAbroad queues a source for the contexts where it has, or should have, a copy.
+func (r *Replicator) dispatchAbroad(source plan.Ref) {
+	for name, remote := range r.remotes {
+		if slices.Contains(r.view.listedContexts(source), name) || len(remote.known(source)) > 0 {
+			remote.queue.Add(source)
+		}
+	}
+}
+
+func (r *Replicator) runRemote(ctx context.Context, m *remote) {
+	var identity string
+	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
+		var err error
+		// checkAPIServer reports a failure.
+		if identity, err = r.local.Identity(ctx); err == nil {
+			break
+		}
+		sleep(ctx, pause)
+	}
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() {
+		m.queue.run(ctx, 2, func(ctx context.Context, source plan.Ref) error { return r.lookAbroad(ctx, m, identity, source) })
+	})
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.sweeps:
+		}
+		sources, err := m.findCopies(ctx, identity)
+		for _, source := range sources {
+			m.queue.Add(source)
+		}
+		if err != nil && ctx.Err() == nil {
+			r.log.Warn().Err(err).Str("context", m.name).Msg("cannot list copies, so those of sources deleted during downtime stay until a later sweep")
+		}
+	}
+}
+
+// findCopies lists what this cluster has put there, and returns the sources.
+func (m *remote) findCopies(ctx context.Context, identity string) ([]plan.Ref, error) {
+	sources := map[plan.Ref]bool{}
+	var failures error
+	for _, kind := range []feed.Kind{feed.Secrets, feed.ConfigMaps} {
+		query := kube.Query{Kind: kind, Namespace: m.namespace, Label: feed.CopyLabel + "=true", PageSize: 50}
+		failures = errors.Join(failures, m.cluster.Each(ctx, query, func(object *plan.Object) {
+			if source, ok := object.SourceIn(identity); ok && object.Namespace == m.namespaceFor(source) {
+				sources[source] = true
+				m.remember(source, object.Ref, true)
+			}
+		}))
+	}
+	return slices.Collect(maps.Keys(sources)), failures
+}
+
+// abroad returns the source as the context sees it, and the places to look at there.
+func (m *remote) abroad(ctx context.Context, source *plan.Source, identity string, remotes map[string]*remote, rules *policy.Rules) (*plan.Source, []target, error) {
+	name := m.namespaceFor(source.Ref)
+	// Two contexts can mean one place, and the unlisted one must not delete the other's copy.
+	listed := source.Policy != nil && slices.ContainsFunc(source.Policy.Contexts, func(context string) bool {
+		other := remotes[context]
+		return other != nil && other.host == m.host && other.namespaceFor(source.Ref) == name
+	})
+	namespace := policy.Namespace{Name: name}
+	if listed {
+		read, exists, err := m.cluster.Namespace(ctx, name)
+		switch {
+		case apierrors.IsForbidden(err) && rules.Sources != nil:
+			// A login made for kubed cannot read namespaces, and the operator has named the senders.
+		case apierrors.IsForbidden(err):
+			return nil, nil, fmt.Errorf("%w; allow that, or name %s in --source-namespaces", err, source.Namespace)
+		case err != nil:
+			return nil, nil, err
+		case !exists || read.Terminating:
+			return nil, nil, fmt.Errorf("there is no namespace %s: create it, or give the context another", name)
+		default:
+			namespace = read
+		}
+	}
+	namespace.Remote = true
+	var targets []target
+	for _, place := range source.Places(nil, append(m.known(source.Ref), source.Place(name))) {
+		targets = append(targets, target{namespace: namespace, place: place, occupied: true})
+	}
+	return source.Abroad(identity, listed), targets, nil
+}
+
+// lookAbroad makes one pass over a source's copy in a context.
+func (r *Replicator) lookAbroad(ctx context.Context, m *remote, identity string, ref plan.Ref) error {
+	object, err := r.local.Get(ctx, ref)
+	if err != nil {
+		return r.logFailure(ctx, ref, err)
+	}
+	home := plan.NewSource(ref, object, r.rules)
+	source, targets, err := m.abroad(ctx, home, identity, r.remotes, r.rules)
+	if err != nil {
+		r.events.post(home, m.name, []plan.Notice{{Reason: plan.ReasonFailed, Message: err.Error() + "; it is tried again"}})
+		return err
+	}
+	results, err := r.newExecutor(m.cluster, source).run(ctx, targets)
+	var steps []plan.Step
+	for _, result := range results {
+		steps = append(steps, result.Step)
+		if result.Reason == plan.ReasonFailed || result.Reason == plan.ReasonConflict {
+			err = errPostponed
+		} else {
+			m.remember(ref, result.Place, result.Wanted)
+		}
+	}
+	r.report(source, m.name, summarise(steps), results)
+	return r.logFailure(ctx, ref, err)
+}

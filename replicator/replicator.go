@@ -1,0 +1,198 @@
+// Package replicator keeps copies of Secrets and ConfigMaps in the namespaces
+// and clusters that their annotations name.
+//
+// It opens no watch and keeps no value. The collector's sync feed tells it where
+// to look, and the API server tells it what is true:
+//
+//  1. Every replica reads the whole feed into a view, and takes its share of
+//     the same messages from one durable consumer.
+//  2. A message is work only if the view, with that message in it, shows that
+//     something is amiss. So the echo of a write costs no request.
+//  3. A pass reads the source, plans against the view, and then plans again
+//     against live namespaces and copies wherever the view called for a write.
+//  4. Writes carry preconditions, so passes may overlap, within a replica and
+//     between replicas.
+package replicator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
+	"k8s.io/client-go/rest"
+
+	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/policy"
+	"github.com/decklog/decklog/subjects"
+)
+
+// Rules say who may send what to whom. Lists of namespaces take globs.
+type Rules struct {
+	// SourceNamespaces are the only ones where sources may live. If it is empty, any may.
+	SourceNamespaces []string
+	// ProtectedNamespaces receive only from a namespace that SourceNamespaces or their accept-from names.
+	ProtectedNamespaces []string
+	// RequireConsent makes accept-from mandatory on every receiving namespace.
+	RequireConsent bool
+	// DeletionPolicy is "Delete", the default, or "Retain", for sources that state none.
+	DeletionPolicy string
+	// StripMetadata adds to the labels and annotations that copies do not take. A final "*" makes a prefix.
+	StripMetadata []string
+	// KubedClusterName is what kubed was given as --cluster-name.
+	KubedClusterName string
+}
+
+// Validate reports a setting that cannot be used.
+func (r Rules) Validate() error {
+	_, err := r.compile()
+	return err
+}
+
+func (r Rules) compile() (*policy.Rules, error) {
+	rules := &policy.Rules{RequireConsent: r.RequireConsent, KubedCluster: r.KubedClusterName}
+	rules.Strip = strings.Fields(strings.Join(r.StripMetadata, " "))
+	var err error
+	if text := strings.Join(r.SourceNamespaces, " "); strings.TrimSpace(text) != "" {
+		rules.Sources = new(policy.Globs)
+		if *rules.Sources, err = policy.ParseGlobs(text); err != nil {
+			return nil, fmt.Errorf("source namespaces: %w", err)
+		}
+	}
+	if rules.Protected, err = policy.ParseGlobs(strings.Join(r.ProtectedNamespaces, " ")); err != nil {
+		return nil, fmt.Errorf("protected namespaces: %w", err)
+	}
+	rules.Deletion, err = policy.ParseDeletion(cmp.Or(r.DeletionPolicy, string(policy.Delete)))
+	return rules, err
+}
+
+// Context is another cluster that sources can name in kubed's sync-contexts.
+type Context struct {
+	Kube *rest.Config
+	// Namespace receives the copies. If it is empty, each goes to a namespace named as its source's.
+	Namespace string
+}
+
+// Config is what a [Replicator] needs.
+type Config struct {
+	Kube      *rest.Config
+	JetStream jetstream.JetStream
+	// Cluster is the name that picks the sync feed.
+	Cluster  string
+	Rules    Rules
+	Contexts map[string]Context
+	// SweepInterval is how often every source is looked at. The default is ten minutes.
+	SweepInterval time.Duration
+	Log           zerolog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+}
+
+// Replicator is the service. Any number can run at once.
+type Replicator struct {
+	js            jetstream.JetStream
+	feed          subjects.Sync
+	rules         *policy.Rules
+	sweepInterval time.Duration
+	log           zerolog.Logger
+
+	local   *kube.Cluster
+	remotes map[string]*remote
+	view    *view
+	ledger  *ledger
+	events  *events
+	metrics *metrics
+	// fresh takes new work and retries takes what failed, so that a target that hangs delays no other.
+	fresh, retries *queue
+
+	feedState, apiState atomic.Pointer[error]
+}
+
+// New checks config. It connects to nothing.
+func New(config Config) (*Replicator, error) {
+	rules, err := config.Rules.compile()
+	if err = errors.Join(err, subjects.CheckCluster(config.Cluster)); err != nil {
+		return nil, err
+	}
+	r := &Replicator{
+		js: config.JetStream, feed: subjects.Sync(config.Cluster), rules: rules, log: config.Log,
+		sweepInterval: cmp.Or(config.SweepInterval, 10*time.Minute), view: newView(rules), ledger: newLedger(),
+	}
+	if r.local, err = kube.New(config.Kube); err != nil {
+		return nil, err
+	}
+	if r.remotes, err = newRemotes(config.Contexts); err != nil {
+		return nil, err
+	}
+	r.fresh, r.retries, r.events = newQueue(), newQueue(), newEvents(r.local, r.log)
+	for _, remote := range r.remotes {
+		remote.queue, remote.sweeps = newQueue(), make(chan struct{}, 1)
+	}
+	r.metrics = newMetrics(r.view, r.ledger)
+	if config.Metrics != nil {
+		if err := config.Metrics.Register(r.metrics); err != nil {
+			return nil, fmt.Errorf("register the replicator's metrics: %w", err)
+		}
+	}
+	r.feedState.Store(new(errors.New("the sync feed has not been read yet")))
+	r.apiState.Store(new(errors.New("the API server has not answered yet")))
+	return r, nil
+}
+
+// Run replicates until ctx ends. It waits for NATS and the API server, and may be called once.
+func (r *Replicator) Run(ctx context.Context) error {
+	var group sync.WaitGroup
+	group.Go(func() { r.events.run(ctx) })
+	group.Go(func() { r.fresh.run(ctx, 4, r.lookAfresh) })
+	group.Go(func() { r.retries.run(ctx, 4, r.lookAgain) })
+	for _, remote := range r.remotes {
+		group.Go(func() { r.runRemote(ctx, remote) })
+	}
+	group.Go(func() { r.keepTrying(ctx, &r.apiState, r.checkAPIServer) })
+	r.keepTrying(ctx, &r.feedState, r.follow)
+	group.Wait()
+	return nil
+}
+
+// Ready returns why the replicator cannot do its job, or nil.
+func (r *Replicator) Ready() error { return errors.Join(*r.feedState.Load(), *r.apiState.Load()) }
+
+// keepTrying repeats attempt until ctx ends, and keeps its failure in state. An attempt clears the state itself.
+func (r *Replicator) keepTrying(ctx context.Context, state *atomic.Pointer[error], attempt func(context.Context) error) {
+	for {
+		err := attempt(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if before := *state.Swap(&err); before == nil || before.Error() != err.Error() {
+			r.log.Warn().Err(err).Msg("replication is waiting")
+		}
+		sleep(ctx, 500*time.Millisecond)
+	}
+}
+
+// checkAPIServer returns once the API server fails to answer.
+func (r *Replicator) checkAPIServer(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if _, err := r.local.Identity(ctx); err != nil {
+			return fmt.Errorf("cannot read namespaces: %w; check that the API server is up and that the replicator may get and list them", err)
+		}
+		r.apiState.Store(new(error))
+		sleep(ctx, 30*time.Second)
+	}
+	return ctx.Err()
+}
+
+func sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+}

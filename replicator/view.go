@@ -1,0 +1,197 @@
+package replicator
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/replicator/internal/plan"
+	"github.com/decklog/decklog/replicator/internal/policy"
+)
+
+// sighting is a Secret or ConfigMap as the feed shows it, with digests for values.
+type sighting struct {
+	*plan.Object
+	// keyID names the key of the digests, and is empty if there are none.
+	keyID string
+	gone  bool
+	// disturbed is set on a copy that was as it should be until someone changed or deleted it.
+	disturbed bool
+}
+
+// live returns the object, or nil if it is gone or was never seen.
+func (s *sighting) live() *plan.Object {
+	if s == nil || s.gone {
+		return nil
+	}
+	return s.Object
+}
+
+// view is one replica's picture of the sync feed.
+type view struct {
+	rules *policy.Rules
+
+	mu sync.RWMutex
+	// load counts resets, so that a reader of an earlier feed cannot write into this one.
+	load     int
+	loaded   bool
+	sequence uint64
+	// advanced is closed and replaced whenever a message has been applied.
+	advanced chan struct{}
+
+	namespaces     map[string]policy.Namespace
+	annotationKeys map[string][]string
+	objects        map[plan.Ref]*sighting
+	sources        map[plan.Ref]*plan.Source
+	// claimed holds, for each source, the live objects that name it.
+	claimed map[plan.Ref]map[plan.Ref]bool
+	// contexts holds those that each source has listed since the last sweep.
+	contexts map[plan.Ref][]string
+}
+
+func newView(rules *policy.Rules) *view {
+	v := &view{rules: rules, advanced: make(chan struct{})}
+	v.reset(false)
+	return v
+}
+
+// reset empties the view, and returns the number to give to apply.
+func (v *view) reset(loaded bool) int {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.load, v.loaded, v.sequence = v.load+1, loaded, 0
+	v.namespaces, v.annotationKeys = map[string]policy.Namespace{}, map[string][]string{}
+	v.objects, v.sources = map[plan.Ref]*sighting{}, map[plan.Ref]*plan.Source{}
+	v.claimed, v.contexts = map[plan.Ref]map[plan.Ref]bool{}, map[plan.Ref][]string{}
+	return v.load
+}
+
+func (v *view) position() uint64 {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.sequence
+}
+
+// await waits a few seconds at most until the view is whole and has reached sequence.
+func (v *view) await(ctx context.Context, sequence uint64) bool {
+	for timeout := time.After(5 * time.Second); ; {
+		v.mu.RLock()
+		reached, advanced := v.loaded && v.sequence >= sequence, v.advanced
+		v.mu.RUnlock()
+		if reached {
+			return true
+		}
+		select {
+		case <-advanced:
+		case <-timeout:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// apply takes in a message. entry is nil for one that could not be read, and last is set if no more are waiting.
+func (v *view) apply(load int, entry *feed.Entry, sequence uint64, last bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if load != v.load {
+		return
+	}
+	switch {
+	case entry == nil:
+	case entry.Kind == feed.Namespaces && entry.Gone:
+		delete(v.namespaces, entry.Name)
+		delete(v.annotationKeys, entry.Name)
+	case entry.Kind == feed.Namespaces:
+		v.namespaces[entry.Name] = policy.Namespace{Name: entry.Name, Labels: entry.Labels, Annotations: entry.Annotations, Terminating: entry.Terminating}
+		v.annotationKeys[entry.Name] = entry.AnnotationKeys
+	case refOf(entry).Valid():
+		v.applyObject(sight(entry))
+	}
+	v.sequence, v.loaded = sequence, v.loaded || last
+	close(v.advanced)
+	v.advanced = make(chan struct{})
+}
+
+func (v *view) applyObject(now *sighting) {
+	place := now.Ref
+	if before := v.objects[place].live(); before != nil {
+		for _, claim := range before.Claims() {
+			now.disturbed = now.disturbed || v.step(v.source(claim), place).Action == plan.Keep
+			if delete(v.claimed[claim], place); len(v.claimed[claim]) == 0 {
+				delete(v.claimed, claim)
+			}
+		}
+	}
+	v.objects[place] = now
+	delete(v.sources, place)
+	if !now.gone && policy.IsSource(now.Annotations) {
+		source := plan.NewSource(place, now.Object, v.rules)
+		if v.sources[place] = source; source.Policy != nil && source.Policy.Contexts != nil {
+			v.contexts[place] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(v.contexts[place], source.Policy.Contexts))))
+		}
+	}
+	var amiss bool
+	for _, claim := range now.Claims() {
+		amiss = amiss || v.step(v.source(claim), place).Action.Writes()
+		if now.gone {
+			// The feed keeps only the latest state, so the copy may never have been seen alive.
+			now.disturbed = true
+		} else if v.claimed[claim] == nil {
+			v.claimed[claim] = map[plan.Ref]bool{place: true}
+		} else {
+			v.claimed[claim][place] = true
+		}
+	}
+	now.disturbed = now.disturbed && amiss
+}
+
+func refOf(entry *feed.Entry) plan.Ref {
+	return plan.Ref{Kind: entry.Kind, Namespace: entry.Namespace, Name: entry.Name}
+}
+
+func sight(entry *feed.Entry) *sighting {
+	object := &plan.Object{
+		Ref: refOf(entry), UID: entry.UID, ResourceVersion: entry.ResourceVersion, Labels: entry.Labels, Annotations: entry.Annotations,
+		Type: entry.Type, Immutable: entry.Immutable, Terminating: entry.Terminating, Data: entry.Digests.Data, BinaryData: entry.Digests.BinaryData,
+	}
+	if len(entry.Digests.Annotations) > 0 {
+		object.Annotations = maps.Clone(entry.Digests.Annotations)
+		maps.Copy(object.Annotations, entry.Annotations)
+	}
+	if entry.Managed {
+		object.Manager = feed.ManagerPrefix + cmp.Or(entry.FormerSource, entry.Annotations[feed.SourceAnnotation])
+	}
+	return &sighting{Object: object, keyID: entry.Digests.KeyID, gone: entry.Gone}
+}
+
+// sweep returns every source and every name that a copy gives as its source, and drops what has served its turn.
+func (v *view) sweep() []plan.Ref {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	maps.DeleteFunc(v.objects, func(_ plan.Ref, s *sighting) bool { return s.gone && !s.disturbed })
+	for _, s := range v.objects {
+		s.disturbed = s.disturbed && !s.gone
+	}
+	clear(v.contexts)
+	for ref, source := range v.sources {
+		if source.Policy != nil && source.Policy.Contexts != nil {
+			v.contexts[ref] = source.Policy.Contexts
+		}
+	}
+	sources := slices.AppendSeq(slices.Collect(maps.Keys(v.sources)), maps.Keys(v.claimed))
+	slices.SortFunc(sources, plan.Ref.Compare)
+	return slices.Compact(sources)
+}
+
+// listedContexts returns the contexts that a source lists, or lately did.
+func (v *view) listedContexts(source plan.Ref) []string {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.contexts[source]
+}
