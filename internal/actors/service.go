@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -29,8 +30,9 @@ const (
 	// maxEarly bounds the claims that wait to see whether their namespace has just opted in.
 	maxEarly = 10_000
 	// callsAtOnce bounds the memory of one endpoint. Further callers wait their turn.
-	callsAtOnce = 32
-	readTimeout = 30 * time.Second
+	callsAtOnce  = 32
+	readTimeout  = 30 * time.Second
+	drainTimeout = 500 * time.Millisecond
 )
 
 var errStarting = errors.New("the webhooks are waiting for the log")
@@ -149,7 +151,13 @@ func (s *Service) Run(ctx context.Context) error {
 }
 
 func (s *Service) answer(hook *webhook, w http.ResponseWriter, r *http.Request) {
+	sent := r.Body
 	refuse := func(status int, result string, err error) {
+		// A caller that is still sending would get a reset instead of the answer.
+		if r.Header.Get("Expect") == "" {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(drainTimeout))
+			_, _ = io.Copy(io.Discard, sent)
+		}
 		s.calls.WithLabelValues(string(hook.source), result).Inc()
 		s.complaints.Warn().Err(err).Str("caller", r.RemoteAddr).Msgf("refused a call to /%s", hook.source)
 		http.Error(w, err.Error(), status)
