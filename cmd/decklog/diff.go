@@ -50,6 +50,7 @@ func (a *app) diffCommand() *cobra.Command {
 		},
 	}
 	f.add(command)
+	f.export.add(command)
 	addMomentFlag(command.Flags(), &f.query.Since, "since", "compare from `WHEN`")
 	addMomentFlag(command.Flags(), &f.query.Until, "until", "compare with `WHEN` (default now)")
 	command.Flags().BoolVar(&ignoreStatus, "ignore-status", false, "leave out objects that differ only in their status")

@@ -30,6 +30,7 @@ type readFlags struct {
 	format        render.Format
 	strict        bool
 	consumerName  string
+	export        exportFlags
 	// live is for a command that waits for new records.
 	live  bool
 	query history.Query
@@ -40,9 +41,13 @@ func (f *readFlags) addShared(command *cobra.Command) {
 	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace to read")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "read every namespace")
 	flags.StringVar(&f.consumerName, "consumer-name", "", "for a NATS login that may use only the consumers `NAME`-0 to NAME-7")
-	f.format = render.Text
-	flags.FuncP("output", "o", "`format`: text, json or yaml (default text)", func(text string) error {
-		if f.format = render.Format(strings.ToLower(text)); !slices.Contains([]render.Format{render.Text, render.JSON, render.YAML}, f.format) {
+	addOutputFlag(command, &f.format)
+}
+
+func addOutputFlag(command *cobra.Command, format *render.Format) {
+	*format = render.Text
+	command.Flags().FuncP("output", "o", "`format`: text, json or yaml (default text)", func(text string) error {
+		if *format = render.Format(strings.ToLower(text)); !slices.Contains([]render.Format{render.Text, render.JSON, render.YAML}, *format) {
 			return errors.New("choose text, json or yaml")
 		}
 		return nil

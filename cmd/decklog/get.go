@@ -50,6 +50,7 @@ func (a *app) getCommand() *cobra.Command {
 		},
 	}
 	f.add(command)
+	f.export.add(command)
 	addMomentFlag(command.Flags(), &at, "at", "show the state at `WHEN` (default now)")
 	command.Flags().BoolVar(&f.query.Deleted, "last", false, "include the final state of deleted objects")
 	command.Flags().BoolVar(&clean, "clean", false, "drop the fields that the server sets, so that the objects can be applied again")

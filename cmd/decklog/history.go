@@ -38,6 +38,7 @@ func (a *app) historyCommand() *cobra.Command {
 		},
 	}
 	f.add(command)
+	f.export.add(command)
 	addMomentFlag(command.Flags(), &f.query.Since, "since", "start at `WHEN` (default the first record)")
 	addMomentFlag(command.Flags(), &f.query.Until, "until", "end at `WHEN` (default now)")
 	return command

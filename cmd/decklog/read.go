@@ -25,7 +25,10 @@ type reading struct {
 }
 
 // openSource opens the log that the flags name.
-func (a *app) openSource(_ context.Context, f *readFlags) (source history.Source, closeSource func(), err error) {
+func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Console) (source history.Source, closeSource func(), err error) {
+	if f.export.path != "" {
+		return a.openArchive(ctx, f.export, console)
+	}
 	js, err := a.dialNATS()
 	if err != nil {
 		return nil, nil, err
@@ -38,14 +41,14 @@ func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) erro
 	if since, until := f.query.Since, f.query.Until; until.Sequence != 0 && since.Sequence > until.Sequence || !until.Time.IsZero() && since.Time.After(until.Time) {
 		return usagef("--since %s is after --until %s", since, until)
 	}
-	source, closeSource, err := a.openSource(ctx, f)
+	console := render.NewConsole(a.stdout, a.stderr, f.live)
+	source, closeSource, err := a.openSource(ctx, f, console)
 	if err != nil {
-		return err
+		return cmp.Or(err, console.Close())
 	}
 	defer closeSource()
 	// Dying of a closed pipe would leave consumers behind.
 	signal.Ignore(syscall.SIGPIPE)
-	console := render.NewConsole(a.stdout, a.stderr, f.live)
 	r := &reading{
 		source: source, log: &history.Log{Source: source, Warn: console.Warn}, query: f.query, console: console,
 		printer: &render.Printer{Out: console, Format: f.format, Colour: wantsColour(a.stdout)},

@@ -113,7 +113,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())
 
 	// Evidence.
-	root.AddCommand(a.keygenCommand())
+	root.AddCommand(a.keygenCommand(), a.verifyCommand(), a.exportCommand())
 
 	// Administration.
 	root.AddCommand(a.setupCommand())

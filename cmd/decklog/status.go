@@ -27,6 +27,9 @@ func (a *app) statusCommand() *cobra.Command {
 					return err
 				}
 				if stream, ok := r.source.(history.Stream); ok {
+					if err := report.AddSeals(ctx, stream); err != nil {
+						return err
+					}
 					report.AddSubscriptions(ctx, stream)
 				}
 				if f.format == render.Text {

@@ -30,6 +30,8 @@ func (r *Report) Print(out io.Writer) error {
 		{"Not covered", r.uncoveredLines()},
 		{"Gaps", r.gapLines()},
 		{"Subscriptions", r.subscriptionLines()},
+		{"Seals", r.sealLines()},
+		{"Keys", r.keyLines()},
 		{"Storage", r.storageLines()},
 	} {
 		if r.hides(strings.ToLower(section.heading)) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/evidence"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -24,6 +25,7 @@ type Report struct {
 	Lag           *Lag              `json:"lag,omitempty"`
 	Subscriptions []Subscription    `json:"subscriptions,omitempty"`
 	Storage       *Storage          `json:"storage,omitempty"`
+	Seals         *evidence.State   `json:"seals,omitempty"`
 	// Hidden names the parts that the reader may not see.
 	Hidden []string `json:"hidden,omitempty"`
 }

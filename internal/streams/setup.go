@@ -124,11 +124,11 @@ func (c Changes) apply(existing *jetstream.StreamInfo) (Limits, error) {
 	if after.Retention > 0 && (before.Retention == 0 || after.Retention < before.Retention) && !c.Shorten {
 		return after, fmt.Errorf("a retention of %s is shorter than the log's present one, so older records would be erased for good: export what you need, then add --shorten-retention", after.Retention)
 	}
-	// NATS meets a lower limit by dropping the oldest messages, whatever the discard policy.
+	// Some versions of NATS meet a lower limit by dropping the oldest messages; the others stop taking records.
 	// The margin covers what is written between this check and the update.
 	needed := int64(existing.State.Bytes + existing.State.Bytes/10)
 	if lowered := after.MaxBytes > 0 && (before.MaxBytes == 0 || after.MaxBytes < before.MaxBytes); lowered && after.MaxBytes < needed {
-		return after, fmt.Errorf("the log holds %d bytes, so a limit of %d could erase its oldest records: give --max-bytes at least %d", existing.State.Bytes, after.MaxBytes, needed)
+		return after, fmt.Errorf("the log holds %d bytes, so a limit of %d would leave no room for new records, and could erase old ones: give --max-bytes at least %d", existing.State.Bytes, after.MaxBytes, needed)
 	}
 	return after, nil
 }

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/evidence"
+	"github.com/decklog/decklog/internal/render"
+)
+
+func (a *app) exportCommand() *cobra.Command {
+	var f readFlags
+	var path string
+	var exporter evidence.Exporter
+	command := &cobra.Command{
+		Use:     "export -f FILE",
+		GroupID: groupEvidence,
+		Short:   "Write a namespace's history to a file that verifies offline",
+		Long: `Writes the records between --since and --until to a compressed file, with the state
+at the window's start, its gaps, its actors and the seals. 'verify -f' checks the
+file, and history, get and diff read it with -f. An existing file is never replaced.
+
+` + whenHelp + `
+
+Without -n or -A, the namespace is the kube context's if that is recorded, and
+otherwise every namespace.`,
+		Example: `  decklog export -n shop --since 2026-10-01 --until 2026-12-31 -f shop-q4.jsonl.gz
+  decklog export -A -f everything.jsonl.gz`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if path == "" || path == "-" && isTerminal(a.stdout) {
+				return usagef("-f needs a file name, or - with standard output redirected")
+			}
+			ctx := command.Context()
+			err := a.readObjects(ctx, &f, nil, func(r *reading) error {
+				exporter.JetStream, exporter.Log = r.source.(history.Stream).JetStream, r.source.Log()
+				exporter.Scope = evidence.Scope{Namespace: r.query.Namespace, Since: evidence.Bound(r.query.Since), Until: evidence.Bound(r.query.Until)}
+				exporter.Progress = a.progress(r.console)
+				exported, err := a.writeExport(ctx, &exporter, path)
+				if err != nil {
+					return err
+				}
+				r.console.Note("Wrote %d records to %s: %s.", exported.Records, path, exporter.Scope)
+				if !exported.Report.Consistent() {
+					return fmt.Errorf("the file was written, but does not verify: %s; run `decklog verify` on the log", exported.Report.Faults[0])
+				}
+				warnUnsealed(r.console, exported.Report)
+				if exported.LeftOut > 0 {
+					r.console.Warn(history.Warning{Text: fmt.Sprintf("the newest %d records were left out, as no collector has sealed them; --unsealed takes them in, at the cost of the proof", exported.LeftOut)})
+				}
+				return r.warn(r.log.Check(ctx, r.query))
+			})
+			return unfinished(ctx, err, "the export is not finished")
+		},
+	}
+	flags := command.Flags()
+	flags.StringVarP(&path, "file", "f", "", "where to write the export, or - for standard output")
+	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace to export")
+	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "export every namespace")
+	addMomentFlag(flags, &f.query.Since, "since", "start at `WHEN` (default the first record)")
+	addMomentFlag(flags, &f.query.Until, "until", "end at `WHEN` (default now)")
+	flags.BoolVar(&f.strict, "strict", false, "exit with status 1 if the export may be incomplete")
+	flags.BoolVar(&exporter.Unsealed, "unsealed", false, "take in records that no seal covers yet; the file then does not verify")
+	flags.DurationVar(&exporter.Patience, "seal-wait", 15*time.Second, "how long to wait for the newest records to be sealed")
+	cobra.CheckErr(command.MarkFlagRequired("file"))
+	command.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
+	return command
+}
+
+// writeExport leaves a whole file or none.
+func (a *app) writeExport(ctx context.Context, exporter *evidence.Exporter, path string) (exported evidence.Exported, err error) {
+	var file *os.File
+	if path == "-" {
+		file, err = os.CreateTemp("", "decklog-export-")
+	} else if file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); errors.Is(err, fs.ErrExist) {
+		return exported, fmt.Errorf("%s already exists, and may be evidence: choose another file name", path)
+	}
+	if err != nil {
+		return exported, fmt.Errorf("cannot write the export: %w", err)
+	}
+	if exported, err = exporter.Export(ctx, file); err == nil && path == "-" {
+		_, err = io.Copy(a.stdout, io.NewSectionReader(file, 0, 1<<62))
+	}
+	if err = cmp.Or(err, file.Sync(), file.Close()); err != nil || path == "-" {
+		err = errors.Join(err, os.Remove(file.Name()))
+	}
+	return exported, err
+}
+
+func warnUnsealed(console *render.Console, report *evidence.Report) {
+	switch {
+	case !report.Consistent():
+		console.Warn(history.Warning{Text: "the file does not match its seals: " + report.Faults[0].String()})
+	case report.Seals == 0:
+		console.Warn(history.Warning{Text: "the log had no seals, so the file proves nothing; collectors seal only with --key-file"})
+	case report.Unsealed > 0:
+		console.Warn(history.Warning{Text: fmt.Sprintf("no seal covers the file's last %d messages, so it does not verify", report.Unsealed)})
+	}
+}
