@@ -87,11 +87,15 @@ func styleOf(t record.Type) style {
 }
 
 func author(e *history.Entry) string {
+	user := e.User
+	if e.Actor != nil && e.Actor.Impersonator != "" {
+		user = e.Actor.Impersonator + " as " + user
+	}
 	switch {
-	case e.User != "" && e.Attribution != "" && e.Attribution != "exact":
-		return Safe("by " + e.User + " (" + string(e.Attribution) + ")")
-	case e.User != "":
-		return "by " + Safe(e.User)
+	case e.Attribution == history.Matched:
+		return "by " + Safe(user) + " (matched)"
+	case user != "":
+		return "by " + Safe(user)
 	// On other records the manager is whoever wrote some time before.
 	case e.Manager != "" && (e.Type == record.Created || e.Type == record.Updated):
 		return "via " + Safe(e.Manager)

@@ -29,6 +29,7 @@ func (r *Report) Print(out io.Writer) error {
 		{"Covered", r.coveredLines()},
 		{"Not covered", r.uncoveredLines()},
 		{"Gaps", r.gapLines()},
+		{"Users", r.userLines()},
 		{"Subscriptions", r.subscriptionLines()},
 		{"Seals", r.sealLines()},
 		{"Keys", r.keyLines()},

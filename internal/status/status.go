@@ -26,6 +26,8 @@ type Report struct {
 	Subscriptions []Subscription    `json:"subscriptions,omitempty"`
 	Storage       *Storage          `json:"storage,omitempty"`
 	Seals         *evidence.State   `json:"seals,omitempty"`
+	// Sources are where the names of users come from.
+	Sources []record.SourceState `json:"sources"`
 	// Hidden names the parts that the reader may not see.
 	Hidden []string `json:"hidden,omitempty"`
 }
@@ -57,6 +59,7 @@ func Read(ctx context.Context, log *history.Log, namespace string) (*Report, err
 			r.Gaps = history.Summarize(gaps)
 			return err
 		}},
+		{"users", func() (err error) { r.Sources, err = log.Sources(ctx); return err }},
 		{"lag", func() (err error) { r.Lag, err = lag(ctx, log, namespace, info); return err }},
 		{"storage", func() (err error) { r.Storage, err = storage(ctx, log, info); return err }},
 	} {
@@ -68,6 +71,7 @@ func Read(ctx context.Context, log *history.Log, namespace string) (*Report, err
 	}
 	// Programs get [] rather than null.
 	r.Collectors, r.Namespaces, r.Kinds, r.Gaps = nonNil(r.Collectors), nonNil(r.Namespaces), nonNil(r.Kinds), nonNil(r.Gaps)
+	r.Sources = nonNil(r.Sources)
 	return r, nil
 }
 
