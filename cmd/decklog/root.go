@@ -108,6 +108,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	// Services.
 	root.AddCommand(a.replicatorCommand())
 	root.AddCommand(a.forwardCommand())
+	root.AddCommand(a.uiCommand())
 
 	// Reading the log.
 	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())

@@ -1,0 +1,183 @@
+package ui
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/rest"
+
+	"github.com/decklog/decklog/subjects"
+)
+
+const (
+	reviewTimeout   = 10 * time.Second
+	parallelReviews = 16
+	viewersKept     = 1024
+	maxTokenLength  = 32 << 10
+)
+
+// reviewer asks the API server who holds a token, and what they may list.
+type reviewer struct {
+	client    rest.Interface
+	audiences []string
+	lifetime  time.Duration
+	// viewers is keyed by a token's digest.
+	viewers *cache.LRUExpireCache
+}
+
+func newReviewer(config *rest.Config, audiences []string, lifetime time.Duration) (*reviewer, error) {
+	scheme := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(authenticationv1.AddToScheme, authorizationv1.AddToScheme)
+	if err := builder.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.GroupVersion = &schema.GroupVersion{Version: "v1"}
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.Timeout = reviewTimeout
+	client, err := rest.RESTClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
+	}
+	return &reviewer{client: client, audiences: audiences, lifetime: lifetime, viewers: cache.NewLRUExpireCache(viewersKept)}, nil
+}
+
+func (r *reviewer) create(ctx context.Context, group, resource string, review runtime.Object) error {
+	if err := r.client.Post().AbsPath("/apis", group, "v1", resource).Body(review).Do(ctx).Into(review); err != nil {
+		return fmt.Errorf("access cannot be checked, so nothing is shown: %w; the API server must be up, and the page's ServiceAccount must be allowed to create %s", err, resource)
+	}
+	return nil
+}
+
+// authenticate returns the holder of a token.
+func (r *reviewer) authenticate(ctx context.Context, token string) (*viewer, error) {
+	if token == "" {
+		return nil, errNoToken
+	}
+	if len(token) > maxTokenLength {
+		return nil, errBadToken
+	}
+	digest := sha256.Sum256([]byte(token))
+	if known, ok := r.viewers.Get(digest); ok {
+		return known.(*viewer), nil
+	}
+	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: r.audiences}}
+	if err := r.create(ctx, authenticationv1.GroupName, "tokenreviews", review); err != nil {
+		return nil, err
+	}
+	if !review.Status.Authenticated || !r.meantForUs(review.Status.Audiences) {
+		return nil, errBadToken
+	}
+	v := &viewer{reviewer: r, user: review.Status.User, expires: time.Now().Add(r.lifetime)}
+	r.viewers.Add(digest, v, r.lifetime)
+	return v, nil
+}
+
+// meantForUs guards against an authenticator that ignores the audiences it was asked about.
+func (r *reviewer) meantForUs(audiences []string) bool {
+	return len(r.audiences) == 0 || slices.ContainsFunc(audiences, func(audience string) bool { return slices.Contains(r.audiences, audience) })
+}
+
+// viewer is whoever made a request. Without a reviewer it is the user of this machine, who sees everything.
+type viewer struct {
+	reviewer *reviewer
+	user     authenticationv1.UserInfo
+	expires  time.Time
+	// rights maps a [right] to whether the viewer has it.
+	rights sync.Map
+}
+
+type right struct {
+	namespace string
+	kind      subjects.Kind
+}
+
+// mayList says whether the viewer may see the history of a kind in a namespace.
+func (v *viewer) mayList(ctx context.Context, namespace string, kind subjects.Kind) (bool, error) {
+	if v.reviewer == nil {
+		return true, nil
+	}
+	if allowed, known := v.rights.Load(right{namespace, kind}); known {
+		return allowed.(bool), nil
+	}
+	attributes := &authorizationv1.ResourceAttributes{Verb: "list", Namespace: namespace, Group: kind.Group, Resource: kind.Resource}
+	if isNamespace(kind) {
+		// No Role can grant a list of namespaces, and only this one is at stake.
+		attributes.Verb, attributes.Name = "get", namespace
+	}
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		ResourceAttributes: attributes, User: v.user.Username, UID: v.user.UID, Groups: v.user.Groups, Extra: map[string]authorizationv1.ExtraValue{},
+	}}
+	for key, values := range v.user.Extra {
+		review.Spec.Extra[key] = authorizationv1.ExtraValue(values)
+	}
+	if err := v.reviewer.create(ctx, authorizationv1.GroupName, "subjectaccessreviews", review); err != nil {
+		return false, err
+	}
+	v.rights.Store(right{namespace, kind}, review.Status.Allowed)
+	return review.Status.Allowed, nil
+}
+
+// mayListAny says whether the viewer may list one of kinds, and stops at the first.
+func (v *viewer) mayListAny(ctx context.Context, namespace string, kinds []subjects.Kind) (bool, error) {
+	for _, kind := range kinds {
+		if allowed, err := v.mayList(ctx, namespace, kind); allowed || err != nil {
+			return allowed, err
+		}
+	}
+	return false, nil
+}
+
+// listable returns the items whose kind the viewer may list in a namespace.
+func listable[T any](ctx context.Context, v *viewer, namespace string, items []T, kindOf func(T) subjects.Kind) ([]T, error) {
+	kinds := map[subjects.Kind]bool{}
+	for _, item := range items {
+		kinds[kindOf(item)] = false
+	}
+	allowed, err := keep(ctx, slices.Collect(maps.Keys(kinds)), func(ctx context.Context, kind subjects.Kind) (bool, error) {
+		return v.mayList(ctx, namespace, kind)
+	})
+	for _, kind := range allowed {
+		kinds[kind] = true
+	}
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !kinds[kindOf(item)] }), err
+}
+
+// keep returns the items that pass a review, in order. It runs several reviews at once.
+func keep[T any](ctx context.Context, items []T, review func(context.Context, T) (bool, error)) ([]T, error) {
+	passed := make([]bool, len(items))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelReviews)
+	for i, item := range items {
+		group.Go(func() (err error) {
+			passed[i], err = review(ctx, item)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	kept := make([]T, 0, len(items))
+	for i, item := range items {
+		if passed[i] {
+			kept = append(kept, item)
+		}
+	}
+	return kept, nil
+}
+
+func isNamespace(kind subjects.Kind) bool { return kind == subjects.Kind{Resource: "namespaces"} }
+
+func (v *viewer) expired(now time.Time) bool { return v.reviewer != nil && now.After(v.expires) }

@@ -1,0 +1,125 @@
+// What the timeline knows of a namespace, and which rows a filter leaves. Nothing here touches the page.
+import { matcher } from "./controls.js";
+
+// A batch gives each change as this many numbers; see batch.go.
+const changeWidth = 6;
+const types = ["snapshot", "created", "updated", "deleted", "started", "stopped"];
+const keyOf = ({ group, kind, name }) => `${group}/${kind}/${name}`;
+const collator = new Intl.Collator("en", { numeric: true });
+
+export class Lanes {
+  byKey = new Map();
+  /** changes maps a sequence to {sequence, time, type, author, inferred, lane}. */
+  changes = new Map();
+  gaps = new Map();
+  kinds = new Set();
+  users = new Set();
+  first = Infinity;
+  last = -Infinity;
+  #switches = new Map();
+  #objects = [];
+  #authors = [];
+  #roots = null;
+
+  /** reconnect forgets the numbers by which the last connection named objects and authors. */
+  reconnect() {
+    this.#objects = [];
+    this.#authors = [];
+  }
+
+  /** add takes in a batch. A change that is sent again brings a better author. */
+  add({ objects = [], authors = [], owners = [], changes = [], gaps = [], switches = [] }) {
+    for (const object of objects) this.#objects.push(this.#lane(object));
+    for (const author of authors) {
+      this.#authors.push(author);
+      if (author.user) this.users.add(author.user);
+    }
+    for (const { object, owner } of owners) {
+      this.#objects[object].ownerKey = owner && keyOf(owner);
+      this.#roots = null;
+    }
+    for (const gap of gaps) this.gaps.set(gap.sequence, gap);
+    for (const each of switches) this.#switches.set(each.sequence, each);
+    for (let i = 0; i < changes.length; i += changeWidth) {
+      const [sequence, time, lane, author] = [changes[i], changes[i + 1], this.#objects[changes[i + 2]], this.#authors[changes[i + 4]]];
+      const known = this.changes.get(sequence);
+      if (known) {
+        if (author.user) known.author = author;
+        continue;
+      }
+      const change = { sequence, time, lane, author, type: types[changes[i + 3]], inferred: changes[i + 5] === 1 };
+      this.changes.set(sequence, change);
+      lane.changes.push(change);
+      this.first = Math.min(this.first, time);
+      this.last = Math.max(this.last, time);
+    }
+  }
+
+  #lane(object) {
+    const key = keyOf(object);
+    if (!this.byKey.has(key)) {
+      const lane = { ...object, key, changes: [], children: [] };
+      this.byKey.set(key, lane);
+      this.kinds.add(lane.kind);
+      this.#roots = null;
+    }
+    return this.byKey.get(key);
+  }
+
+  #tree() {
+    if (this.#roots) return this.#roots;
+    const lanes = [...this.byKey.values()].sort((a, b) => collator.compare(a.kind, b.kind) || collator.compare(a.name, b.name));
+    for (const lane of lanes) Object.assign(lane, { parent: null, children: [] });
+    for (const lane of lanes) {
+      const owner = this.byKey.get(lane.ownerKey);
+      let ancestor = owner;
+      while (ancestor && ancestor !== lane) ancestor = ancestor.parent;
+      // Objects can own each other. The link that would close the ring is left out.
+      if (!owner || ancestor) continue;
+      lane.parent = owner;
+      owner.children.push(lane);
+    }
+    // In order of birth, a rollout reads as a staircase.
+    for (const lane of lanes) lane.children.sort((a, b) => a.changes[0]?.time - b.changes[0]?.time);
+    const rank = (lane) => (lane.resource === "namespaces" ? 0 : lane.children.length ? 1 : 2);
+    this.#roots = lanes.filter((lane) => !lane.parent).sort((a, b) => rank(a) - rank(b));
+    return this.#roots;
+  }
+
+  /** rows returns the lanes that pass a route's filters, under their owners, as {lane, depth, changes, context, foldable, folded}. */
+  rows(route, { from, to }, folded) {
+    const matches = matcher(route);
+    const inWindow = (change) => change.time >= from && change.time <= to;
+    const rows = [], matching = [];
+    const visit = (lane, depth) => {
+      const changes = route.user ? lane.changes.filter((change) => change.author.user === route.user) : lane.changes;
+      const wanted = matches(lane) && (changes.some(inWindow) || (!route.user && aliveAt(lane, from)));
+      const row = { lane, depth, changes: wanted ? changes : [], context: !wanted, folded: folded.has(lane.key) };
+      const at = rows.push(row);
+      if (wanted) matching.push(row);
+      for (const child of lane.children) visit(child, depth + 1);
+      row.foldable = rows.length > at;
+      if (!wanted && !row.foldable) rows.pop();
+      else if (row.folded) rows.length = at;
+    };
+    for (const root of this.#tree()) visit(root, 0);
+    return { rows, matching };
+  }
+
+  /** unrecorded returns the intervals in which the namespace was opted out. */
+  unrecorded() {
+    const intervals = [];
+    for (const { on, time } of this.#switches.values()) {
+      if (!on) intervals.push({ from: time, to: Infinity });
+      else if (intervals.at(-1)?.to === Infinity) intervals.at(-1).to = time;
+    }
+    return intervals;
+  }
+}
+
+export const ends = (change) => change.type === "deleted" || change.type === "stopped";
+
+function aliveAt(lane, time) {
+  const last = lane.changes.findLast((change) => change.time <= time);
+  return last !== undefined && !ends(last);
+}

@@ -1,0 +1,154 @@
+// Draws the timeline's two canvases. Only the rows in view are drawn, and at most one mark per pixel.
+import { clock, date, day, hour, minute, second } from "./format.js";
+import { ends } from "./lanes.js";
+
+export const rowHeight = 28;
+const margin = 18;
+const steps = [
+  ...[10, 50, 100, 500], ...[1, 2, 5, 10, 15, 30].map((n) => n * second), ...[1, 2, 5, 10, 15, 30].map((n) => n * minute),
+  ...[1, 2, 3, 6, 12].map((n) => n * hour), ...[1, 2, 7, 14, 30, 90, 365].map((n) => n * day),
+];
+
+/** Scale maps times to pixels. */
+export class Scale {
+  constructor({ from, to }, width) {
+    Object.assign(this, { from, to, width, perTime: Math.max(1, width - 2 * margin) / (to - from) });
+  }
+
+  x(time) { return margin + (time - this.from) * this.perTime; }
+  clamped(time) { return Math.max(-margin, Math.min(this.width + margin, this.x(time))); }
+  time(x) { return Math.round(this.from + (x - margin) / this.perTime); }
+
+  ticks() {
+    const step = steps.find((length) => length * this.perTime >= 96) ?? 110 / this.perTime;
+    const offset = new Date(this.from).getTimezoneOffset() * minute;
+    const ticks = [];
+    for (let time = Math.ceil((this.from - offset) / step) * step + offset; time <= this.to; time += step) {
+      const text = clock(time, step < second);
+      ticks.push({ x: Math.round(this.x(time)), label: step >= day || text === "00:00:00" ? date(time) : step >= minute ? text.slice(0, 5) : text });
+    }
+    return ticks;
+  }
+}
+
+/** palette reads the theme's colours from the style sheet. */
+export function palette() {
+  const style = getComputedStyle(document.documentElement);
+  const names = ["created", "updated", "deleted", "snapshot", "gap", "delayed", "surface", "line", "life", "muted", "text", "accent"];
+  return { font: `11px ${style.fontFamily}`, ...Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)])) };
+}
+
+function prepare(canvas) {
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((length) => Math.round(length * devicePixelRatio));
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  const pen = canvas.getContext("2d");
+  pen.reset();
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  return pen;
+}
+
+function box(pen, colour, alpha, x, y, width, height) {
+  Object.assign(pen, { fillStyle: colour, globalAlpha: alpha });
+  pen.fillRect(x, y, width, height);
+  pen.globalAlpha = 1;
+}
+
+function shade(pen, scale, { from, to }, colour, y, height) {
+  const x = scale.clamped(from), width = Math.max(2, scale.clamped(to) - x);
+  box(pen, colour, 0.2, x, y, width, height);
+}
+
+// Each type has its own shape, so that colour is never the only sign.
+function mark(pen, colours, { type, inferred }, x, y) {
+  const colour = colours[type] ?? colours.text;
+  pen.beginPath();
+  if (type === "created") for (const [dx, dy] of [[0, -6], [6, 0], [0, 6], [-6, 0]]) pen.lineTo(x + dx, y + dy);
+  else if (type === "deleted") pen.rect(x - 4.5, y - 4.5, 9, 9);
+  else if (type === "updated") pen.arc(x, y, 4.5, 0, 2 * Math.PI);
+  else if (type === "snapshot") pen.arc(x, y, 3.5, 0, 2 * Math.PI);
+  else pen.rect(x - 2, y - 7, 4, 14);
+  pen.closePath();
+  Object.assign(pen, inferred ? { fillStyle: colours.surface, strokeStyle: colour, lineWidth: 1.5 } : { fillStyle: colour, strokeStyle: colours.surface, lineWidth: 1 });
+  pen.fill();
+  pen.stroke();
+}
+
+function lifespans(pen, { scale, colours, now }, changes, y) {
+  let born = null;
+  const bar = (to) => box(pen, colours.life, 1, scale.clamped(born), y - 2, scale.clamped(to) - scale.clamped(born), 4);
+  for (const change of changes) {
+    born ??= change.time;
+    if (!ends(change)) continue;
+    bar(change.time);
+    born = null;
+  }
+  if (born !== null) bar(now);
+}
+
+function marks(pen, { scale, colours }, changes, y) {
+  let lastX = -Infinity;
+  const landmarks = [];
+  for (const change of changes) {
+    const x = scale.x(change.time);
+    if (x < -margin || x > scale.width + margin) continue;
+    if (change.type !== "updated" && change.type !== "snapshot") {
+      const last = landmarks.at(-1);
+      if (last?.type !== change.type || x - scale.x(last.time) >= 1) landmarks.push(change);
+    } else if (Math.abs(x - lastX) >= 3) {
+      mark(pen, colours, change, lastX = x, y);
+    }
+  }
+  // Births and deaths go on top, where a crowd of updates cannot hide them.
+  for (const change of landmarks) mark(pen, colours, change, scale.x(change.time), y);
+}
+
+function picks(pen, { scale, colours, picked }, height) {
+  const xs = picked.map(({ time }) => Math.round(scale.clamped(time)));
+  if (xs.length === 2) box(pen, colours.accent, 0.09, xs[0], 0, xs[1] - xs[0], height);
+  for (const x of xs) box(pen, colours.accent, 1, x - 0.5, 0, 1.5, height);
+}
+
+export function paintLanes(canvas, scene, scrollTop) {
+  const pen = prepare(canvas), height = canvas.clientHeight;
+  const { scale, colours, rows, selected } = scene;
+  for (const { x } of scale.ticks()) box(pen, colours.line, 0.6, x, 0, 1, height);
+  for (const interval of scene.unrecorded) shade(pen, scale, interval, colours.snapshot, 0, height);
+  const first = Math.floor(scrollTop / rowHeight);
+  rows.slice(first, first + Math.ceil(height / rowHeight) + 1).forEach((row, i) => {
+    const top = (first + i) * rowHeight - scrollTop, y = top + rowHeight / 2;
+    for (const gap of scene.gapsByResource.get(row.lane.resource) ?? []) shade(pen, scale, gap, colours[gap.type], top, rowHeight);
+    lifespans(pen, scene, row.lane.changes, y);
+    marks(pen, scene, row.changes, y);
+    if (selected?.lane !== row.lane) return;
+    const x = scale.x(selected.time);
+    mark(pen, colours, selected, x, y);
+    pen.beginPath();
+    pen.arc(x, y, 9.5, 0, 2 * Math.PI);
+    Object.assign(pen, { strokeStyle: colours.text, lineWidth: 1.5 }).stroke();
+  });
+  picks(pen, scene, height);
+}
+
+/** paintOverview draws the axis, every gap, and how many changes fell in each slice of time. */
+export function paintOverview(canvas, scene) {
+  const pen = prepare(canvas), height = canvas.clientHeight, floor = height - 20, slice = 5;
+  const { scale, colours } = scene;
+  for (const interval of scene.unrecorded) shade(pen, scale, interval, colours.snapshot, 0, floor);
+  for (const gap of scene.mergedGaps) shade(pen, scale, gap, colours[gap.type], 0, floor);
+  const counts = new Uint32Array(Math.ceil(scale.width / slice));
+  for (const { changes } of scene.matching) {
+    for (const { time, type } of changes) if (type !== "snapshot") counts[Math.floor(scale.x(time) / slice)]++;
+  }
+  const most = Math.max(...counts);
+  counts.forEach((number, i) => {
+    const bar = Math.max(2, (floor - 8) * Math.sqrt(number / most));
+    if (number) box(pen, colours.updated, 0.6, i * slice, floor - bar, slice - 1, bar);
+  });
+  box(pen, colours.line, 1, 0, floor, scale.width, 1);
+  Object.assign(pen, { font: colours.font, textAlign: "center", fillStyle: colours.muted });
+  for (const { x, label } of scale.ticks()) {
+    const half = pen.measureText(label).width / 2;
+    if (x > half && x < scale.width - half) pen.fillText(label, x, height - 6);
+  }
+  picks(pen, scene, height);
+}

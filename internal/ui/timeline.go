@@ -1,0 +1,213 @@
+package ui
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+const (
+	batchNumbers = 60_000
+	// liveDelay gathers a burst of changes into one batch.
+	liveDelay = 100 * time.Millisecond
+	// keepAlive is shorter than the idle time-outs of common proxies.
+	keepAlive    = 15 * time.Second
+	writeTimeout = 30 * time.Second
+)
+
+// timeline streams a namespace's records, as lines of [batch]: what is stored, and then what arrives.
+func (s *Server) timeline(ctx context.Context, w http.ResponseWriter, r request) error {
+	t := &timeline{history: s.history, request: r, out: w, batcher: newBatcher()}
+	if after := r.query.Get("after"); after != "" {
+		if _, err := fmt.Sscanf(after, "%d.%d", &t.settled, &t.lastGap); err != nil {
+			return badRequest("%q is not a place in a timeline", after)
+		}
+	}
+	select {
+	case s.timelines <- struct{}{}:
+		defer func() { <-s.timelines }()
+	default:
+		return fmt.Errorf("%d timelines are open, which is the most that one server holds. Close one, or run another replica", maxTimelines)
+	}
+	info, err := s.history.Source.Info(ctx)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	// Asks nginx not to hold lines back.
+	w.Header().Set("X-Accel-Buffering", "no")
+	if err = t.sendStored(ctx, info.Last); err == nil {
+		err = t.sendLive(ctx, info.Last, s.Ready)
+	}
+	if err != nil && ctx.Err() == nil {
+		_ = t.write(batch{Error: sentence(err.Error())}) // It fails only if the viewer has gone.
+	}
+	return nil
+}
+
+// timeline is one connection's progress through the log.
+type timeline struct {
+	request
+	history *history.Log
+	out     http.ResponseWriter
+	batcher *batcher
+	// settled is the sequence up to which records have been sent with their final author.
+	settled uint64
+	// lastRecord and lastGap are the highest sequences dealt with.
+	lastRecord, lastGap uint64
+	current             bool
+}
+
+func (t *timeline) gapScan() history.Scan {
+	return history.Scan{Filter: t.history.Source.Log().Section(subjects.Gaps), From: t.lastGap + 1}
+}
+
+func (t *timeline) sendStored(ctx context.Context, last uint64) error {
+	for r, err := range t.history.Records(ctx, t.gapScan()) {
+		if err == nil {
+			err = t.addGap(ctx, r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	recent, waiting := time.Now().Add(-history.AuditDelay), false
+	query := history.Query{Namespace: t.namespace, Since: history.Moment{Sequence: t.settled + 1}, Until: history.Moment{Sequence: last}}
+	for e, err := range t.history.Replay(ctx, query) {
+		if err == nil {
+			err = t.addEntry(ctx, &e)
+		}
+		if waiting = waiting || e.User == "" && e.Time.After(recent); !waiting && err == nil {
+			t.settled = e.Sequence
+		}
+		if err == nil && len(t.batcher.next.Changes) >= batchNumbers {
+			err = t.flush()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !waiting {
+		t.settled = max(t.settled, last)
+	}
+	t.current = true
+	return t.flush()
+}
+
+// sendLive reads new records twice: at once, and again when history has waited for their users.
+func (t *timeline) sendLive(ctx context.Context, last uint64, reachable func() error) error {
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	gapScan := t.gapScan()
+	gapScan.Follow = true
+	gaps := relay(ctx, &readers, t.history.Records(ctx, gapScan))
+	records := relay(ctx, &readers, t.history.Records(ctx, history.Scan{Filter: t.history.Source.Log().Namespace(t.namespace), From: last + 1, Follow: true}))
+	entries := relay(ctx, &readers, t.history.Follow(ctx, history.Query{Namespace: t.namespace, Since: history.Moment{Sequence: t.settled + 1}, ActorWait: history.AuditDelay}))
+
+	ticker := time.NewTicker(liveDelay)
+	defer ticker.Stop()
+	for written := time.Now(); ; {
+		var err error
+		select {
+		case <-ctx.Done():
+			return nil
+		case next := <-gaps:
+			if err = next.err; err == nil {
+				err = t.addGap(ctx, next.value)
+			}
+		case next := <-records:
+			if err = next.err; err == nil {
+				err = t.addEntry(ctx, &history.Entry{Record: next.value})
+			}
+		case next := <-entries:
+			if err = next.err; err == nil {
+				t.settled = next.value.Sequence
+				err = t.addEntry(ctx, &next.value)
+			}
+		case now := <-ticker.C:
+			// The page connects again, and so has its token and rights reviewed again.
+			if t.viewer.expired(now) {
+				return t.flush()
+			}
+			next := &t.batcher.next
+			if err = reachable(); err == nil && (len(next.Changes)+len(next.Gaps)+len(next.Switches) > 0 || now.Sub(written) > keepAlive) {
+				written, err = now, t.flush()
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (t *timeline) addEntry(ctx context.Context, e *history.Entry) error {
+	if e.Sequence <= t.lastRecord && e.User == "" {
+		return nil
+	}
+	t.lastRecord = max(t.lastRecord, e.Sequence)
+	if e.Type == record.Started || e.Type == record.Stopped {
+		t.batcher.next.Switches = append(t.batcher.next.Switches, recordingSwitch{Sequence: e.Sequence, Time: e.Time.UnixMilli(), On: e.Type == record.Started})
+	}
+	allowed, err := t.viewer.mayList(ctx, t.namespace, e.Address.Object.Kind)
+	if allowed {
+		t.batcher.add(e)
+	}
+	return err
+}
+
+func (t *timeline) addGap(ctx context.Context, r record.Record) error {
+	interval, err := record.Note[record.Interval](r)
+	if err != nil {
+		// That something is missing is known even so.
+		interval = record.Interval{Kind: r.Address.Object.Kind, From: r.Time, To: r.Time, Reason: err.Error()}
+	}
+	allowed, err := t.viewer.mayList(ctx, t.namespace, r.Address.Object.Kind)
+	if allowed {
+		t.batcher.next.Gaps = append(t.batcher.next.Gaps, gapOf(r.Sequence, r.Type, interval))
+	}
+	t.lastGap = r.Sequence
+	return err
+}
+
+func (t *timeline) flush() error {
+	next := t.batcher.take()
+	next.Current, next.Resume = t.current, fmt.Sprintf("%d.%d", t.settled, t.lastGap)
+	return t.write(next)
+}
+
+func (t *timeline) write(b batch) error {
+	b.Now = time.Now().UnixMilli()
+	connection := http.NewResponseController(t.out)
+	return errors.Join(connection.SetWriteDeadline(time.Now().Add(writeTimeout)), json.NewEncoder(t.out).Encode(b), connection.Flush(), connection.SetWriteDeadline(time.Time{}))
+}
+
+type result[T any] struct {
+	value T
+	err   error
+}
+
+// relay runs an endless iterator in a goroutine of its own, until ctx ends.
+func relay[T any](ctx context.Context, group *sync.WaitGroup, items iter.Seq2[T, error]) <-chan result[T] {
+	results := make(chan result[T])
+	group.Go(func() {
+		for value, err := range items {
+			select {
+			case results <- result[T]{value, err}:
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return results
+}
