@@ -209,32 +209,13 @@ data:
       SYSTEM { users: [{user: system, password: $PASSWORD_SYSTEM}] }
       DECKLOG {
         jetstream: enabled
+        exports: [
+          {service: "$JS.API.>", response_type: stream}
+          {service: "$JS.ACK.>"}
+          {stream: "decklog.live.>"}
+        ]
         users: [
-          {user: admin, password: $PASSWORD_ADMIN}
-          {
-            user: "auditor"
-            password: $PASSWORD_AUDITOR
-            permissions {
-              publish {
-                allow: [
-                  "$JS.API.STREAM.INFO.DECKLOG_LOG_default"
-                  "$JS.API.STREAM.MSG.GET.DECKLOG_LOG_default"
-                  "$JS.API.CONSUMER.CREATE.DECKLOG_LOG_default.>"
-                  "$JS.API.CONSUMER.INFO.DECKLOG_LOG_default.*"
-                  "$JS.API.CONSUMER.DELETE.DECKLOG_LOG_default.*"
-                  "$JS.API.CONSUMER.MSG.NEXT.DECKLOG_LOG_default.*"
-                  "$JS.ACK.DECKLOG_LOG_default.>"
-                  "$JS.ACK.*.*.DECKLOG_LOG_default.>"
-                ]
-              }
-              subscribe {
-                allow: [
-                  "_INBOX.>"
-                  "decklog.live.default.>"
-                ]
-              }
-            }
-          }
+          {user: admin, password: $PASSWORD_ADMIN}    
           {
             user: "collector"
             password: $PASSWORD_COLLECTOR
@@ -271,6 +252,41 @@ data:
               subscribe {
                 allow: [
                   "_INBOX_collector.>"
+                ]
+              }
+            }
+          }
+        ]
+      }
+      # NATS does not check a request's reply subject against permissions. In the
+      # streams' own account, any reader could have an answer stored in the log.
+      READERS {
+        imports: [
+          {service: {account: DECKLOG, subject: "$JS.API.>"}}
+          {service: {account: DECKLOG, subject: "$JS.ACK.>"}}
+          {stream: {account: DECKLOG, subject: "decklog.live.>"}}
+        ]
+        users: [    
+          {
+            user: "auditor"
+            password: $PASSWORD_AUDITOR
+            permissions {
+              publish {
+                allow: [
+                  "$JS.API.STREAM.INFO.DECKLOG_LOG_default"
+                  "$JS.API.STREAM.MSG.GET.DECKLOG_LOG_default"
+                  "$JS.API.CONSUMER.CREATE.DECKLOG_LOG_default.>"
+                  "$JS.API.CONSUMER.INFO.DECKLOG_LOG_default.*"
+                  "$JS.API.CONSUMER.DELETE.DECKLOG_LOG_default.*"
+                  "$JS.API.CONSUMER.MSG.NEXT.DECKLOG_LOG_default.*"
+                  "$JS.ACK.DECKLOG_LOG_default.>"
+                  "$JS.ACK.*.*.DECKLOG_LOG_default.>"
+                ]
+              }
+              subscribe {
+                allow: [
+                  "_INBOX.>"
+                  "decklog.live.default.>"
                 ]
               }
             }
@@ -733,7 +749,7 @@ spec:
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
       annotations:
-        decklog.io/config-checksum: cae67bbd9f2b73fa3478965612b9e6e57ed90e7dfb076f975263e9134d88ee90
+        decklog.io/config-checksum: 96a412e30849a56d1ee11c2cf7e5c0b82ddf1f6c1b46125cf28bfc59af4ae398
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -71,7 +71,7 @@ ui:
 {{- range $login, $namespace := $scoped }}
 {{- $filters := list ">" }}
 {{- if $namespace }}
-{{- $filters = list (print $namespace ".>") "_gap.>" "_heartbeat.>" (printf "_actor.%s.>" $namespace) (printf "_blob.%s.>" $namespace) }}
+{{- $filters = list (print $namespace ".>") "_gap.>" "_heartbeat.>" "_source.>" (printf "_actor.%s.>" $namespace) (printf "_blob.%s.>" $namespace) }}
 {{- end }}
 {{ $login }}:
   subscribe: {allow: [_INBOX_{{ $login }}.>]}

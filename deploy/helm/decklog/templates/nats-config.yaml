@@ -20,6 +20,30 @@ PASSWORD_{{ upper . | replace "-" "_" }}
 cert_file: "/etc/decklog/tls/tls.crt", key_file: "/etc/decklog/tls/tls.key", ca_file: "/etc/decklog/tls/ca.crt"
 {{- end }}
 
+{{- define "decklog.nats.users" }}
+  {{- range $login, $rights := . }}
+  {
+    user: {{ quote $login }}
+    password: ${{ include "decklog.nats.variable" $login }}
+    permissions {
+      {{- range $verb := list "publish" "subscribe" }}
+      {{ $verb }} {
+        {{- range $effect, $subjects := get $rights $verb }}
+        {{- if $subjects }}
+        {{ $effect }}: [
+          {{- range $subjects }}
+          {{ quote . }}
+          {{- end }}
+        ]
+        {{- end }}
+        {{- end }}
+      }
+      {{- end }}
+    }
+  }
+  {{- end }}
+{{- end }}
+
 {{- define "decklog.nats.config" -}}
 {{- $nats := .Values.nats -}}
 server_name: $SERVER_NAME
@@ -55,31 +79,29 @@ cluster {
 system_account: SYSTEM
 accounts {
   SYSTEM { users: [{user: system, password: $PASSWORD_SYSTEM}] }
+  {{- $logins := include "decklog.logins" . | fromYaml }}
   DECKLOG {
     jetstream: enabled
+    exports: [
+      {service: "$JS.API.>", response_type: stream}
+      {service: "$JS.ACK.>"}
+      {stream: "decklog.live.>"}
+    ]
     users: [
       {user: admin, password: $PASSWORD_ADMIN}
-      {{- range $login, $rights := include "decklog.logins" . | fromYaml }}
-      {
-        user: {{ quote $login }}
-        password: ${{ include "decklog.nats.variable" $login }}
-        permissions {
-          {{- range $verb := list "publish" "subscribe" }}
-          {{ $verb }} {
-            {{- range $effect, $subjects := get $rights $verb }}
-            {{- if $subjects }}
-            {{ $effect }}: [
-              {{- range $subjects }}
-              {{ quote . }}
-              {{- end }}
-            ]
-            {{- end }}
-            {{- end }}
-          }
-          {{- end }}
-        }
-      }
-      {{- end }}
+      {{- include "decklog.nats.users" (pick $logins "collector") | indent 4 }}
+    ]
+  }
+  # NATS does not check a request's reply subject against permissions. In the
+  # streams' own account, any reader could have an answer stored in the log.
+  READERS {
+    imports: [
+      {service: {account: DECKLOG, subject: "$JS.API.>"}}
+      {service: {account: DECKLOG, subject: "$JS.ACK.>"}}
+      {stream: {account: DECKLOG, subject: "decklog.live.>"}}
+    ]
+    users: [
+      {{- include "decklog.nats.users" (omit $logins "collector") | indent 4 }}
     ]
   }
 }

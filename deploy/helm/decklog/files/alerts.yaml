@@ -1,0 +1,79 @@
+# docs/operations.md says what to do about each. The chart puts in its own namespace and name.
+groups:
+  - name: decklog-services
+    rules:
+      - alert: DecklogCollectorDown
+        expr: absent(up{namespace="decklog", job=~"decklog-collector"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No collector is running, so changes are being missed."}
+      - alert: DecklogRestarting
+        expr: changes(process_start_time_seconds{namespace="decklog", job=~"decklog-.*"}[30m]) > 3
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.pod }} keeps restarting."}
+  - name: decklog-audit
+    rules:
+      - alert: DecklogNotRecording
+        expr: max(decklog_collector_ready{namespace="decklog"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No collector can write the log."}
+      - alert: DecklogGap
+        # A collector declares most gaps as it starts, before its counter was ever scraped at zero.
+        expr: >-
+          sum(increase(decklog_collector_gaps_total{namespace="decklog"}[1h])) > 0
+          or sum(decklog_collector_gaps_total{namespace="decklog"} unless decklog_collector_gaps_total{namespace="decklog"} offset 1h) > 0
+        labels: {severity: warning}
+        annotations: {summary: "The log declares a gap, in which changes may be missing."}
+      - alert: DecklogKindsFailing
+        expr: sum(decklog_collector_kinds{namespace="decklog", state="failing"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} kinds are not being recorded."}
+      - alert: DecklogLogFull
+        expr: sum(increase(decklog_collector_write_errors_total{namespace="decklog", reason="full"}[5m])) > 0
+        labels: {severity: critical}
+        annotations: {summary: "The log is full and refuses records."}
+      - alert: DecklogLogFilling
+        expr: max(decklog_log_bytes{namespace="decklog"}) / (max(decklog_log_max_bytes{namespace="decklog"}) > 0) > 0.8
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The log is at {{ $value | humanizePercentage }} of its limit."}
+      - alert: DecklogWritesFailing
+        expr: sum(rate(decklog_collector_write_errors_total{namespace="decklog", reason="other"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Writes to NATS keep failing."}
+  - name: decklog-replication
+    rules:
+      - alert: DecklogReplicatorDown
+        expr: absent(up{namespace="decklog", job=~"decklog-replicator"} == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "No replicator is running, so copies are not updated or restored."}
+      - alert: DecklogReplicatorBehind
+        expr: max(min_over_time(decklog_replicator_consumer_lag{namespace="decklog"}[10m])) > 100
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The replicator is {{ $value }} messages behind."}
+      - alert: DecklogCopiesOutOfSync
+        expr: max(decklog_replicator_copies_wanted{namespace="decklog"} - decklog_replicator_copies_in_sync{namespace="decklog"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} copies are missing, stale or in conflict."}
+  - name: decklog-forwarding
+    rules:
+      - alert: DecklogForwarderDown
+        expr: up{namespace="decklog", job=~"decklog-forward-.*"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.job }} is not running."}
+      - alert: DecklogForwarderStuck
+        expr: rate(decklog_forward_failures_total{namespace="decklog"}[5m]) > 0 and rate(decklog_forward_delivered_total{namespace="decklog"}[5m]) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.job }} cannot deliver."}
+      - alert: DecklogRecordsRefused
+        expr: decklog_forward_set_aside_records{namespace="decklog"} > 0
+        labels: {severity: warning}
+        annotations: {summary: "The receiver of {{ $labels.job }} refused {{ $value }} records."}
