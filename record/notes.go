@@ -65,6 +65,8 @@ type Cursor struct {
 	// Recordings is a stream sequence. The cursor stands for the set of
 	// namespaces that the [Recording] notes up to that sequence describe.
 	Recordings uint64 `json:"recordings"`
+	// Compared is when the log was last compared with a list of the kind.
+	Compared time.Time `json:"compared,omitzero"`
 }
 
 // RecordingState is a step in a namespace's recording.

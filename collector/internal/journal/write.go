@@ -1,0 +1,212 @@
+package journal
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+// NewerEpochError means that the log holds records of a later epoch than the writer's.
+type NewerEpochError struct{ Epoch uint64 }
+
+func (e NewerEpochError) Error() string {
+	return fmt.Sprintf("the log has moved on to epoch %d", e.Epoch)
+}
+
+// writing is the state of one change on its way into the log.
+type writing struct {
+	*Writer
+	change  *Change
+	address subjects.Address
+	head    head
+	// trusted is false when the head must be read before the next decision.
+	trusted bool
+}
+
+func (w *Writer) write(ctx context.Context, c *Change) error {
+	address, err := subjects.Parse(c.Subject)
+	if err != nil {
+		return err
+	}
+	if w.Essence != nil && c.Origin != Absent {
+		c.essence = w.Essence(c.Body)
+	}
+	current := writing{Writer: w, change: c, address: address}
+	current.head, current.trusted = w.recall(c.Subject)
+	// A new object most likely has no head, and a wrong guess is only rejected.
+	current.trusted = current.trusted || w.Recorder == nil && (c.Origin == Added || c.Origin == Found)
+
+	for done := false; !done; {
+		var next step
+		// verdict holds the errors that trying again would only repeat.
+		var verdict error
+		err := store.Retry(ctx, func() (err error) {
+			if !current.trusted {
+				if _, err = current.readHead(ctx); err != nil {
+					return err
+				}
+			}
+			if next, verdict = current.prepare(ctx); verdict != nil || next == (step{}) {
+				return nil
+			}
+			err = current.append(ctx, next)
+			current.trusted = err == nil
+			return err
+		})
+		if err = errors.Join(err, verdict); err != nil {
+			return err
+		}
+		done = next == step{}
+	}
+	w.remember(c.Subject, current.head)
+	if w.Recorder == nil || current.head.ahead(w.Epoch, c) {
+		return nil
+	}
+	return w.Recorder.Settle(ctx, address.Object.Namespace, current.head.state == live, c)
+}
+
+func (w *writing) readHead(ctx context.Context) (record.Record, error) {
+	last, err := w.Store.Last(ctx, w.change.Subject)
+	if err != nil {
+		return last, err
+	}
+	if last.Sequence < w.head.sequence {
+		return last, fmt.Errorf("%w: record %d is gone", store.ErrLost, w.head.sequence)
+	}
+	w.head, w.trusted = w.headOf(&last), true
+	return last, nil
+}
+
+// prepare decides the next record, and does whatever must come before it.
+func (w *writing) prepare(ctx context.Context) (step, error) {
+	c := w.change
+	if w.head.position.Epoch > w.Epoch {
+		return step{}, NewerEpochError{w.head.position.Epoch}
+	}
+	if w.head.ahead(w.Epoch, c) {
+		// Usually this is a replay. After an etcd restore, skipping would lose the change.
+		return step{}, w.Confirm(ctx, w.head.position.Version)
+	}
+	rule := decide
+	if w.Recorder != nil {
+		rule = decideNamespace
+	}
+	next := rule(w.Epoch, w.head, c)
+	if next != (step{}) && c.Declare != nil && (c.watched() || next.inferred) {
+		if err := c.Declare(ctx); err != nil {
+			return next, err
+		}
+	}
+	if next.recordType == record.Stopped {
+		return next, w.Recorder.Drain(ctx, w.address.Object.Namespace)
+	}
+	return next, nil
+}
+
+func (w *writing) append(ctx context.Context, next step) error {
+	c := w.change
+	r := record.Record{
+		Subject: c.Subject, Address: w.address, APIVersion: c.APIVersion, Kind: c.Kind, UID: c.Identity.UID,
+		ResourceVersion: c.Identity.ResourceVersion, Manager: c.Manager, Omitted: c.Omitted, Data: c.Body,
+	}
+	r.Address.Object.Name = c.Identity.Name
+	if next.aboutHead {
+		decidedOn := w.head.sequence
+		last, err := w.readHead(ctx)
+		if err != nil {
+			return err
+		}
+		if last.Sequence != decidedOn {
+			return streams.ErrMoved
+		}
+		if r = last; r.ManifestRef != nil {
+			// The pieces expire with the record that brought them.
+			r.ManifestRef, r.Omitted = nil, "the oversized manifest is with the previous record"
+		}
+	}
+	if next.recordType == record.Deleted {
+		// managedFields says who wrote last, not who deleted.
+		r.Manager = ""
+	}
+	r.Type, r.Time, r.Position, r.Inferred = next.recordType, c.Time, next.position, next.inferred
+	r.ID, r.Previous = record.NewID(r.Subject, r.Position.String()), w.head.sequence
+
+	sequence, err := w.Store.Append(ctx, &r, r.Previous)
+	if errors.Is(err, streams.ErrTooLarge) {
+		sequence, err = w.appendOversized(ctx, r)
+	}
+	if err != nil {
+		return err
+	}
+	w.written.Add(1)
+	r.Sequence = sequence
+	if w.head = headOf(&r); w.head.state == live {
+		w.head.essence = c.essence
+	}
+	return nil
+}
+
+const (
+	// pieceHeaderRoom is enough for the subject and headers of a piece.
+	pieceHeaderRoom = 1 << 10
+	maxStubName     = 253
+)
+
+// appendOversized stores the manifest in pieces. If even that cannot be done it
+// stores a record that says so, because no record may block its kind.
+func (w *writing) appendOversized(ctx context.Context, r record.Record) (uint64, error) {
+	body := r.Data
+	identity, _ := manifest.Identify(body) // Every body has passed this before.
+	r.Data = manifest.Stub(r.APIVersion, r.Kind, identity)
+	var sequence uint64
+	var err error
+	if r.ManifestRef, err = w.appendPieces(ctx, &r, body); err == nil {
+		sequence, err = w.Store.Append(ctx, &r, r.Previous)
+	}
+	if !errors.Is(err, streams.ErrTooLarge) {
+		return sequence, err
+	}
+	if len(identity.Name) > maxStubName {
+		identity.Name, r.Address.Object.Name = "", ""
+	}
+	r.Data, r.ManifestRef, r.Manager = manifest.Stub(r.APIVersion, r.Kind, identity), nil, ""
+	r.Omitted = "the record exceeds the NATS server's max_payload even in pieces"
+	return w.Store.Append(ctx, &r, r.Previous)
+}
+
+func (w *writing) appendPieces(ctx context.Context, r *record.Record, body []byte) (*record.ManifestRef, error) {
+	size := w.Store.MaxMessage() - pieceHeaderRoom
+	if size < pieceHeaderRoom {
+		return nil, streams.ErrTooLarge
+	}
+	sum := sha256.Sum256(body)
+	ref := &record.ManifestRef{Size: len(body), SHA256: hex.EncodeToString(sum[:])}
+	// A retry finds its pieces in place, and a later snapshot gets its own, which expire with it.
+	ref.ID = record.NewID(r.ID, fmt.Sprint(ref.SHA256, " ", size))
+	for data := range slices.Chunk(body, size) {
+		subject := w.Store.Log.Blob(w.address.Object.Namespace, ref.ID, ref.Pieces)
+		piece := record.Record{
+			Subject: subject, Address: subjects.Address{Log: w.Store.Log, Section: subjects.Blobs},
+			Type: record.Blob, ID: record.NewID(subject, ""), Time: r.Time, Data: data,
+		}
+		if _, err := w.Store.Append(ctx, &piece, 0); errors.Is(err, streams.ErrMoved) {
+			// "Moved" can also mean another write in flight, which may yet fail.
+			if stored, readErr := w.Store.Last(ctx, subject); readErr != nil || stored.Sequence == 0 {
+				return nil, errors.Join(err, readErr)
+			}
+		} else if err != nil {
+			return nil, err
+		}
+		ref.Pieces++
+	}
+	return ref, nil
+}

@@ -1,0 +1,218 @@
+package journal
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/record"
+)
+
+const (
+	// A kind holds at most this many bytes of unwritten changes. Each change
+	// counts as at least changeWeight, which also bounds the goroutines.
+	window       = 2 << 20
+	changeWeight = 16 << 10
+	// namespaceWindow is wide because a namespace that stops waits for every
+	// kind, and must not hold up those that start.
+	namespaceWindow = 256 << 20
+)
+
+// Recorder is told when a namespace's recording starts and stops.
+type Recorder interface {
+	// Drain returns once the namespace's last changes are written.
+	Drain(ctx context.Context, namespace string) error
+	// Settle is called after each change with what the log now says.
+	Settle(ctx context.Context, namespace string, recording bool, c *Change) error
+}
+
+// Config sets up a [Writer].
+type Config struct {
+	Store *store.Store
+	Epoch uint64
+	// Confirm returns an error if the cluster has not reached a version that the log holds.
+	Confirm func(ctx context.Context, version string) error
+	// Essence, if set, fingerprints a manifest. An update that keeps the fingerprint is not recorded.
+	Essence func(body []byte) uint64
+	// Recorder is set for Namespaces only.
+	Recorder Recorder
+}
+
+// Writer writes many objects side by side, and each object's changes in order.
+// Its first failure ends it: the caller starts again from the stored cursor.
+type Writer struct {
+	Config
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+	room    *semaphore.Weighted
+	running sync.WaitGroup
+	written atomic.Uint64
+
+	flushing sync.Mutex
+
+	mu sync.Mutex
+	// heads has live objects only, so it does not grow with churn.
+	heads map[string]head
+	// waiting has an entry, maybe empty, for each subject that a goroutine is writing.
+	waiting map[string][]job
+	batch   *sync.WaitGroup
+}
+
+type job struct {
+	change *Change
+	batch  *sync.WaitGroup
+}
+
+// NewWriter returns a writer that works until ctx ends or it is closed.
+func NewWriter(ctx context.Context, config Config) *Writer {
+	w := &Writer{Config: config, room: semaphore.NewWeighted(window), heads: map[string]head{}, waiting: map[string][]job{}, batch: new(sync.WaitGroup)}
+	if config.Recorder != nil {
+		w.room = semaphore.NewWeighted(namespaceWindow)
+	}
+	w.ctx, w.fail = context.WithCancelCause(ctx)
+	return w
+}
+
+// Close abandons what is not written yet, and waits for the writer's goroutines.
+func (w *Writer) Close() {
+	w.fail(context.Canceled)
+	w.running.Wait()
+}
+
+// Context ends, with the cause, when the writer fails.
+func (w *Writer) Context() context.Context { return w.ctx }
+
+// Fail ends the writer because a write that goes with its records failed.
+func (w *Writer) Fail(cause error) { w.fail(cause) }
+
+// Written returns how many records have been stored.
+func (w *Writer) Written() uint64 { return w.written.Load() }
+
+func weight(c *Change) int64 { return min(max(int64(cap(c.Body)), changeWeight), window) }
+
+// Submit queues a change. It blocks while the window is full.
+func (w *Writer) Submit(ctx context.Context, c *Change) error {
+	if err := w.room.Acquire(ctx, weight(c)); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	next := job{c, w.batch}
+	w.batch.Add(1)
+	if queue, busy := w.waiting[c.Subject]; busy {
+		w.waiting[c.Subject] = append(queue, next)
+		return nil
+	}
+	w.waiting[c.Subject] = nil
+	w.running.Go(func() { w.work(next) })
+	return nil
+}
+
+func (w *Writer) work(j job) {
+	for more := true; more; {
+		if w.ctx.Err() == nil {
+			if err := w.write(w.ctx, j.change); err != nil {
+				w.fail(err)
+			}
+		}
+		w.room.Release(weight(j.change))
+		j.batch.Done()
+		j, more = w.dequeue(j.change.Subject)
+	}
+}
+
+func (w *Writer) dequeue(subject string) (job, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	queue := w.waiting[subject]
+	if len(queue) == 0 {
+		delete(w.waiting, subject)
+		return job{}, false
+	}
+	next := queue[0]
+	queue[0], w.waiting[subject] = job{}, queue[1:]
+	return next, true
+}
+
+// Flush returns nil once every change submitted before the call is in the log.
+func (w *Writer) Flush() error {
+	w.flushing.Lock()
+	defer w.flushing.Unlock()
+	w.mu.Lock()
+	batch := w.batch
+	w.batch = new(sync.WaitGroup)
+	w.mu.Unlock()
+	batch.Wait()
+	return context.Cause(w.ctx)
+}
+
+// Load reads the heads that match filter, and returns the subjects among them
+// that have not ended, in the namespaces that include accepts. Nothing may be
+// submitted meanwhile.
+func (w *Writer) Load(ctx context.Context, filter string, include func(namespace string) bool) (map[string]struct{}, error) {
+	if err := w.Flush(); err != nil {
+		return nil, err
+	}
+	open := map[string]struct{}{}
+	err := w.Store.ScanHeads(ctx, filter, w.Essence != nil, func(r record.Record) {
+		if r.Type == "" || !include(r.Address.Object.Namespace) {
+			return
+		}
+		// A decoded header is part of one large string, which a head would keep alive.
+		r.Subject, r.Position.Version = strings.Clone(r.Subject), strings.Clone(r.Position.Version)
+		h := w.headOf(&r)
+		if w.remember(r.Subject, h); h.state == live || h.state == deleted && w.Recorder != nil {
+			open[r.Subject] = struct{}{}
+		} else {
+			delete(open, r.Subject)
+		}
+	})
+	return open, err
+}
+
+// Differs reports whether a Found change may call for a record, going by the heads in memory.
+func (w *Writer) Differs(c *Change) bool {
+	h, _ := w.recall(c.Subject)
+	return h.ahead(w.Epoch, c) || decide(w.Epoch, h, c) != step{}
+}
+
+// Forget drops the heads of a namespace that is no longer recorded.
+func (w *Writer) Forget(namespace string) {
+	prefix := strings.TrimSuffix(w.Store.Log.Namespace(namespace), ">")
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for subject := range w.heads {
+		if strings.HasPrefix(subject, prefix) {
+			delete(w.heads, subject)
+		}
+	}
+}
+
+func (w *Writer) headOf(r *record.Record) head {
+	h := headOf(r)
+	if w.Essence != nil && h.state == live {
+		h.essence = w.Essence(r.Data)
+	}
+	return h
+}
+
+func (w *Writer) recall(subject string) (head, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	h, known := w.heads[subject]
+	return h, known
+}
+
+func (w *Writer) remember(subject string, h head) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if h.state == live {
+		w.heads[subject] = h
+	} else {
+		delete(w.heads, subject)
+	}
+}
