@@ -124,6 +124,11 @@ func (h head) ahead(epoch uint64, c *Change) bool {
 	return h.inEpoch(epoch) && kube.After(h.position.Version, c.AsOf)
 }
 
+// replacedBy reports whether c is about another object of the same name. A head without a uid cannot tell.
+func (h head) replacedBy(c *Change) bool {
+	return h.uid != fingerprint(c.Identity.UID) && h.uid != fingerprint("")
+}
+
 // place returns the position asked for, or the first one after the head if that is not.
 func (h head) place(epoch uint64, version string, rank uint64) record.Position {
 	if h.inEpoch(epoch) && (kube.After(h.position.Version, version) || h.position.Version == version && h.position.Rank >= rank) {
@@ -145,7 +150,7 @@ func decide(epoch uint64, h head, c *Change) step {
 		return step{}
 	case c.watched() && h.inEpoch(epoch) && h.position.Version == version && h.position.Rank >= rankChange:
 		return step{}
-	case h.state == live && h.uid != fingerprint(c.Identity.UID):
+	case h.state == live && h.replacedBy(c):
 		return step{record.Deleted, h.place(epoch, version, rankReplaced), true, true}
 	}
 	next := step{position: h.place(epoch, version, rankChange)}
@@ -183,7 +188,7 @@ func decideNamespace(epoch uint64, h head, c *Change) step {
 		return step{}
 	case h.state == deleted:
 		return step{record.Stopped, h.place(epoch, h.position.Version, rankReplaced), false, true}
-	case h.state == live && exists && !c.Wanted && h.uid == fingerprint(c.Identity.UID):
+	case h.state == live && exists && !c.Wanted && !h.replacedBy(c):
 		return step{recordType: record.Stopped, position: h.place(epoch, version, rankChange)}
 	case h.state == live:
 		return decide(epoch, h, c)

@@ -151,13 +151,13 @@ func (w *Writer) Flush() error {
 }
 
 // Load reads the heads that match filter, and returns the subjects among them
-// that have not ended, in the namespaces that include accepts. Nothing may be
+// that have not ended, with their versions, in the namespaces that include accepts. Nothing may be
 // submitted meanwhile.
-func (w *Writer) Load(ctx context.Context, filter string, include func(namespace string) bool) (map[string]struct{}, error) {
+func (w *Writer) Load(ctx context.Context, filter string, include func(namespace string) bool) (map[string]string, error) {
 	if err := w.Flush(); err != nil {
 		return nil, err
 	}
-	open := map[string]struct{}{}
+	open := map[string]string{}
 	err := w.Store.ScanHeads(ctx, filter, w.Essence != nil, func(r record.Record) {
 		if r.Type == "" || !include(r.Address.Object.Namespace) {
 			return
@@ -166,7 +166,7 @@ func (w *Writer) Load(ctx context.Context, filter string, include func(namespace
 		r.Subject, r.Position.Version = strings.Clone(r.Subject), strings.Clone(r.Position.Version)
 		h := w.headOf(&r)
 		if w.remember(r.Subject, h); h.state == live || h.state == deleted && w.Recorder != nil {
-			open[r.Subject] = struct{}{}
+			open[r.Subject] = r.Position.Version
 		} else {
 			delete(open, r.Subject)
 		}

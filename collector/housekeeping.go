@@ -1,0 +1,95 @@
+package collector
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/decklog/decklog/collector/internal/sealer"
+	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/collector/internal/wake"
+	"github.com/decklog/decklog/collector/internal/worker"
+	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/record"
+)
+
+const heartbeatInterval = time.Minute
+
+// keepHouse does what one collector does for all: seals, heartbeats, and the
+// states of the kinds that nobody watches.
+func (r *recording) keepHouse(ctx context.Context) error {
+	defer r.health.set(partHousekeeping, nil)
+	sealing, stopSealing := context.WithCancel(context.WithoutCancel(ctx))
+	var sealed sync.WaitGroup
+	defer sealed.Wait()
+	defer stopSealing()
+	if r.key != nil {
+		s := sealer.New(sealer.Config{JetStream: r.config.JetStream, Log: r.env.Store.Log, Key: r.key, Logger: r.config.Log, Interval: r.env.Store.RefreshInterval(10 * time.Second), IdleInterval: r.env.Store.RefreshInterval(5 * time.Minute)})
+		sealed.Go(func() { _ = s.Run(sealing) }) // It outlasts every failure.
+	}
+
+	for beat := (time.Time{}); ctx.Err() == nil; {
+		replanned := r.replans.Next()
+		err := r.noteUnwatched(ctx)
+		// A collector that cannot see the cluster must not look alive.
+		if err == nil && !time.Now().Before(beat) && r.health.reachesCluster() {
+			next := time.Now().Add(r.env.Store.RefreshInterval(heartbeatInterval))
+			if err = errors.Join(r.heartbeat(ctx, next), r.refreshIdentity(ctx)); err == nil {
+				beat = next
+			}
+		}
+		if errors.Is(err, store.ErrLost) || errors.As(err, new(otherClusterError)) {
+			return err
+		}
+		if ctx.Err() == nil {
+			r.health.set(partHousekeeping, err)
+		}
+		wake.Sleep(ctx, max(time.Until(beat), time.Second/2), replanned)
+	}
+
+	if r.share.Peers() == 0 && r.share.Owns(dutyHousekeeping) && errors.Is(context.Cause(ctx), context.Canceled) {
+		parting, cancel := context.WithTimeout(sealing, streams.RequestTimeout)
+		defer cancel()
+		wake.Sleep(parting, streams.RequestTimeout, r.quiet)
+		_ = r.heartbeat(parting, time.Time{}) // Without it, readers notice the silence a little later.
+	}
+	return nil
+}
+
+func (r *recording) noteUnwatched(ctx context.Context) error {
+	for _, coverage := range r.currentPlan().unwatched {
+		if coverage.State == record.Failing {
+			r.health.warn(errors.New(coverage.Group + ": " + coverage.Reason))
+		}
+		if err := r.env.Ledger.SetCoverage(ctx, coverage); err != nil {
+			return err
+		}
+	}
+	if named := r.selection.optIn.Named; len(named) > 0 {
+		return worker.StopUnlisted(ctx, r.env, named)
+	}
+	return nil
+}
+
+func (r *recording) heartbeat(ctx context.Context, next time.Time) error {
+	host, _ := os.Hostname()
+	s := r.env.Store
+	_, err := store.Update(ctx, s, s.Log.Heartbeat(), record.HeartbeatNote, func(store.Stored[record.Heartbeat]) (record.Heartbeat, bool) {
+		return record.Heartbeat{Collector: host, Version: r.config.Version, Next: next.UTC()}, true
+	})
+	return err
+}
+
+func (r *recording) refreshIdentity(ctx context.Context) error {
+	s := r.env.Store
+	if s.Retention == 0 {
+		return nil
+	}
+	stream, err := streams.OpenLog(ctx, r.config.JetStream, s.Log)
+	if err != nil {
+		return err
+	}
+	return r.claim(ctx, stream, s.Log.Identity(), s.RefreshBefore())
+}

@@ -1,0 +1,133 @@
+package worker
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/decklog/decklog/collector/internal/journal"
+	"github.com/decklog/decklog/collector/internal/kube"
+	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/record"
+)
+
+const comparisonInterval = 6 * time.Hour
+
+// align brings the kind level with the recorded namespaces: it lists those that
+// have started, reads the last changes of those that are stopping, and says so in its cursor.
+func (s *session) align(ctx context.Context) error {
+	notes, turn := s.Ledger.Recordings(s.watch.Namespace)
+	at := s.progress()
+	listing := scope{}
+	var draining []string
+	var missedFrom time.Time
+	for _, note := range notes {
+		started, drained := note.Started > at.Recordings, note.Drained > at.Recordings
+		if drained && note.State == record.RecordingDraining {
+			draining = append(draining, note.Namespace)
+		} else if drained && !at.provisional {
+			// The namespace stopped without waiting for this kind.
+			missedFrom = minTime(missedFrom, at.Seen)
+		}
+		if recorded(note, at.Recordings) && (started || s.mustList) {
+			listing[note.Namespace] = expectation{inferred: !started, freshSequence: note.Started}
+		}
+		if dropped, exists := s.dropped[note.Namespace]; exists && started && (!dropped.unanswered.IsZero() || !dropped.last.Before(note.From)) {
+			missedFrom = minTime(missedFrom, note.From, dropped.unanswered)
+		}
+	}
+	if !missedFrom.IsZero() {
+		interval := record.Interval{Kind: at.Kind, From: missedFrom, To: time.Now(), Reason: "a namespace's recording started or stopped without this kind's watch"}
+		if err := s.fail(s.declare(ctx, record.Gap, interval)); err != nil {
+			return err
+		}
+	}
+	maps.DeleteFunc(s.dropped, func(namespace string, dropped drops) bool {
+		_, listed := listing[namespace]
+		return listed || dropped.unanswered.IsZero() && time.Since(dropped.last) > 24*time.Hour
+	})
+
+	if err := s.reconcile(ctx, listing, nil); err != nil {
+		return err
+	}
+	if len(draining) > 0 {
+		present, err := s.presentVersion(ctx)
+		if err == nil {
+			err = s.catchUp(ctx, present)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if s.mustList || turn > at.Recordings {
+		s.mustList = false
+		s.advance(func(p *progress) { p.Recordings, p.provisional = max(turn, p.Recordings), false })
+		if err := s.checkpoint(); err != nil {
+			return err
+		}
+	}
+	for _, namespace := range draining {
+		s.writer.Forget(namespace)
+	}
+	if time.Now().Before(s.nextComparison()) {
+		return nil
+	}
+	return s.compare(ctx, notes)
+}
+
+// minTime returns the earliest of the times that are set.
+func minTime(times ...time.Time) (earliest time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && (earliest.IsZero() || t.Before(earliest)) {
+			earliest = t
+		}
+	}
+	return earliest
+}
+
+func (s *session) nextComparison() time.Time {
+	return minTime(s.progress().Compared.Add(s.Store.RefreshInterval(comparisonInterval)), s.recheck)
+}
+
+// compare checks the log against a metadata-only list, and repairs the namespaces
+// that differ. It finds records that are about to expire, and strays from a
+// collector that wrote after losing its lease.
+func (s *session) compare(ctx context.Context, notes []record.Recording) error {
+	began, all, suspect := time.Now(), scope{}, scope{}
+	for _, note := range notes {
+		if note.State == record.RecordingOn {
+			all[note.Namespace] = expectation{inferred: true}
+		}
+	}
+	version, fresh := s.progress().Version, s.Store.RefreshBefore()
+	absent, _, err := s.list(ctx, all, true, func(id manifest.Identity, _ []byte) error {
+		found := journal.Change{Origin: journal.Found, Subject: s.subject(id), AsOf: version, Identity: id, FreshTime: fresh}
+		if !kube.After(id.ResourceVersion, version) && s.writer.Differs(&found) {
+			suspect[id.Namespace] = all[id.Namespace]
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for subject := range absent {
+		suspect[namespaceOf(subject)] = expectation{inferred: true}
+	}
+	if err := s.reconcile(ctx, suspect, s.strayGap()); err != nil {
+		return err
+	}
+	s.compared(began)
+	return nil
+}
+
+func (s *session) strayGap() func(context.Context) error {
+	at := s.progress()
+	return s.declareOnce(record.Gap, record.Interval{Kind: at.Kind, From: minTime(at.Compared, at.Seen, time.Now()), Reason: "a comparison found that the log and the cluster differed"})
+}
+
+func (s *session) compared(at time.Time) {
+	if !at.Before(s.recheck) {
+		s.recheck = time.Time{}
+	}
+	s.advance(func(p *progress) { p.Compared = at })
+}

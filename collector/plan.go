@@ -1,0 +1,129 @@
+package collector
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/decklog/decklog/collector/internal/catalog"
+	"github.com/decklog/decklog/collector/internal/ledger"
+	"github.com/decklog/decklog/collector/internal/worker"
+	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+// wholeGroup is the resource of the note about a group that cannot be discovered.
+const wholeGroup = "*"
+
+// plan is the work of all collectors together.
+type plan struct {
+	watches map[ledger.Watch]worker.Spec
+	// unwatched has the states of the kinds that have no worker to report them.
+	unwatched []record.Coverage
+}
+
+// makePlan decides what to watch from what the cluster serves and what the log last said.
+func (c *Collector) makePlan(served catalog.Snapshot, known map[ledger.Watch]record.Coverage) plan {
+	p := plan{watches: map[ledger.Watch]worker.Spec{}}
+	planned := map[ledger.Watch]bool{}
+	leave := func(kind record.Coverage, state record.CoverageState, reason string) {
+		kind.State, kind.Reason = state, reason
+		p.unwatched = append(p.unwatched, kind)
+	}
+	add := func(kind catalog.Kind, gone bool) {
+		watch := ledger.Watch{Kind: kind.Kind, Namespace: kind.Namespace}
+		planned[watch] = true
+		if reason := c.exclusion(kind); reason != "" {
+			leave(kind.Coverage, record.Excluded, reason)
+		} else {
+			p.watches[watch] = c.specFor(kind, gone)
+		}
+	}
+	for _, scope := range c.selection.scopes() {
+		for _, kind := range served.Kinds {
+			kind.Namespace = scope
+			add(kind, false)
+		}
+	}
+	for group, cause := range served.Failed {
+		kind := subjects.Kind{Group: group, Resource: wholeGroup}
+		planned[ledger.Watch{Kind: kind}] = true
+		leave(record.Coverage{Kind: kind}, record.Failing, fmt.Sprintf("the API group cannot be discovered: %v; repair or delete its APIService", cause))
+	}
+	for watch, kind := range known {
+		_, groupFailed := served.Failed[kind.Group]
+		switch {
+		case planned[watch] || kind.State == record.Removed:
+		case kind.Resource == wholeGroup:
+			leave(kind, record.Removed, "the API group no longer fails")
+		case !slices.Contains(c.selection.scopes(), watch.Namespace):
+			leave(kind, record.Removed, "--namespaces has changed")
+		case kind.State == record.Excluded && !groupFailed:
+			leave(kind, record.Removed, "it is no longer served")
+		case kind.State != record.Excluded:
+			// Its worker asks the API server before it believes that the kind is gone.
+			kind.State, kind.Reason = "", ""
+			add(catalog.Kind{Coverage: kind, Watchable: true}, !groupFailed)
+		}
+	}
+	return p
+}
+
+// exclusion returns why a kind is not recorded, or "" if it is.
+func (c *Collector) exclusion(kind catalog.Kind) string {
+	matches := func(p catalog.Pattern) bool { return p.Matches(kind.Coverage) }
+	included := slices.ContainsFunc(c.selection.include, matches)
+	switch {
+	case kind.Kind == namespaceKind:
+		return ""
+	case !kind.Watchable:
+		return "it cannot be listed and watched"
+	case kind.Kind == eventAlias:
+		return "these are the same objects as the core events"
+	case slices.ContainsFunc(c.selection.exclude, matches):
+		return "left out by --exclude"
+	case kind.Kind == eventKind && !included && !c.config.Events:
+		return "Kubernetes Events are recorded only with --events"
+	case kind.Kind != eventKind && !included && len(c.selection.include) > 0:
+		return "not named by --include"
+	}
+	return ""
+}
+
+func (c *Collector) specFor(kind catalog.Kind, gone bool) worker.Spec {
+	spec := worker.Spec{Kind: kind, Gone: gone, Policy: manifest.Policy{
+		Kind: kind.Kind, APIVersion: schema.GroupVersion{Group: kind.Group, Version: kind.Version}.String(), KindName: kind.KindName,
+		Key: c.key, KeepManagedFields: c.config.KeepManagedFields, Harmless: c.config.HarmlessAnnotations,
+	}}
+	for _, r := range c.selection.redactions {
+		if r.kinds.Matches(kind.Coverage) {
+			spec.Policy.Redact = append(spec.Policy.Redact, r.path)
+		}
+	}
+	if kind.Kind == leaseKind && !c.config.KeepHeartbeats {
+		spec.SkipRenewals, spec.Reason = true, "updates that only renew a Lease are recorded only with --keep-heartbeats"
+	}
+	return spec
+}
+
+// warnOfUnmatched points out likely typing mistakes. They are not errors, since a CRD may yet arrive.
+func (c *Collector) warnOfUnmatched(served catalog.Snapshot) {
+	check := func(flag string, patterns ...catalog.Pattern) {
+		for _, pattern := range patterns {
+			matched := false
+			for _, kind := range served.Kinds {
+				matched = matched || pattern.Matches(kind.Coverage)
+			}
+			if !matched {
+				c.config.Log.Warn().Str("flag", flag).Str("type", string(pattern)).Msg("no namespaced kind has this name yet; compare it with kubectl api-resources --namespaced")
+			}
+		}
+	}
+	check("--include", c.selection.include...)
+	check("--exclude", c.selection.exclude...)
+	for _, r := range c.selection.redactions {
+		check("--redact", r.kinds)
+	}
+}
