@@ -1,0 +1,105 @@
+package main
+
+import (
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/decklog/decklog/collector"
+	"github.com/decklog/decklog/internal/probes"
+)
+
+// collectorOptions are the flags that `collector` and `run` share.
+type collectorOptions struct {
+	collector.Options
+	namespaces []string
+	keyFile    string
+}
+
+func (o *collectorOptions) addFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&o.namespaces, "namespaces", nil, "record just these namespaces, with no annotation and no cluster-wide rights")
+	flags.StringVar(&o.NamespaceSelector, "namespace-selector", "", "also record the namespaces that match this label selector")
+	flags.BoolVarP(&o.AllNamespaces, "all-namespaces", "A", false, "record every namespace")
+	flags.StringSliceVar(&o.Include, "include", nil, "record only these `types`, such as deploy,configmaps,*.cert-manager.io (default all)")
+	flags.StringSliceVar(&o.Exclude, "exclude", nil, "do not record these `types`")
+	flags.BoolVar(&o.Events, "events", false, "record Kubernetes Events too")
+	flags.BoolVar(&o.KeepHeartbeats, "keep-heartbeats", false, "record updates that only renew a Lease")
+	flags.BoolVar(&o.KeepManagedFields, "keep-managed-fields", false, "keep metadata.managedFields in manifests")
+	flags.StringSliceVar(&o.Redact, "redact", nil, "digest a field as Secret values are: `TYPE:PATH`, such as configmaps:data.password")
+	flags.StringSliceVar(&o.HarmlessAnnotations, "harmless-annotations", nil, "more annotation `keys` whose values stay readable on Secrets and redacted kinds")
+	flags.StringVar(&o.keyFile, "key-file", "", "key from 'decklog keygen' that digests Secret values and signs seals")
+	flags.DurationVar(&o.WatchSilence, "watch-silence", 0, "how long a watch may say nothing before it is opened again (default 75s)")
+}
+
+func (o *collectorOptions) check() error {
+	o.Namespaces = o.namespaces
+	if err := o.Validate(); err != nil {
+		return usageError{err}
+	}
+	return nil
+}
+
+func (a *app) newCollector(o *collectorOptions, js jetstream.JetStream, metrics prometheus.Registerer) (*collector.Collector, error) {
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	kube, err := a.kubeConfig()
+	if err != nil {
+		return nil, err
+	}
+	return collector.New(collector.Config{
+		Kube: kube, JetStream: js, Cluster: a.cluster, KeyFile: o.keyFile, Version: version(), Log: a.log, Metrics: metrics, Options: o.Options,
+	})
+}
+
+func (a *app) collectorCommand() *cobra.Command {
+	var options collectorOptions
+	var hooks webhookFlags
+	var listen string
+	var log, syncFeed bool
+	command := &cobra.Command{
+		Use:     "collector",
+		GroupID: groupServices,
+		Short:   "Record the changes in opted-in namespaces to NATS JetStream",
+		Long: `Watches every kind and records each change in the namespaces that have the
+annotation or label watch-namespace=true. It also keeps the replicator's feed.
+It never writes to the cluster. Several collectors share the work by themselves.`,
+		Example: "  decklog collector --nats-url nats://nats:4222 --key-file decklog.key --listen :8080",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if !command.Flags().Changed("sync-feed") {
+				syncFeed = len(options.namespaces) == 0
+			}
+			options.NoLog, options.NoSyncFeed = !log, !syncFeed
+			if err := options.check(); err != nil {
+				return err
+			}
+			if err := hooks.check(); err != nil {
+				return err
+			}
+			js, err := a.keepNATS()
+			if err != nil {
+				return err
+			}
+			defer js.Conn().Close()
+			metrics := probes.NewRegistry()
+			recorder, err := a.newCollector(&options, js, metrics)
+			if err != nil {
+				return err
+			}
+			services, err := a.webhooks(&hooks, options.KeepHeartbeats, js, metrics)
+			if err != nil {
+				return err
+			}
+			return a.runServices(command.Context(), listen, metrics, append(services, recorder)...)
+		},
+	}
+	flags := command.Flags()
+	options.addFlags(flags)
+	hooks.add(flags)
+	addListenFlag(flags, &listen)
+	flags.BoolVar(&log, "log", true, "keep the audit log")
+	flags.BoolVar(&syncFeed, "sync-feed", true, "keep the replicator's feed, which takes cluster-wide rights; off with --namespaces unless given")
+	return command
+}
