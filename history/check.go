@@ -105,6 +105,9 @@ func (c *checker) expiry(context.Context) error {
 	case from.Before(c.info.FirstStored) || c.query.Since.Sequence != 0 && c.query.Since.Sequence < c.info.First:
 		c.add(Expired, "", span{to: c.info.FirstStored}, "records from before %s have expired", stamp(c.info.FirstStored))
 	}
+	if exact := c.info.ExactFrom; c.state && c.info.First > 1 && len(c.warnings) == 0 && from.Before(exact) {
+		c.add(Expired, "", span{to: exact}, "the retention has been changed, so before %s objects that had long been unchanged may be missing", stamp(exact))
+	}
 	if !c.info.Until.IsZero() && c.window.to.After(c.info.Until) {
 		c.add(Expired, "", span{from: c.info.Until}, "this copy of the log ends at %s", stamp(c.info.Until))
 	}

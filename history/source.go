@@ -32,6 +32,8 @@ type Info struct {
 	FirstStored, LastStored time.Time
 	// Retention is how far back state can be rebuilt; 0 means for ever.
 	Retention time.Duration
+	// ExactFrom, if set, is when the retention last changed in a way that leaves earlier states incomplete.
+	ExactFrom time.Time
 	// Messages and Bytes are what is stored, and MaxBytes is the limit or 0.
 	Messages, Bytes, MaxBytes uint64
 	// Since and Until are set by a source that holds only a window of the log, such as an export.

@@ -12,6 +12,7 @@ const Format = 1
 const (
 	formatKey    = "decklog.format"
 	retentionKey = "decklog.retention"
+	exactFromKey = "decklog.exact-from"
 )
 
 // StreamMetadata is what decklog keeps in a stream's metadata.
@@ -21,6 +22,9 @@ type StreamMetadata struct {
 	// stream keeps messages half as long again, so that an object's last record
 	// before that moment is still there.
 	Retention time.Duration
+	// ExactFrom is set by a change of retention. Once messages have expired, the
+	// state before it may lack objects, even if it lies inside the retention.
+	ExactFrom time.Time
 }
 
 // Encode returns the entries for the stream's configuration.
@@ -28,6 +32,9 @@ func (m StreamMetadata) Encode() map[string]string {
 	entries := map[string]string{formatKey: strconv.Itoa(m.Format)}
 	if m.Retention > 0 {
 		entries[retentionKey] = m.Retention.String()
+	}
+	if !m.ExactFrom.IsZero() {
+		entries[exactFromKey] = m.ExactFrom.UTC().Format(time.RFC3339Nano)
 	}
 	return entries
 }
@@ -49,6 +56,11 @@ func DecodeStreamMetadata(entries map[string]string) (StreamMetadata, error) {
 	if text, set := entries[retentionKey]; set {
 		if m.Retention, err = time.ParseDuration(text); err != nil {
 			return m, fmt.Errorf("its metadata has a damaged %s: %w", retentionKey, err)
+		}
+	}
+	if text, set := entries[exactFromKey]; set {
+		if m.ExactFrom, err = time.Parse(time.RFC3339Nano, text); err != nil {
+			return m, fmt.Errorf("its metadata has a damaged %s: %w", exactFromKey, err)
 		}
 	}
 	return m, nil

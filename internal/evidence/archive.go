@@ -79,7 +79,7 @@ func (a *Archive) unpack(ctx context.Context, lines *lineReader, lenient bool) e
 		}
 	}
 	h, newest := lines.header, checker.chain.previous
-	a.info.First, a.info.Retention = h.First, newest.Retention()
+	a.info.First, a.info.ExactFrom = h.First, h.ExactFrom
 	a.info.Last = max(a.info.Last, newest.To)
 	if a.info.Until = cmp.Or(h.Until.Time, a.info.Until); a.info.Until.IsZero() || a.info.Until.After(h.Ends) || h.Until.Sequence > a.info.Last {
 		a.info.Until = h.Ends
@@ -88,10 +88,9 @@ func (a *Archive) unpack(ctx context.Context, lines *lineReader, lenient bool) e
 		a.info.Since = a.info.Until
 	}
 	// Retention counts back from when the file was made, and has no hold on it after that.
-	if complete := h.Created.Add(-a.info.Retention); a.info.Retention > 0 && h.First > 1 && complete.After(a.info.Since) {
+	if complete := h.Created.Add(-newest.Retention()); newest.MaxAge > 0 && h.First > 1 && complete.After(a.info.Since) {
 		a.info.Since = complete
 	}
-	a.info.Retention = 0
 	for _, spool := range a.spools {
 		if err := spool.flush(); err != nil {
 			return err

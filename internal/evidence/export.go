@@ -201,7 +201,11 @@ func (e *Exporter) write(ctx context.Context, stream *streams.Stream, end extent
 		Exporter: e, out: zipped, chosen: chosen, selector: selector{scope: e.Scope},
 		first: stream.CachedInfo().State.FirstSeq, through: end.through,
 	}
-	if err := w.put(header{Format: exportFormat, Cluster: e.Log, Scope: e.Scope, Created: time.Now().UTC(), Ends: end.time.UTC(), First: w.first}); err != nil {
+	first := header{
+		Format: exportFormat, Cluster: e.Log, Scope: e.Scope, Created: time.Now().UTC(), Ends: end.time.UTC(),
+		ExactFrom: stream.Metadata.ExactFrom, First: w.first,
+	}
+	if err := w.put(first); err != nil {
 		return 0, err
 	}
 	var sealed uint64

@@ -35,6 +35,8 @@ type header struct {
 	// Ends is the time up to which the file knows the log: Created, unless no
 	// collector was running then or records were left out for want of a seal.
 	Ends time.Time `json:"ends"`
+	// ExactFrom is as in the stream's metadata.
+	ExactFrom time.Time `json:"exactFrom,omitzero"`
 	// First is the first sequence that the stream still held.
 	First uint64 `json:"first"`
 }

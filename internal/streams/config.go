@@ -65,38 +65,56 @@ func leaseConfig(cluster string, replicas int) jetstream.KeyValueConfig {
 	}
 }
 
-// checkLog refuses settings under which the log could lose or misfile records.
+// rule is a setting under which the log could lose or misfile records.
+type rule struct {
+	broken bool
+	fault  string
+}
+
+func checkRules(stream, remedy string, rules []rule) error {
+	var faults []string
+	for _, rule := range rules {
+		if rule.broken {
+			faults = append(faults, rule.fault)
+		}
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return fmt.Errorf("stream %s has settings that break decklog's guarantees: %s; %s, or choose another --cluster-name", stream, strings.Join(faults, ", "), remedy)
+}
+
+// checkPermanent refuses the settings that NATS lets nobody change back.
+func checkPermanent(config jetstream.StreamConfig) error {
+	return checkRules(config.Name, "NATS cannot change that, so archive the stream and start a new log as docs/storage.md describes", []rule{
+		{config.Storage != jetstream.FileStorage, "it is kept in memory"},
+		{config.Retention == jetstream.WorkQueuePolicy, "it is a work queue"},
+		{config.AllowMsgTTL, "it lets messages set their own expiry"},
+		{config.PersistMode == jetstream.AsyncPersistMode, "it acknowledges messages before it writes them"},
+		{config.Sealed, "it takes no more messages"},
+	})
+}
+
+// checkLog refuses a stream that is not fit to be written.
 func checkLog(log subjects.Log, config jetstream.StreamConfig) (record.StreamMetadata, error) {
 	metadata, err := record.DecodeStreamMetadata(config.Metadata)
 	if err != nil {
 		return metadata, fmt.Errorf("stream %s cannot be used: %w; or choose another --cluster-name", config.Name, err)
 	}
-	var faults []string
-	for _, rule := range []struct {
-		broken bool
-		fault  string
-	}{
-		{config.Storage != jetstream.FileStorage, "it is kept in memory"},
+	if err := checkPermanent(config); err != nil {
+		return metadata, err
+	}
+	return metadata, checkRules(config.Name, "run `decklog setup` to correct them", []rule{
 		{config.Retention != jetstream.LimitsPolicy, "it drops what consumers have read"},
 		{config.Discard != jetstream.DiscardNew, "it discards old records when full"},
 		{config.MaxMsgsPerSubject > 0, "it limits messages per subject"},
 		{!config.DenyDelete, "it allows deleting messages"},
 		{!config.DenyPurge, "it allows purging"},
 		{config.AllowRollup, "it allows roll-ups"},
-		{config.AllowMsgTTL, "it lets messages set their own expiry"},
 		{config.NoAck, "it acknowledges nothing"},
 		{config.SubjectTransform != nil, "it rewrites subjects"},
 		{config.Mirror != nil || len(config.Sources) > 0, "it takes messages from another stream"},
 		{!slices.Contains(config.Subjects, log.All()), "it does not listen on " + log.All()},
 		{config.MaxAge != metadata.MaxAge(), fmt.Sprintf("its max age of %s does not go with its retention of %s", config.MaxAge, metadata.Retention)},
-	} {
-		if rule.broken {
-			faults = append(faults, rule.fault)
-		}
-	}
-	if len(faults) > 0 {
-		return metadata, fmt.Errorf("stream %s has settings that break decklog's guarantees: %s; run `decklog setup` to correct them, or choose another --cluster-name",
-			config.Name, strings.Join(faults, ", "))
-	}
-	return metadata, nil
+	})
 }

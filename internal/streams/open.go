@@ -83,12 +83,21 @@ func explain(js jetstream.JetStream, action string, err error) error {
 	switch last := js.Conn().LastError(); {
 	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		return fmt.Errorf("cannot %s: JetStream is not enabled on this NATS server or account; start nats-server with -js", action)
+	case refused(err, codeReplicasNeedCluster):
+		return fmt.Errorf("cannot %s: this NATS server is not part of a cluster, so it holds one replica only; leave out --replicas", action)
+	case refused(err, codeStorageExceeded):
+		return fmt.Errorf("cannot %s: NATS has not that much storage to reserve; lower --max-bytes, or raise the server's max_file_store", action)
 	case errors.Is(err, context.DeadlineExceeded) && errors.Is(last, nats.ErrPermissionViolation):
 		return fmt.Errorf("cannot %s: %w; use a NATS login that has this permission", action, last)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("cannot %s: JetStream did not answer; check that most of the NATS servers are up", action)
 	}
 	return fmt.Errorf("cannot %s: %w", action, err)
+}
+
+func refused(err error, code jetstream.ErrorCode) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && refusal.ErrorCode == code
 }
 
 // InspectLog opens a cluster's log for reading, whatever its settings are. It creates nothing.

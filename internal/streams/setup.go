@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/units"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -85,9 +86,13 @@ func setupLog(ctx context.Context, js jetstream.JetStream, log subjects.Log, cha
 	}
 	config := logConfig(log, limits)
 	if existing != nil {
+		if err := checkPermanent(existing.Config); err != nil {
+			return limits, err
+		}
+		config.Metadata = record.StreamMetadata{Format: record.Format, Retention: limits.Retention, ExactFrom: exactFrom(existing, config.MaxAge)}.Encode()
 		// What the operator set beside decklog's own settings stays.
 		config.Placement, config.MaxConsumers = existing.Config.Placement, existing.Config.MaxConsumers
-		config.MaxMsgSize = existing.Config.MaxMsgSize
+		config.MaxMsgSize, config.ConsumerLimits = existing.Config.MaxMsgSize, existing.Config.ConsumerLimits
 		theirs := maps.Clone(existing.Config.Metadata)
 		maps.DeleteFunc(theirs, func(key, _ string) bool { return strings.HasPrefix(key, "decklog.") })
 		maps.Copy(config.Metadata, theirs)
@@ -96,6 +101,30 @@ func setupLog(ctx context.Context, js jetstream.JetStream, log subjects.Log, cha
 		return limits, explain(js, "set up stream "+log.Stream(), err)
 	}
 	return limits, nil
+}
+
+func shortens(existing *jetstream.StreamInfo, maxAge time.Duration) bool {
+	return maxAge > 0 && (existing.Config.MaxAge == 0 || maxAge < existing.Config.MaxAge)
+}
+
+// exactFrom returns the moment from which state can be rebuilt once the log has the given max age.
+func exactFrom(existing *jetstream.StreamInfo, maxAge time.Duration) time.Time {
+	metadata, _ := record.DecodeStreamMetadata(existing.Config.Metadata) // lookUp has checked it.
+	now, before := existing.TimeStamp, existing.Config.MaxAge
+	switch {
+	case maxAge == before:
+	case shortens(existing, maxAge):
+		// Unchanged objects were not written again as often as the new retention needs.
+		if existing.State.Msgs > 0 && now.Sub(existing.State.FirstTime) > maxAge/3 {
+			return now
+		}
+	case existing.State.FirstSeq > 1:
+		// A longer retention brings nothing back.
+		if horizon := now.Add(before/3 - before); horizon.After(metadata.ExactFrom) {
+			return horizon
+		}
+	}
+	return metadata.ExactFrom
 }
 
 // apply returns the limits that the log is to have. It refuses those that would drop evidence unasked.
@@ -121,8 +150,9 @@ func (c Changes) apply(existing *jetstream.StreamInfo) (Limits, error) {
 	if existing == nil || existing.State.Msgs == 0 {
 		return after, nil
 	}
-	if after.Retention > 0 && (before.Retention == 0 || after.Retention < before.Retention) && !c.Shorten {
-		return after, fmt.Errorf("a retention of %s is shorter than the log's present one, so older records would be erased for good: export what you need, then add --shorten-retention", after.Retention)
+	// The stream's own max age is what counts: someone may have raised it by hand.
+	if shortens(existing, record.StreamMetadata{Retention: after.Retention}.MaxAge()) && !c.Shorten {
+		return after, fmt.Errorf("a retention of %s is shorter than the log's present one, so older records would be erased for good: export what you need, then add --shorten-retention, or give a longer --retention", units.Duration(after.Retention))
 	}
 	// Some versions of NATS meet a lower limit by dropping the oldest messages; the others stop taking records.
 	// The margin covers what is written between this check and the update.

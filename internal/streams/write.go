@@ -25,6 +25,8 @@ var (
 const (
 	codeAccountResources      jetstream.ErrorCode = 10002
 	codeInsufficientResources jetstream.ErrorCode = 10023
+	codeStorageExceeded       jetstream.ErrorCode = 10047
+	codeReplicasNeedCluster   jetstream.ErrorCode = 10074
 	codeMessageTooLarge       jetstream.ErrorCode = 10054
 	codeStoreFailed           jetstream.ErrorCode = 10077
 	codeHeaderTooLarge        jetstream.ErrorCode = 10097
