@@ -106,6 +106,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	)
 
 	// Services.
+	root.AddCommand(a.runCommand())
 	root.AddCommand(a.collectorCommand(), a.replicatorCommand())
 	root.AddCommand(a.forwardCommand())
 	root.AddCommand(a.uiCommand())
