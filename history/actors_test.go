@@ -23,6 +23,9 @@ type actorLog struct {
 	*history.Log
 	t  testing.TB
 	js jetstream.JetStream
+	// bulk waits only for every thousandth acknowledgement.
+	bulk    bool
+	written int
 }
 
 const actorCluster subjects.Log = "who"
@@ -44,7 +47,12 @@ func (l *actorLog) put(subject string, kind record.Type, at time.Time, body any,
 	if edit != nil {
 		edit(&r)
 	}
-	_, err = l.js.PublishMsg(l.t.Context(), &nats.Msg{Subject: subject, Header: r.Header(), Data: r.Data})
+	msg := &nats.Msg{Subject: subject, Header: r.Header(), Data: r.Data}
+	if l.written++; l.bulk && l.written%1000 != 0 {
+		err = l.js.Conn().PublishMsg(msg)
+	} else {
+		_, err = l.js.PublishMsg(l.t.Context(), msg)
+	}
 	testenv.Must(l.t, err)
 }
 
@@ -165,6 +173,7 @@ func BenchmarkJoin(b *testing.B) {
 	for _, want := range []history.Attribution{history.ManagerOnly, history.Exact, history.Matched} {
 		b.Run(string(want), func(b *testing.B) {
 			l, start := newActorLog(b), time.Now().Add(-time.Hour)
+			l.bulk = true
 			for i := range 20_000 {
 				name, at, actor := strconv.Itoa(i%400), start.Add(time.Duration(i)*50*time.Millisecond), record.Actor{User: "alice", Effect: record.Updated}
 				l.change(name, record.Updated, i+1, at)

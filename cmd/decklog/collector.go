@@ -78,6 +78,9 @@ It never writes to the cluster. Several collectors share the work by themselves.
 			if err := hooks.check(); err != nil {
 				return err
 			}
+			if hooks.wanted() && !log {
+				return usagef("the webhooks store names in the audit log, which --log=false turns off")
+			}
 			js, err := a.keepNATS()
 			if err != nil {
 				return err
