@@ -153,7 +153,7 @@ func (r *Replicator) take(ctx context.Context, msg jetstream.Msg) {
 
 // route returns the sources that an entry gives reason to look at.
 func (r *Replicator) route(entry *feed.Entry) []plan.Ref {
-	sources := r.view.affected(entry)
+	sources := append(r.view.affected(entry), r.view.affectedGenerated(entry)...)
 	for _, source := range sources {
 		// Whatever made that namespace fail may have changed.
 		r.ledger.forgive(source, entry.Namespace, time.Now())

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/decklog/decklog/internal/feed"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
@@ -35,9 +36,16 @@ func (r *Replicator) logFailure(ctx context.Context, source plan.Ref, err error)
 
 // look makes one pass over a source.
 func (r *Replicator) look(ctx context.Context, ref plan.Ref, retry bool) error {
+	if r.view.isGenerated(ref) {
+		return r.lookGenerated(ctx, ref, retry)
+	}
 	object, err := r.local.Get(ctx, ref)
 	if err != nil {
 		return err
+	}
+	if object == nil && ref.Kind == feed.Secrets {
+		// Only the API server can say that no generator will bring it back.
+		return r.lookGenerated(ctx, ref, retry)
 	}
 	_, err = r.replicate(ctx, plan.NewSource(ref, object, r.rules), retry)
 	return err
@@ -74,6 +82,9 @@ func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry b
 		r.retries.AddAfter(source.Ref, time.Until(due))
 	}
 	for _, result := range results {
+		if result.resourceVersion != "" {
+			result.Action = plan.Keep
+		}
 		steps = append(steps, result.Step)
 	}
 	if ctx.Err() != nil {

@@ -29,6 +29,7 @@ import (
 	"github.com/rs/zerolog"
 	"k8s.io/client-go/rest"
 
+	"github.com/decklog/decklog/replicator/internal/generator"
 	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/policy"
 	"github.com/decklog/decklog/subjects"
@@ -103,12 +104,13 @@ type Replicator struct {
 	sweepInterval time.Duration
 	log           zerolog.Logger
 
-	local   *kube.Cluster
-	remotes map[string]*remote
-	view    *view
-	ledger  *ledger
-	events  *events
-	metrics *metrics
+	local      *kube.Cluster
+	remotes    map[string]*remote
+	generators *generator.Controller
+	view       *view
+	ledger     *ledger
+	events     *events
+	metrics    *metrics
 	// fresh takes new work and retries takes what failed, so that a target that hangs delays no other.
 	fresh, retries *queue
 
@@ -126,6 +128,9 @@ func New(config Config) (*Replicator, error) {
 		sweepInterval: cmp.Or(config.SweepInterval, 10*time.Minute), view: newView(rules), ledger: newLedger(),
 	}
 	if r.local, err = kube.New(config.Kube); err != nil {
+		return nil, err
+	}
+	if r.generators, err = generator.New(generator.Config{REST: config.Kube, Log: config.Log}); err != nil {
 		return nil, err
 	}
 	if r.remotes, err = newRemotes(config.Contexts); err != nil {
@@ -184,7 +189,11 @@ func (r *Replicator) checkAPIServer(ctx context.Context) error {
 		if _, err := r.local.Identity(ctx); err != nil {
 			return fmt.Errorf("cannot read namespaces: %w; check that the API server is up and that the replicator may get and list them", err)
 		}
-		r.apiState.Store(new(error))
+		if *r.apiState.Swap(new(error)) != nil {
+			if err := r.generators.CheckInstalled(ctx); err != nil && ctx.Err() == nil {
+				r.log.Info().Msg(err.Error())
+			}
+		}
 		sleep(ctx, 30*time.Second)
 	}
 	return ctx.Err()

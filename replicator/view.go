@@ -1,7 +1,6 @@
 package replicator
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -49,6 +48,8 @@ type view struct {
 	sources        map[plan.Ref]*plan.Source
 	// claimed holds, for each source, the live objects that name it.
 	claimed map[plan.Ref]map[plan.Ref]bool
+	// generators holds SecretGenerators by namespace and name, and until the next sweep their tombstones.
+	generators map[string]map[string]*feed.Entry
 	// contexts holds those that each source has listed since the last sweep.
 	contexts map[plan.Ref][]string
 }
@@ -67,6 +68,7 @@ func (v *view) reset(loaded bool) int {
 	v.namespaces, v.annotationKeys = map[string]policy.Namespace{}, map[string][]string{}
 	v.objects, v.sources = map[plan.Ref]*sighting{}, map[plan.Ref]*plan.Source{}
 	v.claimed, v.contexts = map[plan.Ref]map[plan.Ref]bool{}, map[plan.Ref][]string{}
+	v.generators = map[string]map[string]*feed.Entry{}
 	return v.load
 }
 
@@ -110,6 +112,10 @@ func (v *view) apply(load int, entry *feed.Entry, sequence uint64, last bool) {
 	case entry.Kind == feed.Namespaces:
 		v.namespaces[entry.Name] = policy.Namespace{Name: entry.Name, Labels: entry.Labels, Annotations: entry.Annotations, Terminating: entry.Terminating}
 		v.annotationKeys[entry.Name] = entry.AnnotationKeys
+	case entry.Kind == feed.Generators && v.generators[entry.Namespace] == nil:
+		v.generators[entry.Namespace] = map[string]*feed.Entry{entry.Name: entry}
+	case entry.Kind == feed.Generators:
+		v.generators[entry.Namespace][entry.Name] = entry
 	case refOf(entry).Valid():
 		v.applyObject(sight(entry))
 	}
@@ -159,13 +165,11 @@ func sight(entry *feed.Entry) *sighting {
 	object := &plan.Object{
 		Ref: refOf(entry), UID: entry.UID, ResourceVersion: entry.ResourceVersion, Labels: entry.Labels, Annotations: entry.Annotations,
 		Type: entry.Type, Immutable: entry.Immutable, Terminating: entry.Terminating, Data: entry.Digests.Data, BinaryData: entry.Digests.BinaryData,
+		Manager: entry.Manager,
 	}
 	if len(entry.Digests.Annotations) > 0 {
 		object.Annotations = maps.Clone(entry.Digests.Annotations)
 		maps.Copy(object.Annotations, entry.Annotations)
-	}
-	if entry.Managed {
-		object.Manager = feed.ManagerPrefix + cmp.Or(entry.FormerSource, entry.Annotations[feed.SourceAnnotation])
 	}
 	return &sighting{Object: object, keyID: entry.Digests.KeyID, gone: entry.Gone}
 }
@@ -185,6 +189,7 @@ func (v *view) sweep() []plan.Ref {
 		}
 	}
 	sources := slices.AppendSeq(slices.Collect(maps.Keys(v.sources)), maps.Keys(v.claimed))
+	sources = append(sources, v.sweepGenerators()...)
 	slices.SortFunc(sources, plan.Ref.Compare)
 	return slices.Compact(sources)
 }

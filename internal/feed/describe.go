@@ -88,6 +88,9 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 		}
 	default:
 		entry.Type, entry.Immutable, entry.Managed = head.Type, head.Immutable, copyOf != ""
+		if copyOf != "" {
+			entry.Manager = ManagerPrefix + copyOf
+		}
 		if copyOf != entry.Annotations[SourceAnnotation] {
 			entry.FormerSource = copyOf
 		}

@@ -80,6 +80,8 @@ type Entry struct {
 	// Type is a Secret's type.
 	Type      string `json:"type,omitempty"`
 	Immutable bool   `json:"immutable,omitempty"`
+	// Manager is the field manager with [ManagerPrefix] that managedFields names, if any.
+	Manager string `json:"manager,omitempty"`
 	// Managed is set when managedFields names a manager with [ManagerPrefix].
 	Managed bool `json:"managed,omitempty"`
 	// FormerSource is the source that this name was last a copy of, if its

@@ -11,8 +11,6 @@ import (
 type World struct {
 	Namespaces map[string]policy.Namespace
 	Objects    map[Ref]*Object
-	// Expected holds the absent sources whose copies stay.
-	Expected map[Ref]bool
 }
 
 // Outcome is the plan for one source.
@@ -50,7 +48,6 @@ func (w *World) Settle(rules *policy.Rules) []Outcome {
 	var outcomes []Outcome
 	for _, ref := range slices.SortedFunc(maps.Keys(claimed), Ref.Compare) {
 		source := NewSource(ref, w.Objects[ref], rules)
-		source.KeepCopies = w.Expected[ref]
 		outcome := Outcome{Source: source, Notices: slices.Concat(source.Notices, source.Hints(w.Namespaces))}
 		for _, place := range source.Places(w.Namespaces, claimed[ref]) {
 			if step := source.Step(w.Namespaces[place.Namespace], place, w.Objects[place]); step.Action != "" {

@@ -1,0 +1,117 @@
+package manifests
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	yaml "go.yaml.in/yaml/v3"
+
+	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/replicator/internal/policy"
+)
+
+// Fault is a mistake in a file that the cluster would never see, or would refuse. Its message holds no Secret value.
+type Fault struct {
+	Line    int
+	Message string
+}
+
+// lint finds the faults in an object's labels and annotations, and puts text in place of values that are not.
+func lint(metadata *yaml.Node) []Fault {
+	var faults []Fault
+	blocks := map[string]int{}
+	for i := 0; metadata != nil && metadata.Kind == yaml.MappingNode && i < len(metadata.Content); i += 2 {
+		name, pairs := metadata.Content[i], resolve(metadata.Content[i+1])
+		if name.Value != "annotations" && name.Value != "labels" || pairs.Kind != yaml.MappingNode {
+			continue
+		}
+		if first, repeated := blocks[name.Value]; repeated {
+			faults = append(faults, Fault{name.Line, fmt.Sprintf("%s is also on line %d, and only the last block counts: merge them", name.Value, first)})
+		}
+		blocks[name.Value] = name.Line
+		faults = append(faults, lintPairs(pairs)...)
+	}
+	return faults
+}
+
+func lintPairs(pairs *yaml.Node) []Fault {
+	var faults []Fault
+	lines, values := map[string]int{}, map[string][]string{}
+	for i := 0; i < len(pairs.Content); i += 2 {
+		key, value := pairs.Content[i], resolve(pairs.Content[i+1])
+		if key.Value == "<<" {
+			continue
+		}
+		if text, ok := asText(value); !ok {
+			remedy := "put it in quotes"
+			if feed.IsReplicationKey(key.Value) || value.ShortTag() == "!!bool" {
+				remedy = fmt.Sprintf("write %s: %.200q", key.Value, text)
+			}
+			faults = append(faults, Fault{key.Line, fmt.Sprintf("the value of %s is unquoted, so it does not reach the cluster as that text: %s", key.Value, remedy)})
+			value = &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: text}
+			pairs.Content[i+1] = value
+		}
+		values[key.Value] = append(values[key.Value], value.Value)
+		if first, repeated := lines[key.Value]; repeated {
+			faults = append(faults, Fault{key.Line, fmt.Sprintf("%s is written twice, also on line %d, and only the last counts: %s", key.Value, first, merge(key.Value, values[key.Value]))})
+		}
+		lines[key.Value] = key.Line
+	}
+	return faults
+}
+
+// asText returns the text that a value was meant to be, and whether kubectl reads it so.
+func asText(value *yaml.Node) (string, bool) {
+	switch tag := value.ShortTag(); {
+	case value.Kind != yaml.ScalarNode:
+		var items []string
+		for _, item := range value.Content {
+			items = append(items, item.Value)
+		}
+		return strings.Join(items, ", "), false
+	case tag == "!!null":
+		return "", false
+	case !strings.HasPrefix(tag, "!!"):
+		// An exclusion such as !team-ext is a tag to YAML.
+		return strings.TrimSpace(tag + " " + value.Value), false
+	case tag == "!!str" && value.Style == 0:
+		// kubectl reads YAML 1.1, which has more booleans.
+		return value.Value, !slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(value.Value))
+	default:
+		return value.Value, tag == "!!str" || tag == "!!timestamp"
+	}
+}
+
+// merge says how to write several values of one key as one.
+func merge(key string, values []string) string {
+	write := func(key, value string) string { return fmt.Sprintf("write one line, %s: %.200q", key, value) }
+	switch key {
+	case policy.ReplicateTo, policy.ReplicateKeys, policy.KubedContexts, policy.AcceptFrom:
+		return write(key, strings.Join(values, ", "))
+	case policy.ReplicateToMatching:
+		return write(key, strings.Join(values, "; "))
+	case policy.KubedSync:
+		if selector, ok := anyOf(values); ok {
+			return write(key, selector)
+		}
+		if !slices.Contains(values, "") && !slices.Contains(values, "true") {
+			return write(policy.ReplicateToMatching, strings.Join(values, "; "))
+		}
+	}
+	return "remove one"
+}
+
+// anyOf joins selectors that each give one value of the same label.
+func anyOf(selectors []string) (string, bool) {
+	label, _, _ := strings.Cut(selectors[0], "=")
+	var values []string
+	for _, selector := range selectors {
+		value, ok := strings.CutPrefix(selector, label+"=")
+		if !ok || strings.ContainsAny(selector, ",!()") {
+			return "", false
+		}
+		values = append(values, strings.Trim(value, "= "))
+	}
+	return fmt.Sprintf("%s in (%s)", strings.TrimSpace(label), strings.Join(values, ",")), true
+}

@@ -1,0 +1,138 @@
+// Package manifests reads Secrets, ConfigMaps and Namespaces from files as people save them.
+package manifests
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	yaml "go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/replicator/internal/plan"
+	"github.com/decklog/decklog/replicator/internal/policy"
+)
+
+// File is what one file holds of interest.
+type File struct {
+	Objects    []*plan.Object
+	Namespaces []policy.Namespace
+	Faults     []Fault
+	// Others counts the objects of other kinds.
+	Others int
+}
+
+// manifest is what the three kinds have between them.
+type manifest struct {
+	Metadata struct {
+		Name, Namespace, UID string
+		Labels, Annotations  map[string]string
+		ManagedFields        []struct{ Manager string } `yaml:"managedFields"`
+	}
+	Type       string
+	Immutable  bool
+	Data       map[string]string
+	StringData map[string]string `yaml:"stringData"`
+	BinaryData map[string]string `yaml:"binaryData"`
+}
+
+// Read parses YAML or JSON. An object that names no namespace gets defaultNamespace.
+// A fault in one object leaves the others readable; an error concerns the whole file.
+func Read(content []byte, defaultNamespace string) (*File, error) {
+	roots, err := documents(content)
+	if err != nil {
+		return nil, err
+	}
+	file := new(File)
+	for _, root := range roots {
+		file.add(root, "", defaultNamespace)
+	}
+	return file, nil
+}
+
+func (f *File) add(node *yaml.Node, kind, defaultNamespace string) {
+	if stated := field(node, "kind"); stated != nil {
+		kind = stated.Value
+	}
+	version, items := field(node, "apiVersion"), field(node, "items")
+	switch {
+	case node.ShortTag() == "!!null":
+	case node.Kind == yaml.SequenceNode:
+		for _, item := range node.Content {
+			f.add(item, kind, defaultNamespace)
+		}
+	case node.Kind == yaml.AliasNode:
+		// It repeats an object that has been read.
+	case kind == "" || node.Kind != yaml.MappingNode:
+		f.Faults = append(f.Faults, Fault{node.Line, "this is not a Kubernetes object: give it apiVersion and kind, or remove it"})
+	case strings.HasSuffix(kind, "List") && items != nil:
+		// A list that contains itself ends here.
+		node.Content = nil
+		f.add(items, strings.TrimSuffix(kind, "List"), defaultNamespace)
+	case kind != "Secret" && kind != "ConfigMap" && kind != "Namespace" || version != nil && strings.Contains(version.Value, "/"):
+		f.Others++
+	default:
+		f.Faults = append(f.Faults, lint(field(node, "metadata"))...)
+		if err := f.addObject(node, kind, defaultNamespace); err != nil {
+			f.Faults = append(f.Faults, Fault{node.Line, fmt.Sprintf("this %s is left out: %v", kind, err)})
+		}
+	}
+}
+
+func (f *File) addObject(node *yaml.Node, kind, defaultNamespace string) error {
+	dropRepeats(node)
+	var m manifest
+	if node.Decode(&m) != nil {
+		// The parser's own message quotes values.
+		return errors.New("its labels, annotations and data must each map names to text")
+	}
+	meta := m.Metadata
+	if meta.Name == "" {
+		return errors.New("give it a metadata.name")
+	}
+	if kind == "Namespace" {
+		all := labels.Merge(meta.Labels, labels.Set{"kubernetes.io/metadata.name": meta.Name})
+		f.Namespaces = append(f.Namespaces, policy.Namespace{Name: meta.Name, Labels: all, Annotations: meta.Annotations})
+		return nil
+	}
+	object := &plan.Object{
+		Ref: plan.Ref{Kind: feed.ConfigMaps, Namespace: cmp.Or(meta.Namespace, defaultNamespace), Name: meta.Name},
+		UID: meta.UID, Labels: meta.Labels, Annotations: meta.Annotations, Immutable: m.Immutable, Data: m.Data,
+	}
+	for _, fields := range meta.ManagedFields {
+		if strings.HasPrefix(fields.Manager, feed.ManagerPrefix) {
+			object.Manager = fields.Manager
+		}
+	}
+	var err error
+	if kind == "ConfigMap" {
+		object.BinaryData, err = decodeValues(m.BinaryData)
+	} else if object.Data, err = decodeValues(m.Data); err == nil {
+		object.Kind, object.Type = feed.Secrets, cmp.Or(m.Type, "Opaque")
+		maps.Copy(object.Data, m.StringData)
+	}
+	if err != nil {
+		return err
+	}
+	if !object.Valid() {
+		return fmt.Errorf("%.300q is not a namespace and name: use lower-case letters, digits and hyphens", object.Ref)
+	}
+	f.Objects = append(f.Objects, object)
+	return nil
+}
+
+func decodeValues(encoded map[string]string) (map[string]string, error) {
+	decoded := map[string]string{}
+	for key, text := range encoded {
+		value, err := base64.StdEncoding.DecodeString(text)
+		if err != nil {
+			return nil, fmt.Errorf("the value of %.300q is not base64: encode it, or for a Secret put it under stringData", key)
+		}
+		decoded[key] = string(value)
+	}
+	return decoded, nil
+}
