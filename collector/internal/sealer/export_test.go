@@ -31,11 +31,15 @@ func (s *ship) export(exporter evidence.Exporter) (evidence.Exported, []string) 
 	testenv.Must(s.t, err)
 	zipped, err := os.ReadFile(file.Name())
 	testenv.Must(s.t, err)
+	return exported, strings.Split(strings.TrimSpace(string(unzip(s.t, zipped))), "\n")
+}
+
+func unzip(t testing.TB, zipped []byte) []byte {
 	unzipped, err := gzip.NewReader(bytes.NewReader(zipped))
-	testenv.Must(s.t, err)
+	testenv.Must(t, err)
 	text, err := io.ReadAll(unzipped)
-	testenv.Must(s.t, err)
-	return exported, strings.Split(strings.TrimSpace(string(text)), "\n")
+	testenv.Must(t, err)
+	return text
 }
 
 // verifyLines takes the care that a forger would, and corrects the count of lines.
@@ -70,7 +74,8 @@ func newVoyage(t *testing.T) voyage {
 		v.publish(v.manifest(record.Started, subjects.NamespaceObject(namespace), ""))
 		v.note(v.log.Recording(namespace), record.RecordingNote, record.Recording{Namespace: namespace})
 		v.note(v.log.Cursor(configMap("", "").Kind, namespace), record.CursorNote, record.Cursor{Namespace: namespace})
-		v.note(v.log.Coverage(configMap("", "").Kind, namespace), record.CoverageNote, record.Coverage{Namespace: namespace})
+		kind := record.Coverage{Kind: configMap("", "").Kind, Namespace: namespace, KindName: "ConfigMap", ShortNames: []string{"cm"}, State: record.Covered}
+		v.note(v.log.Coverage(kind.Kind, namespace), record.CoverageNote, kind)
 	}
 	v.write(record.Created, "shop", "a", "superseded")
 	v.write(record.Created, "shop", "gone", "superseded")
