@@ -27,6 +27,9 @@ type runOptions struct {
 	limits     streams.Changes
 	listen     string
 	page       pageFlags
+
+	replicate   bool
+	replication replicationFlags
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -49,7 +52,7 @@ NATS_URL is ignored: only --nats-url sends the records to an outside server.`,
 				return usagef("--nats-port is for the embedded NATS server, which --nats-url turns off: give only one of them")
 			}
 			o.collector.namespaces = append(o.collector.namespaces, o.namespaces...)
-			o.collector.NoSyncFeed = true
+			o.collector.NoSyncFeed = !o.replicate
 			if err := o.collector.check(); err != nil {
 				return err
 			}
@@ -58,6 +61,8 @@ NATS_URL is ignored: only --nats-url sends the records to an outside server.`,
 	}
 	flags := command.Flags()
 	o.collector.addFlags(flags)
+	flags.BoolVar(&o.replicate, "replicate", false, "run the replicator too, which writes Secrets and ConfigMaps anywhere in the cluster, whatever -n says")
+	o.replication.addServiceFlags(flags)
 	addLimitFlags(flags, &o.limits)
 	addListenFlag(flags, &o.listen)
 	flags.StringSliceVarP(&o.namespaces, "namespace", "n", nil, "record this namespace, annotated or not, and no other; the same as --namespaces")
@@ -75,8 +80,9 @@ NATS_URL is ignored: only --nats-url sends the records to an outside server.`,
 }
 
 func (a *app) run(ctx context.Context, o *runOptions) error {
-	// A wrong kubeconfig must not leave a data folder behind.
-	if _, err := a.kubeConfig(); err != nil {
+	// A wrong kubeconfig or flag must not leave a data folder behind.
+	replication, err := a.replicatorConfig(&o.replication)
+	if err != nil {
 		return err
 	}
 	dir, err := a.openDataDir(o.dataDir)
@@ -105,6 +111,13 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 		return err
 	}
 	services := []service{recorder, page}
+	if o.replicate {
+		copier, err := newReplicator(replication, js, metrics)
+		if err != nil {
+			return err
+		}
+		services = append(services, copier)
+	}
 
 	if a.nats.URL == "" {
 		defer a.announce(dir, js.Conn().Opts.Url)()
