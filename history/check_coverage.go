@@ -11,6 +11,9 @@ import (
 	"github.com/decklog/decklog/subjects"
 )
 
+// unwatchable is the reason that collectors give for a kind that has no stored objects.
+const unwatchable = "it cannot be listed and watched"
+
 // lapse is a time during which a kind was not recorded.
 type lapse struct {
 	record.Coverage
@@ -51,17 +54,18 @@ func (c *checker) coverage(ctx context.Context) error {
 	return nil
 }
 
-// notState reports whether a kind is left out because it holds no state, so
-// that only a query that names it misses anything.
+// notState reports whether a kind is left out because it holds no state, such
+// as Events and access reviews. Only a query that names it misses anything.
 func notState(kind record.Coverage) bool {
-	return kind.State == record.Excluded && kind.Resource == "events" && !kind.Custom
+	return kind.State == record.Excluded && (kind.Resource == "events" && !kind.Custom || kind.Reason == unwatchable)
 }
 
 // lapses returns the lapses of the query's kinds, oldest first.
 func (c *checker) lapses(ctx context.Context) ([]lapse, error) {
 	var lapses []lapse
-	// A kind is noted either for the whole cluster or by namespace, and each supersedes the other.
-	open := map[subjects.Kind]map[string]lapse{}
+	open := map[string]lapse{}
+	// A custom kind may have been in use for a moment before the collector found it.
+	undiscovered := len(c.query.Kinds) == 1 && !c.query.Since.IsZero() && c.info.First <= 1
 	for r, err := range c.Records(ctx, Scan{Filter: c.Source.Log().Section(subjects.Kinds)}) {
 		if err != nil {
 			return nil, err
@@ -70,32 +74,22 @@ func (c *checker) lapses(ctx context.Context) ([]lapse, error) {
 		if !ok || !c.concerns(kind.Kind) || !appliesTo(kind, c.query.Namespace) {
 			continue
 		}
-		if open[kind.Kind] == nil {
-			open[kind.Kind] = map[string]lapse{}
-			if len(c.query.Kinds) == 1 && !c.query.Since.IsZero() && kind.Custom && c.info.First <= 1 {
-				lapses = append(lapses, lapse{record.Coverage{Kind: kind.Kind, State: "not yet discovered"}, span{to: r.Time}})
-			}
+		if undiscovered && kind.Custom {
+			lapses = append(lapses, lapse{record.Coverage{Kind: kind.Kind, State: "not yet discovered"}, span{to: r.Time}})
 		}
+		undiscovered = false
 		current := lapse{kind, span{from: r.Time}}
-		for scope, earlier := range open[kind.Kind] {
-			if !appliesTo(kind, scope) {
-				continue
-			}
-			delete(open[kind.Kind], scope)
-			if scope == kind.Namespace && earlier.State == kind.State {
-				current.from = earlier.from
-				continue
-			}
+		if earlier, ok := open[r.Subject]; ok && earlier.State == kind.State {
+			current.from = earlier.from
+		} else if ok {
 			earlier.to = r.Time
 			lapses = append(lapses, earlier)
 		}
-		if kind.State == record.Excluded || kind.State == record.Failing {
-			open[kind.Kind][kind.Namespace] = current
+		if delete(open, r.Subject); kind.State == record.Excluded || kind.State == record.Failing {
+			open[r.Subject] = current
 		}
 	}
-	for _, scopes := range open {
-		lapses = slices.AppendSeq(lapses, maps.Values(scopes))
-	}
+	lapses = slices.AppendSeq(lapses, maps.Values(open))
 	slices.SortFunc(lapses, func(a, b lapse) int {
 		if order := a.from.Compare(b.from); order != 0 {
 			return order
