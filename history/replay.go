@@ -57,9 +57,11 @@ func (l *Log) entries(ctx context.Context, q Query, join *joiner, records iter.S
 			}
 			entry, selected := Entry{Record: r}, q.selects(&r)
 			if selected {
-				if err = l.assemble(ctx, &entry.Record); err == nil && q.WithBefore {
-					entry.Before, err = l.before(ctx, &earlier, &r)
-				}
+				err = l.complete(ctx, &q, &earlier, &entry)
+			}
+			for err != nil && join.live && !join.hopeless(ctx, err) {
+				pause(ctx)
+				err = l.complete(ctx, &q, &earlier, &entry)
 			}
 			if q.WithBefore && q.covers(&r) {
 				earlier.put(&entry.Record, selected)
@@ -80,6 +82,14 @@ func (l *Log) entries(ctx context.Context, q Query, join *joiner, records iter.S
 			}
 		}
 	}
+}
+
+// complete fetches what an entry needs from other records.
+func (l *Log) complete(ctx context.Context, q *Query, earlier *manifestCache, e *Entry) (err error) {
+	if err = l.assemble(ctx, &e.Record); err == nil && q.WithBefore {
+		e.Before, err = l.before(ctx, earlier, &e.Record)
+	}
+	return err
 }
 
 func each[T any](items []T) iter.Seq2[T, error] {

@@ -107,7 +107,7 @@ func (r *scanner) config() jetstream.ConsumerConfig {
 }
 
 // read returns nil when the scan is over.
-func (r *scanner) read(ctx context.Context, consumer jetstream.Consumer) error {
+func (r *scanner) read(ctx context.Context, consumer temporary) error {
 	defer r.stream.deleteConsumer(ctx, consumer)
 	if consumer.CachedInfo().NumPending == 0 && !r.scan.Follow {
 		return nil
@@ -155,14 +155,13 @@ func (r *scanner) read(ctx context.Context, consumer jetstream.Consumer) error {
 	}
 }
 
-func (r *scanner) inspect(ctx context.Context, consumer jetstream.Consumer) (*jetstream.ConsumerInfo, error) {
-	mine := consumer.CachedInfo()
-	name := mine.Stream + "." + mine.Name
+func (r *scanner) inspect(ctx context.Context, consumer temporary) (*jetstream.ConsumerInfo, error) {
+	name := r.stream.Log().Stream() + "." + consumer.CachedInfo().Name
 	if err := r.stream.denial("CONSUMER.MSG.NEXT." + name); err != nil {
 		return nil, err
 	}
 	info, err := request(ctx, r.stream, "CONSUMER.INFO."+name, consumer.Info)
-	if err == nil && info.Config.Description != mine.Config.Description {
+	if err == nil && info.Config.Description != consumer.mark {
 		return nil, errInterrupted
 	}
 	return info, err

@@ -78,7 +78,15 @@ func (s Stream) partialInfo(ctx context.Context) (Info, error) {
 	return Info{Last: consumer.CachedInfo().Delivered.Stream, Partial: true}, nil
 }
 
-func (s Stream) temporaryConsumer(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+// temporary is the consumer of one scan.
+type temporary struct {
+	jetstream.Consumer
+	// mark is its description, which no other consumer has.
+	mark string
+	made time.Time
+}
+
+func (s Stream) temporaryConsumer(ctx context.Context, config jetstream.ConsumerConfig) (temporary, error) {
 	config.AckPolicy, config.MemoryStorage, config.Replicas, config.InactiveThreshold = jetstream.AckNonePolicy, true, 1, consumerLinger
 	// The server refuses a taken name only if the settings differ.
 	config.Description = "decklog-read-" + rand.Text()
@@ -87,12 +95,13 @@ func (s Stream) temporaryConsumer(ctx context.Context, config jetstream.Consumer
 			config.Name = s.ConsumerName + "-" + strconv.Itoa(slot)
 		}
 		// Giving up halfway would leave a consumer that nobody deletes.
+		made := time.Now()
 		consumer, err := s.createConsumer(context.WithoutCancel(ctx), config)
 		if !errors.Is(err, jetstream.ErrConsumerExists) {
-			return consumer, err
+			return temporary{Consumer: consumer, mark: config.Description, made: made}, err
 		}
 	}
-	return nil, fmt.Errorf("consumers %[1]s-0 to %[1]s-%d are all in use: end another read, or wait %s after one was killed", s.ConsumerName, consumerSlots-1, consumerLinger)
+	return temporary{}, fmt.Errorf("consumers %[1]s-0 to %[1]s-%d are all in use: end another read, or wait %s after one was killed", s.ConsumerName, consumerSlots-1, consumerLinger)
 }
 
 func (s Stream) createConsumer(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
@@ -102,12 +111,18 @@ func (s Stream) createConsumer(ctx context.Context, config jetstream.ConsumerCon
 }
 
 // deleteConsumer works after ctx has ended. If it fails, the consumer expires by itself.
-func (s Stream) deleteConsumer(ctx context.Context, consumer jetstream.Consumer) {
+func (s Stream) deleteConsumer(ctx context.Context, consumer temporary) {
 	if !s.JetStream.Conn().IsConnected() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
+	// A numbered name passes to another reader if this one stalls until its consumer expires.
+	if s.ConsumerName != "" && time.Since(consumer.made) > consumerLinger {
+		if info, err := consumer.Info(ctx); err != nil || info.Config.Description != consumer.mark {
+			return
+		}
+	}
 	_ = s.JetStream.DeleteConsumer(ctx, s.Log().Stream(), consumer.CachedInfo().Name)
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -156,13 +157,8 @@ func (s *subscriber) sendState(ctx context.Context) error {
 		return nil
 	}
 	done, _ := strconv.ParseUint(text, 10, 64) // A damaged position sends the whole state again.
-	records, err := s.log.stateRecords(ctx, s.Query, Moment{Sequence: s.config.OptStartSeq - 1})
-	if err != nil {
-		return err
-	}
-	records = slices.DeleteFunc(records, func(r record.Record) bool { return r.Sequence <= done })
 	saved := time.Now()
-	for entry, err := range s.log.entries(ctx, s.Query.objectsOnly(), s.log.joiner(s.Query, false), each(records)) {
+	for entry, err := range s.stateAfter(ctx, done) {
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			entry.Type = record.Snapshot
 			err = s.handle(ctx, entry)
@@ -181,6 +177,31 @@ func (s *subscriber) sendState(ctx context.Context) error {
 			return err
 		}
 		pause(ctx)
+	}
+}
+
+// stateAfter yields the part of the state whose records follow a sequence, through outages.
+func (s *subscriber) stateAfter(ctx context.Context, done uint64) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for {
+			records, err := s.log.stateRecords(ctx, s.Query, Moment{Sequence: s.config.OptStartSeq - 1})
+			records = slices.DeleteFunc(records, func(r record.Record) bool { return r.Sequence <= done })
+			for entry, failure := range s.log.entries(ctx, s.Query.objectsOnly(), s.log.joiner(s.Query, false), each(records)) {
+				if failure != nil {
+					err = failure
+				} else if done = entry.Sequence; !yield(entry, nil) {
+					return
+				}
+			}
+			if err == nil {
+				return
+			}
+			if s.join.hopeless(ctx, err) {
+				yield(Entry{}, err)
+				return
+			}
+			pause(ctx)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package history_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/testenv"
@@ -139,3 +142,57 @@ func TestSubscriptionSinceAndGaps(t *testing.T) {
 		t.Errorf("got %+v", gaps[0])
 	}
 }
+
+func TestLiveReadsWaitForPiecesThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	for name, read := range map[string]func(context.Context, *history.Log, func(history.Entry) bool) error{
+		"follow": func(ctx context.Context, log *history.Log, handle func(history.Entry) bool) error {
+			for entry, err := range log.Follow(ctx, history.Query{Since: history.Moment{Sequence: 1}}) {
+				if err != nil || !handle(entry) {
+					return cmp.Or(err, errEnough)
+				}
+			}
+			return nil
+		},
+		"subscribe": func(ctx context.Context, log *history.Log, handle func(history.Entry) bool) error {
+			return log.Subscribe(ctx, history.Subscription{Name: "team"}, func(_ context.Context, entry history.Entry) error {
+				if !handle(entry) {
+					return errEnough
+				}
+				return nil
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			small := f.Put(record.Created, "shop/configmaps/small", "")
+			big := f.StoreInPieces(f.Record(record.Created, "shop/configmaps/big", ""), 50)
+			// Without a buffer, each request fails at once while the server is away.
+			js := f.server.Connect(t, nats.ReconnectBufSize(-1))
+			var got []history.Entry
+			down, ended := make(chan struct{}), make(chan error, 2)
+			go func() {
+				ended <- read(t.Context(), &history.Log{Source: history.Stream{JetStream: js, Cluster: "default"}}, func(entry history.Entry) bool {
+					if got = append(got, entry); len(got) == 1 {
+						f.server.Stop()
+						close(down)
+					}
+					return len(got) < 2
+				})
+			}()
+			select {
+			case <-down:
+				f.server.Start(t)
+			case err := <-ended:
+				t.Fatal(err)
+			}
+			if err := <-ended; !errors.Is(err, errEnough) {
+				t.Fatal(err)
+			}
+			wantRecords(t, name, got, small, big)
+		})
+	}
+}
+
+var errEnough = errors.New("enough")
