@@ -1,0 +1,226 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/replicator/internal/policy"
+)
+
+// model is a small cluster in which people do random things. It knows by its
+// own bookkeeping, and not from markers, which objects are the replicator's.
+type model struct {
+	World
+	random  *rand.Rand
+	rules   *policy.Rules
+	version int
+	// holder is the source that made or adopted the object with a uid, or was given it by its owner.
+	holder map[string][]Ref
+}
+
+func oneOf[T any](m *model, choices ...T) T { return choices[m.random.IntN(len(choices))] }
+
+func (m *model) anyRef() Ref {
+	return Ref{feed.Secrets, oneOf(m, "a", "b", "c", "system"), oneOf(m, "x", "x", "y")}
+}
+
+func (m *model) store(o Object) *Object {
+	m.version++
+	if o.ResourceVersion = fmt.Sprint(m.version); o.UID == "" {
+		o.UID = "uid" + o.ResourceVersion
+	}
+	m.Objects[o.Ref] = &o
+	return &o
+}
+
+func with(pairs map[string]string, key, value string) map[string]string {
+	changed := map[string]string{}
+	maps.Copy(changed, pairs)
+	changed[key] = value
+	return changed
+}
+
+func (m *model) act() {
+	ref, other := m.anyRef(), m.anyRef()
+	existing := m.Objects[ref]
+	if existing == nil {
+		m.create(ref, other)
+		return
+	}
+	o := *existing
+	switch m.random.IntN(14) {
+	case 0:
+		delete(m.Objects, ref)
+		return
+	case 1:
+		o.Data = with(o.Data, oneOf(m, "tls.crt", "tls.key"), fmt.Sprint(m.version))
+	case 2:
+		o.Labels, o.Annotations = nil, nil
+	case 3:
+		o.Labels = with(o.Labels, oneOf(m, "team", "helm.sh/chart"), fmt.Sprint(m.version))
+	case 4:
+		o.Immutable = true
+	case 5:
+		o.Annotations = with(o.Annotations, adopt, other.String())
+		m.holder[o.UID] = append(m.holder[o.UID], other)
+	case 6:
+		o.Annotations = with(o.Annotations, policy.ReplicateKeys, oneOf(m, "tls.crt", "tls.crt=ca", "missing"))
+	case 7:
+		o.Annotations = with(o.Annotations, policy.ReplicateAs, other.Name)
+	case 8:
+		o.Annotations = with(o.Annotations, policy.DeletionPolicy, oneOf(m, "Retain", "Delete"))
+	case 9:
+		o.Annotations = with(o.Annotations, policy.KubedSync, oneOf(m, "", "tier=1", "("))
+	case 10:
+		namespace := m.Namespaces[other.Namespace]
+		namespace.Labels = map[string]string{"tier": oneOf(m, "1", "2")}
+		namespace.Annotations = oneOf(m, nil, map[string]string{policy.AcceptFrom: oneOf(m, "a", "", "*", "[")})
+		m.Namespaces[other.Namespace] = namespace
+	default:
+		o.Annotations = with(o.Annotations, policy.ReplicateTo, oneOf(m, "*", "*,!b", "a,b", "c", "", "["))
+	}
+	m.store(o)
+}
+
+func (m *model) create(ref, other Ref) {
+	o := Object{Ref: ref, Data: map[string]string{"tls.crt": fmt.Sprint("crt", m.version), "tls.key": fmt.Sprint("key", m.version)}}
+	o.Type = oneOf(m, "Opaque", "Opaque", "kubernetes.io/tls", "kubernetes.io/service-account-token")
+	var given []Ref
+	switch m.random.IntN(6) {
+	case 0:
+		// Pasted markers let the source write, where it wants a copy. They never let it withdraw one.
+		o.Labels, o.Annotations = map[string]string{feed.CopyLabel: "true"}, map[string]string{feed.SourceAnnotation: other.String()}
+		given = []Ref{other}
+	case 1:
+		cluster := oneOf(m, "", "elsewhere")
+		o.Labels = map[string]string{kubedName: other.Name, kubedNamespace: other.Namespace, kubedCluster: cluster}
+		if cluster == "" {
+			given = []Ref{other}
+		}
+	case 2, 3:
+		o.Annotations = map[string]string{policy.ReplicateTo: oneOf(m, "*", "b,c")}
+	}
+	m.holder[m.store(o).UID] = given
+}
+
+// replicate plans, checks each write against the model, and stores it as an API server would. It returns the writes.
+func (m *model) replicate(t *testing.T, counts map[Action]int) (writes []Step) {
+	planned := World{Namespaces: m.Namespaces, Objects: maps.Clone(m.Objects)}
+	for _, outcome := range planned.Settle(m.rules) {
+		source := outcome.Source
+		for _, step := range outcome.Steps {
+			// A step that was planned on a place or a source since written would fail its precondition.
+			if counts[step.Action]++; !step.Action.Writes() || step.Existing != m.Objects[step.Place] || source.Object != m.Objects[source.Ref] {
+				continue
+			}
+			writes = append(writes, step)
+			if err := m.check(source, step); err != nil {
+				t.Fatalf("%s of %s for %s: %v\nsource %+v\nexisting %+v", step.Action, step.Place, source.Ref, err, source.Object, step.Existing)
+			}
+			if delete(m.Objects, step.Place); step.Action != Delete {
+				stored := m.store(*step.Copy)
+				m.holder[stored.UID] = append(m.holder[stored.UID], source.Ref)
+			}
+		}
+	}
+	return writes
+}
+
+func (m *model) check(source *Source, step Step) error {
+	existing, copied := step.Existing, step.Copy
+	switch {
+	case step.Place == source.Ref:
+		return fmt.Errorf("it touches the source")
+	case existing != nil && !slices.Contains(m.holder[existing.UID], source.Ref):
+		return fmt.Errorf("it touches what is not the source's")
+	case step.Action == Delete && existing.Manager == "":
+		return fmt.Errorf("it deletes what the replicator never wrote")
+	case step.Action == Delete:
+		return nil
+	case strings.HasSuffix(source.Object.Type, "token"):
+		return fmt.Errorf("it copies a token")
+	case source.Object.Annotations[policy.ReplicateKeys] != "" && has(copied.Data, "tls.key"):
+		return fmt.Errorf("it copies a key that was not chosen")
+	case copied.UID != "" && (existing.Type != copied.Type || existing.Immutable && (!copied.Immutable || !sameValues(existing, copied))):
+		return fmt.Errorf("the API server would refuse the update")
+	}
+	accepts, stated := m.Namespaces[step.Place.Namespace].Annotations[policy.AcceptFrom]
+	if from := source.Namespace; from != step.Place.Namespace && (stated || step.Place.Namespace == "system") && accepts != "*" && accepts != from {
+		return fmt.Errorf("the namespace has not agreed")
+	}
+	return nil
+}
+
+func TestPlansTouchOnlyTheirOwnAndLeaveNothingToDo(t *testing.T) {
+	protected, _ := policy.ParseGlobs("system")
+	counts := map[Action]int{}
+	for seed := range uint64(300) {
+		m := &model{random: rand.New(rand.NewPCG(seed, 0)), holder: map[string][]Ref{}}
+		m.World = World{Namespaces: map[string]policy.Namespace{}, Objects: map[Ref]*Object{}}
+		m.rules = &policy.Rules{Protected: protected, Deletion: oneOf(m, policy.Delete, policy.Delete, policy.Retain)}
+		for _, name := range []string{"a", "b", "c", "system"} {
+			m.Namespaces[name] = policy.Namespace{Name: name}
+		}
+		for range 15 {
+			for range 1 + m.random.IntN(4) {
+				m.act()
+			}
+			// One source's writes can free a place for another, so the cluster may take a few rounds.
+			for round := 0; ; round++ {
+				writes := m.replicate(t, counts)
+				if len(writes) == 0 {
+					break
+				}
+				if round == 4 {
+					t.Fatalf("seed %d does not settle: %+v", seed, writes)
+				}
+				m.assertDone(t, seed, writes[len(writes)-1])
+			}
+		}
+	}
+	for _, action := range []Action{Keep, Create, Update, Adopt, Replace, Delete, Skip} {
+		if counts[action] == 0 {
+			t.Errorf("no plan had a %s", action)
+		}
+	}
+}
+
+// assertDone checks that a copy just written needs no second write.
+func (m *model) assertDone(t *testing.T, seed uint64, written Step) {
+	if written.Action == Delete {
+		return
+	}
+	copied := m.Objects[written.Place]
+	ref := copied.Claims()[0]
+	if again := NewSource(ref, m.Objects[ref], m.rules).Step(m.Namespaces[copied.Namespace], copied.Ref, copied); again.Action != Keep {
+		t.Fatalf("seed %d: after a %s comes a %s of %+v", seed, written.Action, again.Action, copied)
+	}
+}
+
+func TestACopyOfALaterSourceIsRechecked(t *testing.T) {
+	ref, namespace, rules := Ref{feed.Secrets, "home", "db"}, policy.Namespace{Name: "away"}, new(policy.Rules)
+	at := func(version, targets string) *Source {
+		return NewSource(ref, &Object{Ref: ref, UID: "u", ResourceVersion: version, Data: map[string]string{"k": version}, Annotations: map[string]string{policy.ReplicateTo: targets}}, rules)
+	}
+	place := Ref{feed.Secrets, "away", "db"}
+	copied := at("10", "away").Step(namespace, place, nil).Copy
+	for name, test := range map[string]struct {
+		source  *Source
+		action  Action
+		recheck bool
+	}{
+		"newer source":            {at("11", "away"), Update, false},
+		"older source":            {at("9", "away"), Update, true},
+		"older list of targets":   {at("9", ""), Delete, true},
+		"source that was not yet": {NewSource(ref, nil, rules), Delete, true},
+	} {
+		if step := test.source.Step(namespace, place, copied); step.Action != test.action || step.Recheck != test.recheck {
+			t.Errorf("%s: %s with recheck %t", name, step.Action, step.Recheck)
+		}
+	}
+}
