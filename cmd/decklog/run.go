@@ -120,7 +120,7 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	}
 
 	if a.nats.URL == "" {
-		defer a.announce(dir, js.Conn().Opts.Url)()
+		defer a.announce(dir, js.Conn().Opts.Servers[0])()
 	}
 	a.log.Info().Str("url", page.URL()).Msg("serving the page")
 	return a.runServices(ctx, o.listen, metrics, services...)

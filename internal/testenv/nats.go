@@ -83,6 +83,9 @@ func (n *NATS) Connect(t testing.TB, options ...nats.Option) jetstream.JetStream
 // Connect returns a client of the server at url that reconnects until the test ends.
 func Connect(t testing.TB, url string, options ...nats.Option) jetstream.JetStream {
 	t.Helper()
+	if url == "" {
+		t.Fatal("no NATS address: nats.go would dial the default port, which is not this test's")
+	}
 	conn, err := nats.Connect(url, append([]nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(nats.DefaultReconnectJitter)}, options...)...)
 	Must(t, err)
 	t.Cleanup(conn.Close)
