@@ -30,15 +30,27 @@ func BenchmarkMillionRecords(b *testing.B) {
 	fill(b, f, js)
 	namespace := history.Query{Namespace: "ns3"}
 
-	b.Run("one object's history", func(b *testing.B) {
-		for b.Loop() {
-			if got := len(f.replay(b, history.Query{Namespace: "ns3", Kinds: kinds("configmaps"), Name: "c500", WithBefore: true})); got != 100 {
-				b.Fatalf("got %d records", got)
+	// The server loads a whole block of about 8,000 records to read one, so what
+	// counts is over how many blocks a history is spread. These are spread evenly.
+	for _, object := range []struct {
+		name    string
+		records int
+	}{{"rare", 10}, {"c500", 100}} {
+		b.Run(fmt.Sprintf("history of %d records", object.records), func(b *testing.B) {
+			for b.Loop() {
+				if got := len(f.replay(b, history.Query{Namespace: "ns0", Kinds: kinds("configmaps"), Name: object.name, WithBefore: true})); got != object.records {
+					b.Fatalf("got %d records", got)
+				}
 			}
+		})
+	}
+	b.Run("bare consumer of 100 records", func(b *testing.B) {
+		for b.Loop() {
+			consumeBare(b, js, f, "decklog.log.default.ns0.core.configmaps.c501", 1, 100)
 		}
 	})
-	// The second moment is the dearest: every object has changed since, and nearly all records are before it.
-	for _, at := range []history.Moment{{}, {Sequence: benchRecords - benchNamespaces*benchObjects}} {
+	// Every object changes after each of these moments. The middle of the log is the dearest.
+	for _, at := range []history.Moment{{}, {Sequence: benchRecords * 9 / 10}, {Sequence: benchRecords / 2}} {
 		b.Run("namespace at "+at.String(), func(b *testing.B) {
 			for b.Loop() {
 				if got := len(f.state(b, namespace, at)); got != benchObjects {
@@ -49,13 +61,14 @@ func BenchmarkMillionRecords(b *testing.B) {
 	}
 	b.Run("replay", func(b *testing.B) {
 		// Short turns keep a change in the machine's load from favouring either.
-		const turn = benchRecords / 10
+		// Each reads records of its own, so neither warms the server's cache for the other.
+		const turn, turns = 50_000, 4
 		var bare, replay time.Duration
 		var peak uint64
 		for b.Loop() {
-			for from := uint64(1); from <= benchRecords; from += turn {
+			for from := uint64(1); from <= 2*turn*turns; from += 2 * turn {
 				start := time.Now()
-				consumeBare(b, js, f, from, turn)
+				consumeBare(b, js, f, f.Log.All(), from+turn, turn)
 				bare += time.Since(start)
 				start = time.Now()
 				count := 0
@@ -72,7 +85,7 @@ func BenchmarkMillionRecords(b *testing.B) {
 				}
 			}
 		}
-		b.ReportMetric(float64(b.N*benchRecords)/replay.Seconds(), "records/s")
+		b.ReportMetric(float64(b.N*turn*turns)/replay.Seconds(), "records/s")
 		b.ReportMetric(100*bare.Seconds()/replay.Seconds(), "%-of-bare")
 		b.ReportMetric(float64(peak)/(1<<20), "heap-MiB")
 	})
@@ -89,8 +102,12 @@ func fill(b *testing.B, f *fixture, js jetstream.JetStream) {
 	for i := range objects {
 		objects[i] = f.Record(record.Updated, fmt.Sprintf("ns%d/configmaps/c%d", i%benchNamespaces, i/benchNamespaces), `"data":{"settings":"`+strings.Repeat("key=value;", 35)+`"}`)
 	}
+	rare := f.Record(record.Updated, "ns0/configmaps/rare", "")
 	for i := range benchRecords {
 		r := &objects[i%len(objects)]
+		if i%(benchRecords/10) == 50_000 {
+			r = &rare
+		}
 		r.ResourceVersion, r.Time = strconv.Itoa(i+1), time.Now()
 		r.Position.Version, r.Previous, r.Sequence = r.ResourceVersion, r.Sequence, uint64(i+1)
 		msg := &nats.Msg{Subject: r.Subject, Header: r.Header(), Data: r.Data}
@@ -104,8 +121,8 @@ func fill(b *testing.B, f *fixture, js jetstream.JetStream) {
 }
 
 // consumeBare reads as a program would with nats.go's defaults, and decodes nothing.
-func consumeBare(b *testing.B, js jetstream.JetStream, f *fixture, from uint64, count int) {
-	consumer, err := js.OrderedConsumer(b.Context(), f.Log.Stream(), jetstream.OrderedConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from})
+func consumeBare(b *testing.B, js jetstream.JetStream, f *fixture, filter string, from uint64, count int) {
+	consumer, err := js.OrderedConsumer(b.Context(), f.Log.Stream(), jetstream.OrderedConsumerConfig{FilterSubjects: []string{filter}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from})
 	testenv.Must(b, err)
 	messages, err := consumer.Messages()
 	testenv.Must(b, err)
