@@ -38,6 +38,7 @@ func (r *Replicator) follow(ctx context.Context) error {
 		return fmt.Errorf("cannot read stream %s: %w", r.feed.Stream(), err)
 	}
 	defer stopView()
+	r.ledger.dropReceipts()
 	consuming, err := work.Consume(func(msg jetstream.Msg) { r.take(ctx, msg) }, jetstream.PullMaxMessages(128))
 	if err != nil {
 		return fmt.Errorf("cannot take work from consumer %s: %w", durableName, err)

@@ -66,7 +66,8 @@ func (l *ledger) account(source plan.Ref) *account {
 
 // triage splits guesses into steps that stand as they are and places to look at now.
 // A retry looks only at setbacks that are due, and any other pass leaves setbacks to it.
-func (l *ledger) triage(source *plan.Source, guesses []guess, retry bool, now time.Time) (standing []plan.Step, suspects []guess) {
+// trusting is set if a step stands only on a receipt.
+func (l *ledger) triage(source *plan.Source, guesses []guess, retry bool, now time.Time) (standing []plan.Step, suspects []guess, trusting bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.account(source.Ref)
@@ -91,7 +92,7 @@ func (l *ledger) triage(source *plan.Source, guesses []guess, retry bool, now ti
 		switch {
 		case !g.Action.Writes():
 		case isSettled && g.Wanted && now.Sub(done.at) < echoPatience && (g.seen == "" || plan.Older(g.seen, done.resourceVersion)):
-			a.settled[g.Place], g.Action = done, plan.Keep
+			a.settled[g.Place], g.Action, trusting = done, plan.Keep, true
 		case failed && (!retry || now.Before(failure.due)):
 			a.setbacks[g.Place] = failure
 			g.Action, g.Wanted, g.Notice = plan.Skip, failure.wanted, failure.Notice
@@ -104,7 +105,7 @@ func (l *ledger) triage(source *plan.Source, guesses []guess, retry bool, now ti
 		}
 		standing = append(standing, g.Step)
 	}
-	return standing, suspects
+	return standing, suspects, trusting
 }
 
 func contested() plan.Notice {
@@ -167,6 +168,15 @@ func (l *ledger) forgive(source plan.Ref, namespace string, now time.Time) {
 				a.setbacks[place] = s
 			}
 		}
+	}
+}
+
+// dropReceipts is for a feed that is read anew, and may never show the writes that they cover.
+func (l *ledger) dropReceipts() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range l.accounts {
+		clear(a.settled)
 	}
 }
 

@@ -61,7 +61,11 @@ func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry b
 	if !whole {
 		return nil, errPostponed
 	}
-	steps, suspects := r.ledger.triage(source, guesses, retry, time.Now())
+	steps, suspects, trusting := r.ledger.triage(source, guesses, retry, time.Now())
+	if trusting {
+		// A copy that came and went while no collector ran causes no message.
+		r.fresh.AddAfter(source.Ref, echoPatience)
+	}
 	hinting := !retry && r.view.mayHint(source)
 	namespaces, err := r.readNamespaces(ctx, suspects, hinting)
 	if err != nil {

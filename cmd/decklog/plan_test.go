@@ -1,0 +1,60 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/decklog/decklog/replicator"
+)
+
+const plannedManifests = `
+{apiVersion: v1, kind: Namespace, metadata: {name: qa, labels: {tls: qa}}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: qa}}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: db
+  annotations:
+    decklog.io/replicate-to: dev, kube-system
+    kubed.appscode.com/sync: tls=qa
+stringData: {password: hunter2}
+`
+
+func TestPlanWithoutACluster(t *testing.T) {
+	t.Setenv("KUBECONFIG", os.DevNull)
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	for name, test := range map[string]struct {
+		input  string
+		args   string
+		status int
+		says   []string
+	}{
+		"text":          {plannedManifests, "-f - -n shop", 0, []string{"Secret shop/db\n  create    dev/db\n  refuse    kube-system/db: ", "conflict  qa/db: ", "No cluster is configured"}},
+		"json":          {plannedManifests, "-f - --offline -o json --source-namespaces default", 0, []string{`"target": "kube-system/db"`}},
+		"unquoted true": {strings.Replace(plannedManifests, "tls=qa", "true", 1), "-f -", 1, []string{`-:12: error: `, `sync: "true"`}},
+		"invalid glob":  {strings.Replace(plannedManifests, "dev,", "dev.*,", 1), "-f -", 1, []string{"not a regular expression"}},
+		"too large":     {strings.Repeat("#", maxManifestBytes+1), "-f -", 1, []string{"split it"}},
+		"missing file":  {"", "-f no-such.yaml", 1, []string{"no-such.yaml"}},
+		"no file":       {"", "--offline", 2, []string{"-f"}},
+		"bad flag":      {"", "-f - --deletion-policy keep", 2, []string{"Delete or Retain"}},
+	} {
+		var stdout, stderr strings.Builder
+		status := execute(t.Context(), strings.Fields("decklog plan "+test.args), strings.NewReader(test.input), &stdout, &stderr)
+		output := stdout.String() + stderr.String()
+		for _, phrase := range test.says {
+			if status != test.status || !strings.Contains(output, phrase) || strings.Contains(output, "hunter2") {
+				t.Errorf("%s: want status %d and %q, got %d:\n%s", name, test.status, phrase, status, output)
+			}
+		}
+		if name == "json" {
+			var findings []replicator.Finding
+			if err := json.Unmarshal([]byte(stdout.String()), &findings); err != nil || len(findings) != 3 || findings[1].Action != "create" {
+				t.Errorf("findings %+v, %v", findings, err)
+			}
+		}
+	}
+}
