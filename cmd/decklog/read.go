@@ -59,7 +59,12 @@ func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) erro
 	if !f.allNamespaces {
 		r.query.Namespace = strings.TrimSpace(f.namespace)
 	}
-	switch err = cmp.Or(answer(r), console.Close()); {
+	// Half an answer must not pass for a whole one.
+	if err = answer(r); errors.Is(err, context.Canceled) && !f.live {
+		console.Warn(history.Warning{Text: "interrupted before the answer was complete"})
+		err = nil
+	}
+	switch err = cmp.Or(err, console.Close()); {
 	case err != nil && !errors.Is(err, syscall.EPIPE):
 		return safeError{err}
 	case f.strict && console.Warned():

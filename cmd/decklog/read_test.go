@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -139,5 +140,17 @@ func TestAClosedPipeEndsAReadCleanly(t *testing.T) {
 	}
 	pipe.Close()
 	testenv.Must(t, command.Wait())
+	wantNoConsumers(t, w)
+}
+
+func TestAnInterruptedReadDoesNotPassAsComplete(t *testing.T) {
+	w, server := shopLog(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	var output strings.Builder
+	status := execute(ctx, []string{"decklog", "history", "-A", "--strict", "--nats-url", server.URL}, nil, &output, &output)
+	if status != exitFailed || !strings.Contains(output.String(), "interrupted") {
+		t.Errorf("status %d: %s", status, &output)
+	}
 	wantNoConsumers(t, w)
 }
