@@ -21,6 +21,10 @@ tools: ## Install what the tests need into the cache folder
 test: tools ## Run every test, with the race detector, on real servers
 	go test -race -count=1 -timeout 30m ./...
 
+.PHONY: test-browser
+test-browser: tools ## Drive the web page in headless Chromium, which must be on PATH
+	go test -tags browser -count=1 -timeout 30m -run '^TestBrowser' ./internal/ui
+
 .PHONY: lint
 lint: ## Run golangci-lint on all code
 	@$(INSTALL) golangci-lint

@@ -68,7 +68,7 @@ func (s *Server) state(ctx context.Context, r request) (listing, error) {
 	query := history.Query{Namespace: r.namespace}
 	entries, err := s.history.State(ctx, query, at)
 	if err == nil {
-		entries, err = listable(ctx, r.viewer, r.namespace, entries, func(e history.Entry) subjects.Kind { return e.Address.Object.Kind })
+		entries, err = permitted(ctx, r.viewer.mayList, r.namespace, entries, func(e history.Entry) subjects.Kind { return e.Address.Object.Kind })
 	}
 	if err != nil {
 		return result, err
@@ -100,7 +100,7 @@ func (s *Server) compare(ctx context.Context, r request) (listing, error) {
 	defer release()
 	differences, err := s.history.Compare(ctx, history.Query{Namespace: r.namespace, Since: since, Until: until})
 	if err == nil {
-		differences, err = listable(ctx, r.viewer, r.namespace, differences, func(d history.Difference) subjects.Kind { return cmp.Or(d.After, d.Before).Address.Object.Kind })
+		differences, err = permitted(ctx, r.viewer.mayList, r.namespace, differences, func(d history.Difference) subjects.Kind { return cmp.Or(d.After, d.Before).Address.Object.Kind })
 	}
 	if err != nil {
 		return result, err
@@ -168,7 +168,7 @@ func (s *Server) visibleTo(ctx context.Context, r request) (history.Query, error
 	}
 	// Events hold no state, and history warns that they are left out only if a query names them.
 	kinds = slices.DeleteFunc(kinds, func(kind subjects.Kind) bool { return kind.Resource == "events" })
-	query.Kinds, err = listable(ctx, r.viewer, r.namespace, kinds, func(kind subjects.Kind) subjects.Kind { return kind })
+	query.Kinds, err = permitted(ctx, r.viewer.mayList, r.namespace, kinds, func(kind subjects.Kind) subjects.Kind { return kind })
 	// No kinds at all would mean every kind. Anyone let in knows the namespace's name.
 	query.Kinds = append(query.Kinds, subjects.NamespaceObject(r.namespace).Kind)
 	return query, err

@@ -125,7 +125,7 @@ func (s *Server) coverage(ctx context.Context, r request) (coverage, error) {
 
 	kinds, err := s.history.Kinds(ctx, r.namespace)
 	if err == nil {
-		kinds, err = listable(ctx, r.viewer, r.namespace, kinds, func(kind record.Coverage) subjects.Kind { return kind.Kind })
+		kinds, err = permitted(ctx, r.viewer.mayKnowOf, r.namespace, kinds, func(kind record.Coverage) subjects.Kind { return kind.Kind })
 	}
 	if err != nil {
 		return result, err
@@ -138,9 +138,13 @@ func (s *Server) coverage(ctx context.Context, r request) (coverage, error) {
 
 	intervals, err := s.history.Gaps(ctx)
 	if err == nil {
-		intervals, err = listable(ctx, r.viewer, r.namespace, intervals, func(interval history.Interval) subjects.Kind { return interval.Kind })
+		intervals, err = permitted(ctx, r.viewer.mayKnowOf, r.namespace, intervals, func(interval history.Interval) subjects.Kind { return interval.Kind })
 	}
 	for _, interval := range intervals {
+		// What went wrong before the recording began takes nothing from it.
+		if len(namespace.Periods) > 0 && interval.To.Before(namespace.Periods[0].From) {
+			continue
+		}
 		result.Gaps = append(result.Gaps, gapOf(interval.Sequence, interval.Type, interval.Interval))
 	}
 	return result, err

@@ -130,6 +130,15 @@ func (v *viewer) mayList(ctx context.Context, namespace string, kind subjects.Ki
 	return review.Status.Allowed, nil
 }
 
+// mayKnowOf is [viewer.mayList] for gaps and coverage. There the resource "*"
+// stands for a whole API group, whose trouble must not be hidden from anyone.
+func (v *viewer) mayKnowOf(ctx context.Context, namespace string, kind subjects.Kind) (bool, error) {
+	if kind.Resource == "*" {
+		return true, nil
+	}
+	return v.mayList(ctx, namespace, kind)
+}
+
 // mayListAny says whether the viewer may list one of kinds, and stops at the first.
 func (v *viewer) mayListAny(ctx context.Context, namespace string, kinds []subjects.Kind) (bool, error) {
 	for _, kind := range kinds {
@@ -140,14 +149,14 @@ func (v *viewer) mayListAny(ctx context.Context, namespace string, kinds []subje
 	return false, nil
 }
 
-// listable returns the items whose kind the viewer may list in a namespace.
-func listable[T any](ctx context.Context, v *viewer, namespace string, items []T, kindOf func(T) subjects.Kind) ([]T, error) {
+// permitted returns the items whose kind passes a check, such as [viewer.mayList], in a namespace.
+func permitted[T any](ctx context.Context, check func(context.Context, string, subjects.Kind) (bool, error), namespace string, items []T, kindOf func(T) subjects.Kind) ([]T, error) {
 	kinds := map[subjects.Kind]bool{}
 	for _, item := range items {
 		kinds[kindOf(item)] = false
 	}
 	allowed, err := keep(ctx, slices.Collect(maps.Keys(kinds)), func(ctx context.Context, kind subjects.Kind) (bool, error) {
-		return v.mayList(ctx, namespace, kind)
+		return check(ctx, namespace, kind)
 	})
 	for _, kind := range allowed {
 		kinds[kind] = true

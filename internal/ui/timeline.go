@@ -172,7 +172,7 @@ func (t *timeline) addGap(ctx context.Context, r record.Record) error {
 		// That something is missing is known even so.
 		interval = record.Interval{Kind: r.Address.Object.Kind, From: r.Time, To: r.Time, Reason: err.Error()}
 	}
-	allowed, err := t.viewer.mayList(ctx, t.namespace, r.Address.Object.Kind)
+	allowed, err := t.viewer.mayKnowOf(ctx, t.namespace, r.Address.Object.Kind)
 	if allowed {
 		t.batcher.next.Gaps = append(t.batcher.next.Gaps, gapOf(r.Sequence, r.Type, interval))
 	}

@@ -77,7 +77,7 @@ function drawTop({ namespace }, view) {
   });
   fill(top,
     link("a.brand", {}, h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "decklog"),
-    session && h("span.cluster", { title: "Cluster" }, session.cluster),
+    session && session.cluster !== "default" && h("span.cluster", {}, `cluster ${session.cluster}`),
     namespace && [picker, h("nav", { "aria-label": "Views" }, tabs)],
     h("span.spacer"),
     healthSlot,

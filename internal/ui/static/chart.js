@@ -68,7 +68,7 @@ export function chart(actions, signal) {
       if (distance <= nearest) [change, nearest] = [candidate, distance];
     }
     const covers = ({ from, to }) => offsetX >= scale.x(from) - 1 && offsetX <= scale.x(to) + 2;
-    const gaps = target === canvas ? scene.gapsByResource.get(row?.lane.resource) : scene.mergedGaps;
+    const gaps = target === canvas ? row && scene.gapsOf(row.lane) : scene.mergedGaps;
     return { change, gap: gaps?.find(covers), unrecorded: scene.unrecorded.some(covers), time: scale.time(offsetX) };
   }
 

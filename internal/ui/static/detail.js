@@ -64,8 +64,9 @@ export function detailPane(namespace, signal, { close, move, firstTab }) {
 
   return {
     element,
-    show(parameters, nextTab = "") {
-      const key = parameters ? JSON.stringify(parameters) : "";
+    // The record is read again when knownUser changes, as a name can arrive after its change.
+    show(parameters, nextTab = "", knownUser = "") {
+      const key = parameters ? JSON.stringify([parameters, knownUser]) : "";
       tab = nextTab;
       element.hidden = !key;
       if (key === wanted) return key && record && draw();

@@ -20,7 +20,7 @@ export class Scale {
   time(x) { return Math.round(this.from + (x - margin) / this.perTime); }
 
   ticks() {
-    const step = steps.find((length) => length * this.perTime >= 96) ?? 110 / this.perTime;
+    const step = steps.find((length) => length * this.perTime >= 80) ?? 110 / this.perTime;
     const offset = new Date(this.from).getTimezoneOffset() * minute;
     const ticks = [];
     for (let time = Math.ceil((this.from - offset) / step) * step + offset; time <= this.to; time += step) {
@@ -116,7 +116,7 @@ export function paintLanes(canvas, scene, scrollTop) {
   const first = Math.floor(scrollTop / rowHeight);
   rows.slice(first, first + Math.ceil(height / rowHeight) + 1).forEach((row, i) => {
     const top = (first + i) * rowHeight - scrollTop, y = top + rowHeight / 2;
-    for (const gap of scene.gapsByResource.get(row.lane.resource) ?? []) shade(pen, scale, gap, colours[gap.type], top, rowHeight);
+    for (const gap of scene.gapsOf(row.lane)) shade(pen, scale, gap, colours[gap.type], top, rowHeight);
     lifespans(pen, scene, row.lane.changes, y);
     marks(pen, scene, row.changes, y);
     if (selected?.lane !== row.lane) return;

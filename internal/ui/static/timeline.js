@@ -46,13 +46,16 @@ export function timelineView(namespace, signal) {
     if (signal.aborted) return;
     const asked = timeWindow(), valid = asked.from < asked.to;
     const window = valid ? asked : { from: now() - day, to: now() };
-    const gaps = [...lanes.gaps.values()];
+    const gaps = [...lanes.gaps.values()], gapsByResource = Map.groupBy(gaps, (gap) => gap.resource);
     const arrived = selected() && revealed !== selected();
     if (arrived) active = (revealed = selected()).lane;
     scene = {
       ...lanes.rows(route, window, folded), window, active, picked, now: now(), selected: selected(), unrecorded: lanes.unrecorded(),
-      gapsByResource: Map.groupBy(gaps, (gap) => gap.resource), mergedGaps: merge(gaps),
+      // The resource * stands for a whole API group.
+      gapsOf: (lane) => [lane.resource, lane.group ? `*.${lane.group}` : "*"].flatMap((resource) => gapsByResource.get(resource) ?? []),
+      mergedGaps: merge(gaps),
     };
+    detail.show(route.change && { sequence: route.change }, route.tab, selected()?.author.user);
     plot.draw(scene);
     if (arrived) plot.reveal(rowIndex(active));
     kind.update(route, lanes.kinds);
@@ -179,7 +182,6 @@ export function timelineView(namespace, signal) {
       route = next;
       for (const control of [name, from, to]) control.update(route);
       ranges.forEach((button, i) => button.setAttribute("aria-pressed", !route.to && (route.from ?? "") === presets[i][0]));
-      detail.show(route.change && { sequence: route.change }, route.tab);
       schedule();
     },
   };
