@@ -19,7 +19,6 @@ type metadata struct {
 	Name              string            `json:"name"`
 	UID               string            `json:"uid"`
 	ResourceVersion   string            `json:"resourceVersion"`
-	Generation        int64             `json:"generation"`
 	DeletionTimestamp string            `json:"deletionTimestamp"`
 	Labels            map[string]string `json:"labels"`
 	Annotations       map[string]string `json:"annotations"`
@@ -30,15 +29,15 @@ type fieldsEntry struct {
 	Manager string `json:"manager"`
 }
 
-// writers returns the source that decklog last copied into the object, and whether a generator wrote to it.
-func (m metadata) writers() (copyOf string, generated bool) {
+// writers returns the manager that made the object a copy, if any, and whether a generator wrote to it.
+func (m metadata) writers() (copier string, generated bool) {
 	for _, fields := range m.ManagedFields {
-		if source, ok := strings.CutPrefix(fields.Manager, ManagerPrefix); ok {
-			copyOf = source
+		if strings.HasPrefix(fields.Manager, ManagerPrefix) {
+			copier = fields.Manager
 		}
 		generated = generated || fields.Manager == GeneratorManager
 	}
-	return copyOf, generated
+	return copier, generated
 }
 
 // Describe turns an object, as the API server sends it, into its entry. For a
@@ -65,9 +64,9 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 	}
 	meta := head.Metadata
 	entry := &Entry{Kind: kind, Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion}
-	copyOf, generated := meta.writers()
+	copier, generated := meta.writers()
 	holdsValues := kind == Secrets || kind == ConfigMaps
-	if holdsValues && copyOf == "" && !generated && !hasReplicationKey(meta.Labels) && !hasReplicationKey(meta.Annotations) {
+	if holdsValues && copier == "" && !generated && !hasReplicationKey(meta.Labels) && !hasReplicationKey(meta.Annotations) {
 		entry.Gone = true
 		return entry, nil
 	}
@@ -80,20 +79,14 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 	case Namespaces:
 		entry.Namespace, entry.AnnotationKeys = meta.Name, slices.Sorted(maps.Keys(private))
 	case Generators:
-		entry.Generator = Generator{Generation: meta.Generation, Secret: cmp.Or(head.Spec.Secret.Name, meta.Name)}
+		entry.Generator = Generator{Secret: cmp.Or(head.Spec.Secret.Name, meta.Name)}
 		for _, field := range head.Spec.Fields {
 			if input := field.SecretKeyRef.Name; input != "" && !slices.Contains(entry.Generator.Inputs, input) {
 				entry.Generator.Inputs = append(entry.Generator.Inputs, input)
 			}
 		}
 	default:
-		entry.Type, entry.Immutable, entry.Managed = head.Type, head.Immutable, copyOf != ""
-		if copyOf != "" {
-			entry.Manager = ManagerPrefix + copyOf
-		}
-		if copyOf != entry.Annotations[SourceAnnotation] {
-			entry.FormerSource = copyOf
-		}
+		entry.Type, entry.Immutable, entry.Manager = head.Type, head.Immutable, copier
 		if key != nil {
 			return entry, entry.addDigests(object, private, key)
 		}

@@ -82,11 +82,6 @@ type Entry struct {
 	Immutable bool   `json:"immutable,omitempty"`
 	// Manager is the field manager with [ManagerPrefix] that managedFields names, if any.
 	Manager string `json:"manager,omitempty"`
-	// Managed is set when managedFields names a manager with [ManagerPrefix].
-	Managed bool `json:"managed,omitempty"`
-	// FormerSource is the source that this name was last a copy of, if its
-	// [SourceAnnotation] has since been changed or removed.
-	FormerSource string `json:"formerSource,omitempty"`
 	// Digests is set for Secrets and ConfigMaps.
 	Digests Digests `json:"digests,omitzero"`
 
@@ -112,7 +107,6 @@ func (d Digests) Comparable(other Digests) bool { return d.KeyID != "" && d.KeyI
 
 // Generator is what the feed tells of a SecretGenerator.
 type Generator struct {
-	Generation int64 `json:"generation"`
 	// Secret is the name of the Secret that it makes, in its own namespace.
 	Secret string `json:"secret"`
 	// Inputs are the Secrets that it takes values from.

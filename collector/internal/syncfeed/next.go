@@ -1,7 +1,6 @@
 package syncfeed
 
 import (
-	"cmp"
 	"crypto/sha256"
 
 	"github.com/decklog/decklog/collector/internal/kube"
@@ -28,15 +27,6 @@ func nextBody(h head, observed *feed.Entry, limit int) []byte {
 	case observed.Gone:
 		next = *h.entry
 		next.Gone, next.ResourceVersion = true, observed.ResourceVersion
-	case h.entry != nil:
-		// The stream keeps one message per subject, so a replicator may never see the one that named the source.
-		former := cmp.Or(h.entry.Annotations[feed.SourceAnnotation], h.entry.FormerSource)
-		if former == next.Annotations[feed.SourceAnnotation] {
-			former = h.entry.FormerSource
-		}
-		if former != next.Annotations[feed.SourceAnnotation] {
-			next.FormerSource = cmp.Or(former, next.FormerSource)
-		}
 	}
 	body := next.Encode()
 	if len(body) > limit-headerRoom {
@@ -58,6 +48,6 @@ func shrink(e feed.Entry) *feed.Entry {
 	}
 	e.Partial, e.Digests, e.AnnotationKeys = true, feed.Digests{}, nil
 	e.Labels, e.Annotations = only(e.Labels, feed.CopyLabel), only(e.Annotations, feed.SourceAnnotation)
-	e.Type, e.FormerSource = e.Type[:min(len(e.Type), maxSource)], e.FormerSource[:min(len(e.FormerSource), maxSource)]
+	e.Type = e.Type[:min(len(e.Type), maxSource)]
 	return &e
 }

@@ -7,7 +7,6 @@
 package syncfeed
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +25,8 @@ import (
 )
 
 const (
-	defaultTombstoneAge = time.Hour
+	// tombstoneAge is how long replicators have to learn that an object is gone.
+	tombstoneAge = time.Hour
 	// checkInterval is how often the stream is checked for losses, and a missing CRD is looked for.
 	checkInterval = time.Second
 	// rebuildInterval bounds the life of an entry that a stale writer, or a stranger, left behind.
@@ -43,8 +43,6 @@ type Config struct {
 	// Key makes the digests. If nil, one is made up, and each new process rewrites the entries that have any.
 	Key *keys.Key
 	Log zerolog.Logger
-	// TombstoneAge is how long replicators have to learn that an object is gone. The default is an hour.
-	TombstoneAge time.Duration
 }
 
 // Feed writes one cluster's sync feed. Several may run at once.
@@ -62,7 +60,6 @@ func New(config Config) (*Feed, error) {
 			return nil, err
 		}
 	}
-	config.TombstoneAge = cmp.Or(config.TombstoneAge, defaultTombstoneAge)
 	f := &Feed{config: config, subjects: subjects.Sync(config.Cluster)}
 	for _, kind := range []feed.Kind{feed.Namespaces, feed.Secrets, feed.ConfigMaps, feed.Generators} {
 		f.workers = append(f.workers, newWorker(config, kind))
@@ -150,9 +147,9 @@ func (f *Feed) lostEntries(ctx context.Context, opened *streams.Stream, tables [
 }
 
 func (f *Feed) removeTombstones(ctx context.Context, tables []*table) {
-	for pause(ctx, min(f.config.TombstoneAge, time.Minute)) {
+	for pause(ctx, time.Minute) {
 		for _, t := range tables {
-			if err := t.removeTombstones(ctx, time.Now().Add(-f.config.TombstoneAge)); err != nil && ctx.Err() == nil {
+			if err := t.removeTombstones(ctx, time.Now().Add(-tombstoneAge)); err != nil && ctx.Err() == nil {
 				f.config.Log.Warn().Err(err).Msg("old tombstones stay in the sync feed; let this NATS login delete its messages")
 				break
 			}

@@ -138,24 +138,6 @@ func TestARebuildWritesOnlyTheDifferences(t *testing.T) {
 	}
 }
 
-func TestAStrippedCopyStillNamesItsSource(t *testing.T) {
-	t.Parallel()
-	stream := openStream(t)
-	entries := loadTable(t, stream)
-	for _, step := range []struct {
-		entry  *feed.Entry
-		former string
-	}{
-		{copyAt("s", 1, "home/a"), ""}, {secretAt("s", 2), "home/a"}, {secretAt("s", 3), "home/a"}, {copyAt("s", 4, "home/a"), ""},
-		{copyAt("s", 5, "home/b"), "home/a"}, {copyAt("s", 6, "home/b"), "home/a"}, {goneAt("s", 7), "home/a"}, {secretAt("s", 8), "home/b"},
-	} {
-		testenv.Must(t, entries.put(t.Context(), step.entry))
-		if got := stored(t, stream, "s"); got.FormerSource != step.former {
-			t.Errorf("got %s, want the former source %q", got.Encode(), step.former)
-		}
-	}
-}
-
 func TestFalseMessagesAreReplaced(t *testing.T) {
 	t.Parallel()
 	stream := openStream(t)
@@ -175,9 +157,10 @@ func TestAnOversizedEntryIsCutDownAndStored(t *testing.T) {
 	t.Parallel()
 	stream := openStream(t)
 	entry := copyAt("s", 1, "home/s")
+	entry.Manager = feed.ManagerPrefix + "home/s"
 	entry.Annotations["decklog.io/replicate-to"] = strings.Repeat("<", 250<<10)
 	testenv.Must(t, loadTable(t, stream).put(t.Context(), entry))
-	if got := stored(t, stream, "s"); !got.Partial || got.Digests.Comparable(entry.Digests) || got.Annotations[feed.SourceAnnotation] != "home/s" {
+	if got := stored(t, stream, "s"); !got.Partial || got.Manager != entry.Manager || got.Digests.Comparable(entry.Digests) || got.Annotations[feed.SourceAnnotation] != "home/s" {
 		t.Errorf("got %.300s", got.Encode())
 	}
 }

@@ -79,7 +79,21 @@ func TestGeneratorsWithTwoReplicas(t *testing.T) {
 			}
 		}
 	}
-	s.Kubectl(t, "", "delete", "--wait=false", "-f", definitions)
+
+	// Nothing is left for the garbage collector to delete during later tests.
+	s.Kubectl(t, "", "delete", "secgen", "--all", "--all-namespaces", "--wait=false")
+	testenv.Eventually(t, func() error {
+		left, err := s.secrets("").List(t.Context(), metav1.ListOptions{})
+		testenv.Must(t, err)
+		for _, secret := range left.Items {
+			if owner := metav1.GetControllerOf(&secret); owner != nil && owner.Kind == "SecretGenerator" {
+				return fmt.Errorf("%s/%s has outlived its generator", secret.Namespace, secret.Name)
+			}
+		}
+		return nil
+	})
+	s.settle(t)
+	s.Kubectl(t, "", "delete", "-f", definitions)
 }
 
 func generatorExamples(t generatorTenant) {

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// APIVersion and Kind identify a SecretGenerator.
+	// APIVersion is this package's group and version.
 	APIVersion = "decklog.io/v1alpha1"
-	// Kind goes with [APIVersion].
+	// Kind is the only kind in it.
 	Kind = "SecretGenerator"
 )
 
