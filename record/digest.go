@@ -105,7 +105,7 @@ func (l Leaf) Place() (subjects.Section, Part) {
 	}
 	section, scope := subjects.Section(tokens[3]), tokens[4]
 	switch section {
-	case subjects.Gaps, subjects.Heartbeats, subjects.Identities, subjects.Sources:
+	case subjects.Gaps, subjects.Heartbeats, subjects.Sources:
 		return section, SharedPart
 	case subjects.Actors, subjects.Blobs, subjects.Recordings, subjects.Kinds:
 		if !strings.HasPrefix(scope, "_") {

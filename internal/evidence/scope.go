@@ -75,7 +75,7 @@ func (s Scope) filters(log subjects.Log) []string {
 		below := log.NamespaceSection(section, s.Namespace)
 		filters = append(filters, below, strings.TrimSuffix(below, ".>"))
 	}
-	for _, section := range []subjects.Section{subjects.Gaps, subjects.Kinds, subjects.Recordings, subjects.Heartbeats, subjects.Identities, subjects.Sources} {
+	for _, section := range []subjects.Section{subjects.Gaps, subjects.Kinds, subjects.Recordings, subjects.Heartbeats, subjects.Sources} {
 		filters = append(filters, log.Section(section))
 	}
 	return filters

@@ -77,6 +77,7 @@ func newVoyage(t *testing.T) voyage {
 		kind := record.Coverage{Kind: configMap("", "").Kind, Namespace: namespace, KindName: "ConfigMap", ShortNames: []string{"cm"}, State: record.Covered}
 		v.note(v.log.Coverage(kind.Kind, namespace), record.CoverageNote, kind)
 	}
+	v.note(v.log.Identity(), record.IdentityNote, map[string]string{"bank": "uid"})
 	v.write(record.Created, "shop", "a", "superseded")
 	v.write(record.Created, "shop", "gone", "superseded")
 	v.write(record.Created, "bank", "vault", "gold")
