@@ -2,8 +2,11 @@ package status
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/evidence"
@@ -17,6 +20,11 @@ func (r *Report) AddSeals(ctx context.Context, source history.Stream) error {
 		return nil
 	}
 	state, err := evidence.ReadState(ctx, source.JetStream, source.Log())
+	// A forbidden request gets no answer.
+	if errors.Is(err, context.DeadlineExceeded) && errors.Is(source.JetStream.Conn().LastError(), nats.ErrPermissionViolation) {
+		r.Hidden = append(r.Hidden, "seals")
+		return nil
+	}
 	r.Seals = &state
 	return err
 }

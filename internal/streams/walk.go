@@ -46,11 +46,21 @@ func (s *Stream) Walk(ctx context.Context, filters []string, from, to uint64, vi
 		return err
 	}
 	defer messages.Stop()
-	for delivered, pending := uint64(1), consumer.CachedInfo().NumPending; pending > 0; delivered++ {
+	for delivered, pending := uint64(1), consumer.CachedInfo().NumPending; ; delivered++ {
+		// The consumer may be on a replica that is behind, so only the leader can say that nothing is left.
+		if pending == 0 {
+			if more, err := s.holds(ctx, filters, from, to); err != nil || !more {
+				return err
+			}
+		}
 		waiting, cancel := context.WithTimeout(ctx, RequestTimeout)
 		msg, err := messages.Next(jetstream.NextContext(waiting))
 		cancel()
 		if err != nil {
+			// What was pending may have expired since.
+			if more, failure := s.holds(ctx, filters, from, to); failure == nil && !more {
+				return nil
+			}
 			return err
 		}
 		metadata, err := msg.Metadata()
@@ -62,9 +72,24 @@ func (s *Stream) Walk(ctx context.Context, filters []string, from, to uint64, vi
 		}
 		raw := jetstream.RawStreamMsg{Subject: msg.Subject(), Sequence: metadata.Sequence.Stream, Header: msg.Headers(), Data: msg.Data(), Time: metadata.Timestamp}
 		if raw.Sequence > to || !visit(&raw) || raw.Sequence == to {
-			break
+			return nil
 		}
-		pending = metadata.NumPending
+		from, pending = raw.Sequence+1, metadata.NumPending
 	}
-	return nil
+}
+
+// holds asks the leader whether any message from one sequence to another matches a filter.
+func (s *Stream) holds(ctx context.Context, filters []string, from, to uint64) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	for _, filter := range filters {
+		msg, err := s.GetMsg(ctx, from, jetstream.WithGetMsgSubject(filter))
+		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
+			return false, err
+		}
+		if err == nil && msg.Sequence <= to {
+			return true, nil
+		}
+	}
+	return false, nil
 }

@@ -109,10 +109,11 @@ func (s *Sealer) catchUp(ctx context.Context, stream *streams.Stream, flush bool
 // pace holds the sealer's times for one retention.
 type pace struct{ interval, idle time.Duration }
 
-// pace shortens the configured times so that under a short retention no message expires unsealed.
+// pace shortens the configured times under a short retention, so that no message expires
+// unsealed, and a range that has begun to expire holds nothing that is still needed.
 func (s *Sealer) pace(maxAge time.Duration) pace {
 	if maxAge == 0 {
 		return pace{s.config.Interval, s.config.IdleInterval}
 	}
-	return pace{min(s.config.Interval, maxAge/12), min(s.config.IdleInterval, maxAge/8)}
+	return pace{min(s.config.Interval, maxAge/24), min(s.config.IdleInterval, maxAge/24)}
 }

@@ -123,6 +123,45 @@ func TestRivalSealersKeepOneChainThroughCrashes(t *testing.T) {
 	}
 }
 
+func TestSealingOutlivesTheStreamsLeader(t *testing.T) {
+	t.Parallel()
+	servers := testenv.NewNATSCluster(t, 3)
+	url := servers[0].URL + "," + servers[1].URL + "," + servers[2].URL
+	js := testenv.Connect(t, url, nats.ReconnectBufSize(-1))
+	s := &ship{t: t, js: js, log: "prod", key: newKey(t)}
+	testenv.Eventually(t, func() (err error) {
+		if _, err = streams.Setup(t.Context(), js, "prod", streams.Changes{Replicas: new(3)}); err == nil {
+			s.stream, err = streams.OpenLog(t.Context(), js, s.log)
+		}
+		return err
+	})
+	for range 2 {
+		config := s.config()
+		config.JetStream, config.Interval = testenv.Connect(t, url, nats.ReconnectBufSize(-1)), 100*time.Millisecond
+		start(t, config)
+	}
+	var last uint64
+	for i := range 200 {
+		r := s.manifest(record.Updated, configMap("shop", "a"), fmt.Sprint(i))
+		testenv.Eventually(t, func() (err error) {
+			last, err = s.stream.Publish(t.Context(), &nats.Msg{Subject: r.Subject, Header: r.Header(), Data: r.Data})
+			return err
+		})
+		if i == 100 {
+			s.awaitSealed(last / 2)
+			servers[s.info().Cluster.Leader[1]-'0'].Kill()
+		}
+	}
+	s.awaitSealed(last)
+	testenv.Eventually(t, func() error {
+		report, err := evidence.VerifyLog(t.Context(), js, s.log, s.trust(), nil)
+		if err == nil && (!report.Intact || report.Verified < last) {
+			t.Fatalf("%+v", report)
+		}
+		return err
+	})
+}
+
 func TestABacklogIsSealedInBoundedSeals(t *testing.T) {
 	t.Parallel()
 	s := newShip(t, testenv.NewNATS(t, "max_payload: 8192").Connect(t))
