@@ -24,7 +24,7 @@ type rangeVisitor interface {
 }
 
 // sealBatch bounds the bytes of seals that are held at once.
-const sealBatch = 4 << 20
+const sealBatch = 512 << 10
 
 // walkRanges pairs the seals up to the sequence last with their messages. A seal
 // can be stored any distance after its range, so the two are read by turns.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
@@ -28,6 +29,9 @@ func VerifyLog(ctx context.Context, js jetstream.JetStream, log subjects.Log, tr
 			return nil, err
 		}
 		state := stream.CachedInfo().State
+		if state.LastSeq == 0 {
+			return nil, fmt.Errorf("stream %s is empty, so there is nothing to verify; if it once had records, it has been replaced", log.Stream())
+		}
 		if report != nil && (state.FirstSeq == first || report.Faults[0].From > state.FirstSeq) {
 			break
 		}

@@ -64,6 +64,8 @@ func TestVerifyAndStatusCommands(t *testing.T) {
 	if consumers := s.info().State.Consumers; consumers != 0 {
 		t.Fatalf("%d consumers were left behind", consumers)
 	}
+	s.rewrite(func(messages) messages { return nil })
+	s.run(1, verify, "nothing to verify")
 }
 
 func TestAnExportReadsAsTheLogDoes(t *testing.T) {

@@ -165,16 +165,17 @@ func TestSealingOutlivesTheStreamsLeader(t *testing.T) {
 func TestABacklogIsSealedInBoundedSeals(t *testing.T) {
 	t.Parallel()
 	s := newShip(t, testenv.NewNATS(t, "max_payload: 8192").Connect(t))
-	for i := range 150 {
-		s.write(record.Created, fmt.Sprint("ns", i), "a", "")
-	}
-	for range record.MaxSealed {
-		_, err := s.js.PublishAsync(s.log.Object(configMap("shop", "foreign")), nil)
-		testenv.Must(t, err)
+	// More namespaces than fit a seal, and than verify takes in at once; then more messages of one.
+	const namespaces, total = 6000, 6100 + record.MaxSealed
+	for i := range total {
+		_, err := s.js.PublishAsync(s.log.Object(configMap(fmt.Sprint("ns", min(i, namespaces)), "a")), nil)
+		if testenv.Must(t, err); i%1000 == 0 {
+			<-s.js.PublishAsyncComplete()
+		}
 	}
 	<-s.js.PublishAsyncComplete()
 	s.seal()
-	if report := s.mustVerify(); report.Seals < 4 || report.Unsealed != 0 || report.Verified < 150+record.MaxSealed {
+	if report := s.mustVerify(); report.Seals < 100 || report.Unsealed != 0 || report.Verified < total {
 		t.Fatalf("%+v", report)
 	}
 }
