@@ -226,8 +226,9 @@ func (d *deletion) note(suspects []*write) {
 	if gone := only(deletes, func(r *write) bool { return r.Gone }); len(gone) > 0 {
 		// Any that ended before another began was a dry run.
 		d.asker = unanimous(only(gone, func(r *write) bool { return !r.Ended.Before(gone[len(gone)-1].Began) }))
-	} else if len(only(deletes, (*write).certain)) == len(deletes) {
-		d.asker = unanimous(foremost(deletes))
+	} else if first := foremost(only(deletes, (*write).certain)); len(first) > 0 {
+		rivals := only(deletes, func(r *write) bool { return !r.certain() && !r.Began.After(first[0].Ended) })
+		d.asker = unanimous(append(rivals, first...))
 	} else if unanimous(suspects) != nil {
 		d.asker = unanimous(deletes)
 	}

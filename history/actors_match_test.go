@@ -86,6 +86,11 @@ func TestWhoGetsTheCredit(t *testing.T) {
 		}, "- alice! alice!"},
 		{"an eviction that the kubelet completes", heldDelete,
 			[]*write{audited("alice", deleted, 990, 999), audited("kubelet", deleted, 899_990, 899_999, answeredWith("11"))}, "- alice alice"},
+		{"an eviction that makes two updates", slices.Insert(slices.Clone(heldDelete), 1, seenAt(995, updated, "9")), []*write{
+			audited("alice", deleted, 990, 999, func(w *write) { w.Subresource = "eviction" }), audited("kubelet", deleted, 899_990, 899_999, answeredWith("11")),
+		}, "- alice alice alice"},
+		{"a held delete just before a deletecollection", heldDelete,
+			[]*write{audited("alice", deleted, 990, 999), audited("bob", deleted, 1001, 1010, unnamed)}, "- - alice"},
 		{"a dry run that the audit log does not show", []change{seenAt(1000, deleted, "10")},
 			[]*write{audited("bob", deleted, 900, 910, gone, maybeDryRun), audited("alice", deleted, 990, 999, gone, maybeDryRun)}, "alice"},
 		{"such a dry run long before", []change{seenAt(90_000, deleted, "10")}, []*write{audited("bob", deleted, 900, 910, gone, maybeDryRun)}, "-"},

@@ -47,4 +47,7 @@ func narrowByOrder(changes []change, candidates [][]*write) {
 	}
 }
 
-func (r *write) canPrecede(next *write) bool { return r != next && !r.Began.After(next.Ended) }
+// canPrecede allows for an eviction, which sets a condition on its Pod and then deletes it.
+func (r *write) canPrecede(next *write) bool {
+	return (r != next || r.Subresource == "eviction") && !r.Began.After(next.Ended)
+}
