@@ -102,7 +102,9 @@ func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error))
 	if clusterWide {
 		interval = 30 * time.Second
 		services := kube.Target{Resource: schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}, MetadataOnly: true}
-		followers.Go(func() { c.follow(ctx, definitionsTarget(), kube.Mirror{Listed: c.keepDefinitions, Changed: c.noteDefinition}) })
+		followers.Go(func() {
+			c.follow(ctx, definitionsTarget(), kube.Mirror{Listed: c.keepDefinitions, Changed: c.noteDefinition})
+		})
 		followers.Go(func() {
 			c.follow(ctx, services, kube.Mirror{Listed: func(map[string]bool) {}, Changed: func(kube.Event) { c.Refresh() }})
 		})
