@@ -57,3 +57,15 @@ release: ## Build the release archives into dist/, and publish nothing
 test-install: ## Install the last commit with go install and from an archive, and run both
 	@$(INSTALL) $(SERVERS) goreleaser
 	go test -tags install -count=1 -timeout 30m ./internal/e2e/install
+
+FAULTS ?= 208
+SEED   ?= 1
+BENCH  ?= .
+
+.PHONY: soak
+soak: tools ## Inject FAULTS faults from SEED into a whole system, and check every promise
+	go test -count=1 -timeout 0 -v ./internal/e2e/soak -faults $(FAULTS) -seed $(SEED) -spacing 2s
+
+.PHONY: bench
+bench: tools ## Run the benchmarks that match BENCH, one at a time
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./...

@@ -1,0 +1,120 @@
+package soak
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+// write is a change that the API server acknowledged between two moments.
+type write struct {
+	object       subjects.Object
+	uid          string
+	version      string // empty for a delete, whose answer has none
+	began, ended time.Time
+}
+
+// evidence is what a run leaves to check. It covers ConfigMaps only.
+type evidence struct {
+	writes []write
+	log    []record.Record
+	// cluster has the final resourceVersion of each object.
+	cluster map[subjects.Object]string
+}
+
+type tally struct{ recorded, inGaps, gaps int }
+
+func number(version string) uint64 {
+	n, _ := strconv.ParseUint(version, 10, 64)
+	return n
+}
+
+func (w write) shownBy(r record.Record) bool {
+	return r.UID == w.uid && (r.Type == record.Deleted) == (w.version == "") && (w.version == "" || r.ResourceVersion == w.version)
+}
+
+// inside demands that the gap's times and, where it has them, its versions both cover the write.
+func (w write) inside(gap record.Interval) bool {
+	if w.ended.Before(gap.From) || w.began.After(gap.To) {
+		return false
+	}
+	return w.version == "" || gap.ToVersion == "" || number(w.version) > number(gap.FromVersion) && number(w.version) <= number(gap.ToVersion)
+}
+
+// check returns every way in which the log breaks the promise.
+func (e evidence) check() (tally, error) {
+	var gaps []record.Interval
+	var faults []error
+	histories := map[subjects.Object][]record.Record{}
+	for _, r := range e.log {
+		if r.Type == record.Gap {
+			gap, err := record.Note[record.Interval](r)
+			gaps, faults = append(gaps, gap), append(faults, err)
+		} else if r.Address.Section == subjects.Manifests {
+			histories[r.Address.Object] = append(histories[r.Address.Object], r)
+		}
+	}
+
+	rebuilt := map[subjects.Object]string{}
+	for object, history := range histories {
+		for i, r := range history[1:] {
+			before := history[i]
+			ordered := number(r.ResourceVersion) > number(before.ResourceVersion)
+			if r.Inferred && r.Type == record.Deleted {
+				ordered = before.Type != record.Deleted && r.UID == before.UID
+			}
+			if !ordered || before.Type != record.Deleted && r.UID != before.UID {
+				faults = append(faults, fmt.Errorf("%s: %s at version %s follows %s at %s", object, r.Type, r.ResourceVersion, before.Type, before.ResourceVersion))
+			}
+		}
+		if last := history[len(history)-1]; last.Type != record.Deleted {
+			rebuilt[object] = last.ResourceVersion
+		}
+	}
+	if !maps.Equal(rebuilt, e.cluster) {
+		faults = append(faults, fmt.Errorf("the log rebuilds %v, but the cluster has %v", rebuilt, e.cluster))
+	}
+
+	count := tally{gaps: len(gaps)}
+	for _, w := range e.writes {
+		switch {
+		case slices.ContainsFunc(histories[w.object], func(r record.Record) bool { return w.shownBy(r) && !r.Inferred }):
+			count.recorded++
+		case slices.ContainsFunc(gaps, w.inside):
+			count.inGaps++
+		default:
+			faults = append(faults, fmt.Errorf("%s: the change to version %q at %s is neither recorded nor in a gap", w.object, w.version, w.began.Format(time.StampMilli)))
+		}
+	}
+	return count, errors.Join(faults...)
+}
+
+// checkTheChecker spoils a log that has passed, in ways that must not pass.
+func checkTheChecker(t *testing.T, honest evidence) {
+	// The first update precedes the faults, so no gap excuses its loss.
+	at := slices.IndexFunc(honest.log, func(r record.Record) bool { return r.Type == record.Updated })
+	withoutGaps := slices.DeleteFunc(slices.Clone(honest.log), func(r record.Record) bool { return r.Type == record.Gap })
+	next := at + 1 + slices.IndexFunc(honest.log[at+1:], func(r record.Record) bool { return r.Subject == honest.log[at].Subject })
+	swapped := slices.Clone(honest.log)
+	swapped[at], swapped[next] = swapped[next], swapped[at]
+	spoiled := map[string][]record.Record{
+		"a dropped record":    slices.Delete(slices.Clone(honest.log), at, at+1),
+		"a repeated record":   slices.Insert(slices.Clone(honest.log), at, honest.log[at]),
+		"two swapped records": swapped,
+	}
+	if count, _ := honest.check(); count.inGaps > 0 {
+		spoiled["undeclared gaps"] = withoutGaps
+	}
+	for name, log := range spoiled {
+		if _, err := (evidence{honest.writes, log, honest.cluster}).check(); err == nil {
+			t.Errorf("the checker accepts %s", name)
+		}
+	}
+}
