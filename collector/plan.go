@@ -35,6 +35,8 @@ func (c *Collector) makePlan(served catalog.Snapshot, known map[ledger.Watch]rec
 	add := func(kind catalog.Kind, gone bool) {
 		watch := ledger.Watch{Kind: kind.Kind, Namespace: kind.Namespace}
 		planned[watch] = true
+		// The watch on CRDs can lose a name a moment before discovery loses its kind.
+		kind.Custom = kind.Custom || known[watch].Custom && known[watch].State != record.Removed
 		if reason := c.exclusion(kind); reason != "" {
 			leave(kind.Coverage, record.Excluded, reason)
 		} else {

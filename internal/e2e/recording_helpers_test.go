@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -297,7 +298,7 @@ func (r *rig) behindRelay(t *testing.T) *relay {
 	transport, err := rest.TransportFor(r.plane.Config)
 	testenv.Must(t, err)
 	proxy := &httputil.ReverseProxy{
-		Transport: transport, FlushInterval: -1, ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+		Transport: transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0), ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 		Rewrite: func(request *httputil.ProxyRequest) { request.SetURL(&url.URL{Scheme: "https", Host: r.plane.Address}) },
 	}
 	between := new(relay)
