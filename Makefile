@@ -69,3 +69,7 @@ soak: tools ## Inject FAULTS faults from SEED into a whole system, and check eve
 .PHONY: bench
 bench: tools ## Run the benchmarks that match BENCH, one at a time
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./...
+
+.PHONY: reference
+reference: ## Write docs/commands.md from the commands
+	go test ./cmd/decklog -run TestTheCommandReferenceIsCurrent -update-reference
