@@ -27,6 +27,7 @@ type runOptions struct {
 	limits     streams.Changes
 	listen     string
 	page       pageFlags
+	hooks      webhookFlags
 
 	replicate   bool
 	replication replicationFlags
@@ -53,7 +54,7 @@ NATS_URL is ignored: only --nats-url sends the records to an outside server.`,
 			}
 			o.collector.namespaces = append(o.collector.namespaces, o.namespaces...)
 			o.collector.NoSyncFeed = !o.replicate
-			if err := o.collector.check(); err != nil {
+			if err := errors.Join(o.collector.check(), o.hooks.check()); err != nil {
 				return err
 			}
 			return a.run(command.Context(), &o)
@@ -61,6 +62,7 @@ NATS_URL is ignored: only --nats-url sends the records to an outside server.`,
 	}
 	flags := command.Flags()
 	o.collector.addFlags(flags)
+	o.hooks.add(flags)
 	flags.BoolVar(&o.replicate, "replicate", false, "run the replicator too, which writes Secrets and ConfigMaps anywhere in the cluster, whatever -n says")
 	o.replication.addServiceFlags(flags)
 	addLimitFlags(flags, &o.limits)
@@ -106,11 +108,15 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	if err != nil {
 		return err
 	}
+	services, err := a.webhooks(&o.hooks, o.collector.KeepHeartbeats, js, metrics)
+	if err != nil {
+		return err
+	}
 	page, err := a.newPage(ctx, "--ui-listen", o.page, js)
 	if err != nil {
 		return err
 	}
-	services := []service{recorder, page}
+	services = append(services, recorder, page)
 	if o.replicate {
 		copier, err := newReplicator(replication, js, metrics)
 		if err != nil {
