@@ -19,4 +19,5 @@ checksum:
   name_template: checksums.txt
 
 release:
+  github: {owner: decklog, name: decklog}
   draft: true
