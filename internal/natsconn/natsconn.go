@@ -89,10 +89,16 @@ func Keep(o Options, log zerolog.Logger) (*nats.Conn, error) {
 		if err == nil {
 			return
 		}
-		if err = o.explain(err); err.Error() != reported {
-			reported = err.Error()
-			log.Error().Err(err).Msg("NATS is not usable; still trying")
+		if err.Error() == reported {
+			return
 		}
+		reported = err.Error()
+		if errors.Is(err, nats.ErrPermissionViolation) {
+			// Narrow logins are meant to meet some refusals, so this must not ask for more rights.
+			log.Warn().Err(err).Msg("NATS refused a request; if the service works, it does not need that right")
+			return
+		}
+		log.Error().Err(o.explain(err)).Msg("NATS is not usable; still trying")
 	}
 	connected := func(*nats.Conn) {
 		reported = ""
@@ -129,8 +135,6 @@ func (o Options) explain(err error) error {
 	var verification *tls.CertificateVerificationError
 	text := strings.ToLower(err.Error())
 	switch {
-	case strings.Contains(text, "permissions violation"):
-		return fmt.Errorf("the NATS login lacks a permission: %w; grant it as docs/security.md describes", err)
 	case strings.Contains(text, "authorization"), strings.Contains(text, "authentication"):
 		return fmt.Errorf("NATS at %s refused the login: %w; check --nats-user and its password, --nats-creds or --nats-nkey", o.Address(), err)
 	case errors.As(err, &unknownAuthority), errors.As(err, &verification):
