@@ -1,0 +1,74 @@
+rule_files: [../../../../deploy/helm/decklog/files/alerts.yaml]
+tests:
+  - name: healthy, with one collector starting and a log without a limit
+    interval: 1m
+    input_series:
+      - {series: 'up{namespace="decklog", job="decklog-collector"}', values: 1x30}
+      - {series: 'up{namespace="decklog", job="decklog-replicator"}', values: 1x30}
+      - {series: 'decklog_collector_ready{namespace="decklog", pod="a"}', values: 1x30}
+      - {series: 'decklog_collector_ready{namespace="decklog", pod="b"}', values: 0x30}
+      - {series: 'decklog_collector_gaps_total{namespace="decklog"}', values: 0x30}
+      - {series: 'decklog_log_bytes{namespace="decklog"}', values: 900x30}
+      - {series: 'decklog_log_max_bytes{namespace="decklog"}', values: 0x30}
+      - {series: 'decklog_replicator_copies_wanted{namespace="decklog"}', values: 9x30}
+      - {series: 'decklog_replicator_copies_in_sync{namespace="decklog"}', values: 9x30}
+      - {series: 'decklog_forward_failures_total{namespace="decklog"}', values: 0+1x30}
+      - {series: 'decklog_forward_delivered_total{namespace="decklog"}', values: 0+9x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples: []
+  - name: nothing runs
+    interval: 1m
+    input_series:
+      - {series: 'up{namespace="decklog", job="decklog-forward-siem"}', values: 0x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="DecklogCollectorDown"}', value: 1}
+          - {labels: '{alertname="DecklogReplicatorDown"}', value: 1}
+          - {labels: '{alertname="DecklogForwarderDown"}', value: 1}
+  - name: a gap declared before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'up{namespace="decklog", job="decklog-collector"}', values: 1x30}
+      - {series: 'up{namespace="decklog", job="decklog-replicator"}', values: 1x30}
+      - {series: 'decklog_collector_gaps_total{namespace="decklog"}', values: 3x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="DecklogGap"}', value: 1}
+  - name: everything fails
+    interval: 1m
+    input_series:
+      - {series: 'up{namespace="decklog", job="decklog-collector"}', values: 1x30}
+      - {series: 'up{namespace="decklog", job="decklog-replicator"}', values: 1x30}
+      - {series: 'process_start_time_seconds{namespace="decklog", job="decklog-collector"}', values: 0+60x30}
+      - {series: 'decklog_collector_ready{namespace="decklog"}', values: 0x30}
+      - {series: 'decklog_collector_kinds{namespace="decklog", state="failing"}', values: 2x30}
+      - {series: 'decklog_collector_write_errors_total{namespace="decklog", reason="full"}', values: 0+1x30}
+      - {series: 'decklog_collector_write_errors_total{namespace="decklog", reason="other"}', values: 0+1x30}
+      - {series: 'decklog_log_bytes{namespace="decklog"}', values: 900x30}
+      - {series: 'decklog_log_max_bytes{namespace="decklog"}', values: 1000x30}
+      - {series: 'decklog_replicator_consumer_lag{namespace="decklog"}', values: 500x30}
+      - {series: 'decklog_replicator_copies_wanted{namespace="decklog"}', values: 9x30}
+      - {series: 'decklog_replicator_copies_in_sync{namespace="decklog"}', values: 8x30}
+      - {series: 'decklog_forward_failures_total{namespace="decklog"}', values: 0+1x30}
+      - {series: 'decklog_forward_delivered_total{namespace="decklog"}', values: 7x30}
+      - {series: 'decklog_forward_set_aside_records{namespace="decklog"}', values: 1x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="DecklogRestarting"}', value: 1}
+          - {labels: '{alertname="DecklogNotRecording"}', value: 1}
+          - {labels: '{alertname="DecklogKindsFailing"}', value: 1}
+          - {labels: '{alertname="DecklogLogFull"}', value: 1}
+          - {labels: '{alertname="DecklogLogFilling"}', value: 1}
+          - {labels: '{alertname="DecklogWritesFailing"}', value: 1}
+          - {labels: '{alertname="DecklogReplicatorBehind"}', value: 1}
+          - {labels: '{alertname="DecklogCopiesOutOfSync"}', value: 1}
+          - {labels: '{alertname="DecklogForwarderStuck"}', value: 1}
+          - {labels: '{alertname="DecklogRecordsRefused"}', value: 1}
