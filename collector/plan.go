@@ -67,7 +67,7 @@ func (c *Collector) makePlan(served catalog.Snapshot, known map[ledger.Watch]rec
 		case kind.State != record.Excluded:
 			// Its worker asks the API server before it believes that the kind is gone.
 			kind.State, kind.Reason = "", ""
-			add(catalog.Kind{Coverage: kind, Watchable: true}, !groupFailed)
+			add(catalog.Kind{Coverage: kind}, !groupFailed)
 		}
 	}
 	return p
@@ -80,7 +80,7 @@ func (c *Collector) exclusion(kind catalog.Kind) string {
 	switch {
 	case kind.Kind == namespaceKind:
 		return ""
-	case !kind.Watchable:
+	case kind.Unwatchable:
 		return "it cannot be listed and watched"
 	case kind.Kind == eventAlias:
 		return "these are the same objects as the core events"

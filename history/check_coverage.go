@@ -11,9 +11,6 @@ import (
 	"github.com/decklog/decklog/subjects"
 )
 
-// unwatchable is the reason that collectors give for a kind that has no stored objects.
-const unwatchable = "it cannot be listed and watched"
-
 // lapse is a time during which a kind was not recorded.
 type lapse struct {
 	record.Coverage
@@ -57,7 +54,7 @@ func (c *checker) coverage(ctx context.Context) error {
 // notState reports whether a kind is left out because it holds no state, such
 // as Events and access reviews. Only a query that names it misses anything.
 func notState(kind record.Coverage) bool {
-	return kind.State == record.Excluded && (kind.Resource == "events" && !kind.Custom || kind.Reason == unwatchable)
+	return kind.State == record.Excluded && (kind.Resource == "events" && !kind.Custom || kind.Unwatchable)
 }
 
 // lapses returns the lapses of the query's kinds, oldest first.

@@ -45,8 +45,10 @@ type Coverage struct {
 	ShortNames []string `json:"shortNames,omitempty"`
 	Categories []string `json:"categories,omitempty"`
 	// Custom is true for a kind that a CustomResourceDefinition defines.
-	Custom bool          `json:"custom,omitempty"`
-	State  CoverageState `json:"state"`
+	Custom bool `json:"custom,omitempty"`
+	// Unwatchable is true for a kind that cannot be listed and watched, as a rule because it stores nothing.
+	Unwatchable bool          `json:"unwatchable,omitempty"`
+	State       CoverageState `json:"state"`
 	// Reason gives the cause and the remedy, or what a covered kind leaves out.
 	Reason string `json:"reason,omitempty"`
 }

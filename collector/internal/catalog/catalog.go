@@ -28,7 +28,6 @@ import (
 type Kind struct {
 	// Coverage has the kind's names, and no state.
 	record.Coverage
-	Watchable bool
 	// Created is when its CRD was, if that is known.
 	Created time.Time
 }
@@ -201,8 +200,8 @@ func (c *Catalog) describe(id subjects.Kind, version string, resource metav1.API
 			Kind: id, Version: version, KindName: resource.Kind, Singular: resource.SingularName, Custom: custom,
 			// Appending to nil turns an empty list into nil, as a stored note has it.
 			ShortNames: append([]string(nil), resource.ShortNames...), Categories: append([]string(nil), resource.Categories...),
+			Unwatchable: !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "watch"),
 		},
-		Watchable: slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "watch"),
-		Created:   created,
+		Created: created,
 	}
 }
