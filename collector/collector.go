@@ -54,7 +54,7 @@ type Collector struct {
 // New checks the configuration and reads the key. It makes no request.
 func New(config Config) (*Collector, error) {
 	config.WatchSilence = cmp.Or(config.WatchSilence, kube.DefaultSilence)
-	c := &Collector{config: config, share: lease.New(), health: newHealth(config.Log)}
+	c := &Collector{config: config, share: lease.New(config.role()), health: newHealth(config.Log)}
 	var err error
 	if err = subjects.CheckCluster(config.Cluster); err != nil {
 		return nil, err
@@ -100,8 +100,9 @@ func (c *Collector) Run(ctx context.Context) error {
 	holding.Go(func() {
 		if natsconn.Await(leased, c.config.JetStream.Conn()) == nil {
 			c.share.Run(leased, c.config.JetStream, c.config.Cluster, c.health.reachesCluster, func(err error) {
-				if err != nil && c.Ready() == nil {
-					c.health.warn(fmt.Errorf("leases are not available, so this collector does all the work: %w", err))
+				// When NATS fails as a whole, that has its own message.
+				if c.Ready() == nil {
+					c.health.warn(err)
 				}
 			})
 		}

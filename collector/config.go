@@ -1,6 +1,8 @@
 package collector
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -65,6 +67,12 @@ type Options struct {
 func (o Options) Validate() error {
 	_, err := o.parse()
 	return err
+}
+
+// role is the same for collectors that have the same duties.
+func (o Options) role() string {
+	sum := sha256.Sum256(fmt.Append(nil, o.NoLog, o.NoSyncFeed, o.Events, words(o.Namespaces), words(o.Include), words(o.Exclude)))
+	return hex.EncodeToString(sum[:8])
 }
 
 // selection is Options, parsed.

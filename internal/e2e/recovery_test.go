@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/record"
@@ -199,6 +201,36 @@ func TestCollectorsShareTheKindsAndTakeOver(t *testing.T) {
 	expectShares(r.listen)
 	t.Logf("a killed collector was replaced in %s", time.Since(began))
 	c.expectAll(t)
+}
+
+func TestCollectorsWithOtherFlagsShareNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Shared(t))
+	c := newChurn(r, r.namespace(t))
+	r.start(t, "--log=false", "--sync-feed")
+	r.start(t, "--include", "configmaps").AwaitOutput(t, "has other flags")
+	c.write(t, 6)
+	c.expectAll(t)
+}
+
+func TestAnIdleKindWithoutBookmarksStaysCovered(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Shared(t), "--include", "events", "--watch-silence=2s")
+	between := r.behindRelay(t)
+	namespace := r.namespace(t)
+	r.start(t)
+	testenv.Eventually(t, func() error {
+		if count := between.count(func(request string) bool { return strings.Contains(request, "/events?allowWatchBookmarks") }); count < 7 {
+			return fmt.Errorf("only %d watches so far", count)
+		}
+		return nil
+	})
+	_, err := r.plane.Client.CoreV1().Events(namespace).Create(t.Context(), &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Name: "one"}, InvolvedObject: corev1.ObjectReference{Namespace: namespace},
+	}, metav1.CreateOptions{})
+	testenv.Must(t, err)
+	r.expect(t, namespace+".core.events.one", "created")
+	r.expect(t, "_kind._all.events", "coverage")
 }
 
 func TestAHungWatchIsOpenedAgain(t *testing.T) {

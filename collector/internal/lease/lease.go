@@ -8,6 +8,8 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
+	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -28,7 +30,7 @@ type Share struct {
 	// Changed fires when duties may have moved.
 	Changed wake.Signal
 
-	self string
+	self, role string
 
 	mu sync.Mutex
 	// peers holds when each renewal was seen, so that no two clocks are compared.
@@ -36,8 +38,14 @@ type Share struct {
 	joined bool
 }
 
-// New returns a share that owns nothing until Run has looked for peers.
-func New() *Share { return &Share{self: rand.Text(), peers: map[string]time.Time{}} }
+// errOtherRole is reported while a collector with other duties holds a lease.
+var errOtherRole = errors.New("another collector of this cluster name has other flags, so the two share no work and may undo each other's opt-ins; outside an upgrade, give them the same flags")
+
+// New returns a share that owns nothing until Run has looked for peers. Only
+// collectors of the same role are peers: another might not do a duty that fell to it.
+func New(role string) *Share {
+	return &Share{self: rand.Text(), role: role, peers: map[string]time.Time{}}
+}
 
 // Owns reports whether a duty is this collector's.
 func (s *Share) Owns(duty string) bool {
@@ -78,8 +86,7 @@ func (s *Share) change(edit func()) {
 }
 
 // Run holds the lease, while able is true, until ctx ends, and then gives it up.
-// It calls report with the outcome of each attempt to use the bucket.
-func (s *Share) Run(ctx context.Context, js jetstream.JetStream, cluster string, able func() bool, report func(error)) {
+func (s *Share) Run(ctx context.Context, js jetstream.JetStream, cluster string, able func() bool, warn func(error)) {
 	var expiring sync.WaitGroup
 	defer expiring.Wait()
 	expiring.Go(func() {
@@ -92,19 +99,18 @@ func (s *Share) Run(ctx context.Context, js jetstream.JetStream, cluster string,
 	for {
 		bucket, err := streams.OpenLeases(ctx, js, cluster)
 		if err == nil {
-			report(nil)
-			err = s.hold(ctx, bucket, able)
+			err = s.hold(ctx, bucket, able, warn)
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		report(err)
+		warn(fmt.Errorf("leases are not available, so this collector does all the work: %w", err))
 		s.change(func() { s.joined = true })
 		wake.Sleep(ctx, renewal, nil)
 	}
 }
 
-func (s *Share) hold(ctx context.Context, bucket jetstream.KeyValue, able func() bool) error {
+func (s *Share) hold(ctx context.Context, bucket jetstream.KeyValue, able func() bool, warn func(error)) error {
 	watcher, err := bucket.WatchAll(ctx)
 	if err != nil {
 		return err
@@ -147,6 +153,10 @@ func (s *Share) hold(ctx context.Context, bucket jetstream.KeyValue, able func()
 				echo = time.Now()
 			case entry.Operation() != jetstream.KeyValuePut:
 				s.change(func() { delete(s.peers, entry.Key()) })
+			case string(entry.Value()) != s.role:
+				if replayed {
+					warn(errOtherRole)
+				}
 			case replayed:
 				s.change(func() { s.peers[entry.Key()] = time.Now() })
 			default:
@@ -163,6 +173,6 @@ func (s *Share) renew(ctx context.Context, bucket jetstream.KeyValue, able func(
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*renewal)
 	defer cancel()
-	_, err := bucket.Put(ctx, s.self, nil)
+	_, err := bucket.Put(ctx, s.self, []byte(s.role))
 	return err
 }

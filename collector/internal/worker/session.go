@@ -16,6 +16,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/wake"
 	"github.com/decklog/decklog/internal/manifest"
 	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 const (
@@ -37,6 +38,10 @@ type session struct {
 	mustList bool
 	// interrupted is true when changes may have waited unseen.
 	interrupted bool
+	// silent is true after a watch said nothing for too long, until a new one has proved to work.
+	silent bool
+	// watchedAt is when this round's long watch began.
+	watchedAt time.Time
 	// late declares the delay of the changes up to lateUntil.
 	late      func(context.Context) error
 	lateUntil string
@@ -71,7 +76,8 @@ func (s *session) target(namespace string) kube.Target {
 func (s *session) follow(ctx context.Context) {
 	restored := s.restored.Next()
 	for failures := 0; ctx.Err() == nil; {
-		began, respec := time.Now(), s.respec.Next()
+		respec := s.respec.Next()
+		s.watchedAt = time.Time{}
 		select {
 		case <-restored:
 			if restored = s.restored.Next(); time.Until(s.recheck) <= 0 {
@@ -80,7 +86,7 @@ func (s *session) follow(ctx context.Context) {
 		default:
 		}
 		err := s.round(ctx, respec, restored)
-		if err == nil || time.Since(began) > 5*time.Second && kube.IsExpired(err) {
+		if err == nil || !s.watchedAt.IsZero() && time.Since(s.watchedAt) > 5*time.Second {
 			failures = 0
 		}
 		if err == nil || ctx.Err() != nil || s.writer.Context().Err() != nil {
@@ -135,10 +141,8 @@ func (s *session) round(ctx context.Context, respec, restored <-chan struct{}) e
 	} else {
 		err = s.align(ctx)
 	}
-	if err == nil && s.recovering {
-		if err = s.catchUp(ctx, present); err == nil {
-			err = s.checkpoint()
-		}
+	if err == nil && (s.recovering || s.failing || s.silent) {
+		err = s.prove(ctx, present)
 	}
 	if err != nil {
 		return err
@@ -146,7 +150,7 @@ func (s *session) round(ctx context.Context, respec, restored <-chan struct{}) e
 	if err := s.fail(s.setState(ctx, record.Covered, "")); err != nil {
 		return err
 	}
-	s.recovering = false
+	s.recovering, s.silent, s.watchedAt = false, false, time.Now()
 	s.Report(s.watch, nil)
 	s.settled.Store(true)
 
@@ -164,10 +168,37 @@ func (s *session) round(ctx context.Context, respec, restored <-chan struct{}) e
 		stop()
 	}()
 	_, err = s.read(watching, longWatch, "")
-	if watching.Err() != nil {
+	if s.silent = errors.Is(err, kube.ErrHung); s.silent {
+		// Kinds without bookmarks fall silent whenever they are idle, so this is no failure yet.
+		s.interrupted = true
+	} else if watching.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// prove returns nil once a watch has worked and its backlog is in the log, so that a kind does not flap between states.
+func (s *session) prove(ctx context.Context, present string) error {
+	events, err := s.read(ctx, shortWatch, present)
+	if err == nil && events > 0 {
+		err = s.catchUp(ctx, present)
+	}
+	if err != nil {
+		return err
+	}
+	if s.watch.Kind == (subjects.Kind{Resource: "events"}) {
+		// Events come straight from etcd, with no cache that could lag and no
+		// bookmarks. Left where it is, an idle position would be compacted away.
+		s.advance(func(p *progress) {
+			if kube.After(present, p.Version) {
+				p.Version = present
+			}
+		})
+	}
+	if !s.recovering {
 		return nil
 	}
-	return err
+	return s.checkpoint()
 }
 
 // connect returns the kind's present version, and leaves the session with a position to watch from.
