@@ -33,11 +33,11 @@ func (r *Replicator) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stopView, err := r.loadView(ctx, stream)
+	reading, err := r.loadView(ctx, stream)
 	if err != nil {
 		return fmt.Errorf("cannot read stream %s: %w", r.feed.Stream(), err)
 	}
-	defer stopView()
+	defer reading.Stop()
 	r.ledger.dropReceipts()
 	consuming, err := work.Consume(func(msg jetstream.Msg) { r.take(ctx, msg) }, jetstream.PullMaxMessages(128))
 	if err != nil {
@@ -55,6 +55,8 @@ func (r *Replicator) follow(ctx context.Context) error {
 			return ctx.Err()
 		case <-consuming.Closed():
 			return fmt.Errorf("consumer %s was deleted", durableName)
+		case <-reading.Closed():
+			return fmt.Errorf("reading stream %s has ended", r.feed.Stream())
 		case <-sweeps:
 			r.sweep()
 		case <-checks:
@@ -97,8 +99,8 @@ func (r *Replicator) checkDurable(ctx context.Context, work jetstream.Consumer, 
 	return nil
 }
 
-// loadView fills the view, and keeps it current until stop is called.
-func (r *Replicator) loadView(ctx context.Context, stream *streams.Stream) (stop func(), err error) {
+// loadView fills the view, and keeps it current until it is stopped.
+func (r *Replicator) loadView(ctx context.Context, stream *streams.Stream) (jetstream.ConsumeContext, error) {
 	setup, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
 	defer cancel()
 	ordered, err := stream.OrderedConsumer(setup, jetstream.OrderedConsumerConfig{FilterSubjects: []string{r.feed.Objects()}, InactiveThreshold: 30 * time.Second})
@@ -124,7 +126,7 @@ func (r *Replicator) loadView(ctx context.Context, stream *streams.Stream) (stop
 		reading.Stop()
 		return nil, errors.New("its messages stopped coming")
 	}
-	return reading.Stop, nil
+	return reading, nil
 }
 
 // take turns a message into work, and acknowledges it once that has been tried.
