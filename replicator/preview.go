@@ -113,6 +113,9 @@ func (p *preview) readFile(given Manifests) error {
 		p.findings = append(p.findings, Finding{Action: "note", Position: given.Name,
 			Message: fmt.Sprintf("only Secrets, ConfigMaps and Namespaces are planned; other objects passed over: %d", file.Others)})
 	}
+	if len(file.Objects)+len(file.Namespaces)+len(file.Faults)+file.Others == 0 {
+		p.findings = append(p.findings, Finding{Action: "warning", Position: given.Name, Message: "it holds no object: check the command that wrote it"})
+	}
 	for _, object := range file.Objects {
 		p.world.Objects[object.Ref], p.given[object.Ref] = object, true
 	}

@@ -39,6 +39,7 @@ func TestPlanWithoutACluster(t *testing.T) {
 		"invalid glob":  {strings.Replace(plannedManifests, "dev,", "dev.*,", 1), "-f -", 1, []string{"not a regular expression"}},
 		"too large":     {strings.Repeat("#", maxManifestBytes+1), "-f -", 1, []string{"split it"}},
 		"missing file":  {"", "-f no-such.yaml", 1, []string{"no-such.yaml"}},
+		"empty file":    {"# nothing\n", "-f -", 0, []string{"holds no object"}},
 		"no file":       {"", "--offline", 2, []string{"-f"}},
 		"bad flag":      {"", "-f - --deletion-policy keep", 2, []string{"Delete or Retain"}},
 	} {

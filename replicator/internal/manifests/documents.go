@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -42,14 +43,23 @@ func documents(content []byte) ([]*yaml.Node, error) {
 	}
 }
 
+var slashComment = regexp.MustCompile(`\n\s*//`)
+
 func explainSyntax(err error, content []byte) error {
 	cause, remedy := strings.TrimPrefix(err.Error(), "yaml: "), "indent with spaces, and quote any value that starts with *, ! or {"
 	if strings.HasPrefix(cause, "unknown anchor") {
 		// The rest of this message is a value, which may be a password that starts with *.
 		cause = "a value starts with *"
 	}
-	if bytes.Contains(content, []byte("{{")) {
+	switch text := "\n" + string(content); {
+	case strings.Contains(text, "{{"):
 		remedy = "render templates first, as with `helm template ... | decklog plan -f -`"
+	case strings.Contains(text, "\n```"):
+		remedy = "remove the Markdown fences"
+	case slashComment.MatchString(text):
+		remedy = "start comments with #, not //"
+	case strings.Contains(text, "\u00a0"):
+		remedy = "replace the no-break spaces with plain ones"
 	}
 	return fmt.Errorf("neither YAML nor JSON (%s): %s", cause, remedy)
 }

@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
+	"slices"
 	"strings"
 
 	yaml "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/decklog/decklog/internal/feed"
 	"github.com/decklog/decklog/replicator/internal/plan"
@@ -69,6 +72,8 @@ func (f *File) add(node *yaml.Node, kind, defaultNamespace string) {
 		// It repeats an object that has been read.
 	case kind == "" || node.Kind != yaml.MappingNode:
 		f.Faults = append(f.Faults, Fault{node.Line, "this is not a Kubernetes object: give it apiVersion and kind, or remove it"})
+	case !isKind(kind):
+		f.Faults = append(f.Faults, Fault{node.Line, fmt.Sprintf("%.80q is not a kind: spell it as in Secret or ConfigMap", kind)})
 	case strings.HasSuffix(kind, "List") && items != nil:
 		// A list that contains itself ends here.
 		node.Content = nil
@@ -83,6 +88,15 @@ func (f *File) add(node *yaml.Node, kind, defaultNamespace string) {
 	}
 }
 
+var camelCase = regexp.MustCompile(`^[A-Z][A-Za-z0-9-]*$`)
+
+// isKind keeps a misspelt Secret from being passed over as some other kind.
+func isKind(kind string) bool {
+	return camelCase.MatchString(kind) && !slices.ContainsFunc([]string{"Secret", "ConfigMap", "Namespace"}, func(known string) bool {
+		return kind != known && strings.EqualFold(kind, known)
+	})
+}
+
 func (f *File) addObject(node *yaml.Node, kind, defaultNamespace string) error {
 	dropRepeats(node)
 	var m manifest
@@ -95,6 +109,9 @@ func (f *File) addObject(node *yaml.Node, kind, defaultNamespace string) error {
 		return errors.New("give it a metadata.name")
 	}
 	if kind == "Namespace" {
+		if len(validation.IsDNS1123Label(meta.Name)) > 0 {
+			return fmt.Errorf("%.300q is not a namespace's name: use lower-case letters, digits and hyphens", meta.Name)
+		}
 		all := labels.Merge(meta.Labels, labels.Set{"kubernetes.io/metadata.name": meta.Name})
 		f.Namespaces = append(f.Namespaces, policy.Namespace{Name: meta.Name, Labels: all, Annotations: meta.Annotations})
 		return nil

@@ -70,6 +70,8 @@ func TestFaultsComeWithLineAndFix(t *testing.T) {
 		{"YQ==", "hunter2!", 1, "stringData"},
 		{"\n  a: YQ==", " hunter2", 1, "map names to text"},
 		{"name: tls", "name: TLS", 1, "lower-case"},
+		{"kind: Secret", "kind: secret", 1, "not a kind"},
+		{"kind: Secret", "kind: SECRET", 1, "not a kind"},
 		{"kind: Secret", "sort: Secret", 1, "apiVersion and kind"},
 	} {
 		file, err := Read([]byte(strings.Replace(secretYAML, test.old, test.replacement, 1)), "shop")
@@ -86,6 +88,7 @@ func TestUnreadableFiles(t *testing.T) {
 		strings.Replace(secretYAML, "tls=dev", "*", 1):     "quote any value",
 		strings.Replace(secretYAML, "YQ==", "*hunter2", 1): "quote any value",
 		"{{- if .Values.on }}\n" + secretYAML:              "helm template",
+		"```yaml\n" + secretYAML:                           "Markdown",
 		secretJSON[:60]:                                    "neither YAML nor JSON",
 	} {
 		if _, err := Read([]byte(content), "shop"); err == nil || !strings.Contains(err.Error(), remedy) || strings.Contains(err.Error(), "hunter2") {
