@@ -17,6 +17,12 @@ help: ## List these targets
 tools: ## Install what the tests need into the cache folder
 	@$(INSTALL) $(SERVERS) helm promtool
 
+.PHONY: demo
+demo: build ## Show decklog at work on a throwaway control plane
+	@$(INSTALL) $(filter-out nats-server,$(SERVERS))
+	@go build -o .build/demo ./internal/demo
+	@.build/demo .build/decklog
+
 .PHONY: test
 test: tools ## Run every test, with the race detector, on real servers
 	go test -race -count=1 -timeout 30m ./...
