@@ -16,7 +16,7 @@ func TestTheDemoPlaysToItsEndAndLeavesNothing(t *testing.T) {
 	if err := play(t.Context(), &out, binary, false); err != nil {
 		t.Fatalf("%v\n%s", err, &out)
 	}
-	for _, want := range []string{"nginx:1.27", "export KUBECONFIG=", "removed"} {
+	for _, want := range []string{"kubectl annotate namespace NAME", "nginx:1.27 → nginx:1.28", "export KUBECONFIG=", "removed"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &out)
 		}

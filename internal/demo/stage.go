@@ -80,7 +80,7 @@ func (s *stage) start(ctx context.Context) (err error) {
 	_, natsPort, _ := strings.Cut(natsAddress, ":")
 	s.natsURL, s.page = "nats://"+natsAddress, "http://"+page
 
-	fmt.Fprintln(s.out, "\n$ decklog run --replicate &\n$ decklog tail -A &")
+	fmt.Fprintln(s.out, "\n$ decklog run --replicate &")
 	if s.run, err = s.decklog("run", "--replicate", "--nats-port", natsPort, "--listen", probes, "--ui-listen", page); err != nil {
 		return err
 	}
@@ -91,6 +91,7 @@ func (s *stage) start(ctx context.Context) (err error) {
 	}); err != nil {
 		return errors.Join(notReady, err)
 	}
+	fmt.Fprint(s.out, s.run.Stderr(), "$ decklog tail -A &\n")
 	s.tail, err = s.decklog("tail", "-A", "--since", "1h", "--nats-url", s.natsURL)
 	return err
 }

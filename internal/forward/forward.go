@@ -60,11 +60,11 @@ type Forwarder struct {
 	reading, delivering atomic.Pointer[error]
 }
 
-var nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,199}$`)
+var nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
 
 // CheckName reports whether name can be a forwarder's.
 func CheckName(name string) error {
-	if !nameForm.MatchString(name) {
+	if len(name) > 200 || !nameForm.MatchString(name) {
 		return fmt.Errorf("%q cannot name a consumer: use up to 200 letters, digits, - and _, such as siem-shop", name)
 	}
 	return nil
