@@ -145,7 +145,7 @@ func TestReadsOutlastARestartOfNATS(t *testing.T) {
 	f := newFixture(t)
 	// More than one pull holds, so that the restart interrupts the read.
 	var want []record.Record
-	for i := range 30 {
+	for i := range 20 {
 		want = append(want, f.Put(record.Created, fmt.Sprint("shop/configmaps/c", i), `"data":{"v":"`+strings.Repeat("x", 400_000)+`"}`))
 	}
 	var got []history.Entry

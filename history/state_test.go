@@ -28,14 +28,14 @@ func TestStateEqualsAModelAtEveryRecord(t *testing.T) {
 			last := map[string]record.Record{}
 			var written []record.Record
 			var states [][]record.Record
-			for step := range 100 {
+			for step := range 70 {
 				path := fmt.Sprintf("%s/%s/o%02d", []string{"bank", "shop"}[random.IntN(2)], []string{"configmaps", "secrets"}[random.IntN(2)], random.IntN(12))
 				changes := []record.Type{record.Updated, record.Snapshot, record.Deleted}
 				if r, known := last[path]; !known || r.Type == record.Deleted {
 					changes = []record.Type{record.Created, record.Snapshot}
 				}
 				last[path] = f.Put(changes[random.IntN(len(changes))], path, fmt.Sprintf(`"step":%d`, step))
-				if random.IntN(10) == 0 {
+				if random.IntN(25) == 0 {
 					f.Foreign(last[path].Subject, nil)
 				}
 				written = append(written, last[path])

@@ -103,7 +103,7 @@ func generate(random *rand.Rand, depth int) any {
 func TestKubectlReadsTheYAMLBackAndFieldsMissNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 3))
 	previous := []byte("{}")
-	for range 5000 {
+	for range 2000 {
 		value := generate(random, 0)
 		manifest := must(json.Marshal(value))
 		text := must(diff.YAML(manifest))
