@@ -76,7 +76,7 @@ func recordsAChange(t *testing.T, bin string) {
 	t.Chdir(t.TempDir())
 	env := append(testenv.Home(t), "KUBECONFIG="+plane.Kubeconfig, "PATH="+bin)
 	listen := testenv.FreeAddress()
-	recorder := testenv.Start(t, filepath.Join(bin, "decklog"), []string{"run", "-n", namespace, "--nats-port=0", "--listen", listen}, env...)
+	recorder := testenv.Start(t, filepath.Join(bin, "decklog"), []string{"run", "-n", namespace, "--nats-port=0", "--ui-listen", testenv.FreeAddress(), "--listen", listen}, env...)
 	recorder.AwaitReady(t, listen)
 	plane.Kubectl(t, "", "-n", namespace, "create", "configmap", "prices", "--from-literal=tea=3")
 	testenv.Eventually(t, func() error {
