@@ -83,6 +83,7 @@ func (l *ledger) triage(source *plan.Source, guesses []guess, retry bool, now ti
 	maps.DeleteFunc(a.fights, func(_ plan.Ref, f fight) bool { return now.Sub(f.until) > fightForgotten })
 	settled, setbacks := a.settled, a.setbacks
 	a.settled, a.setbacks = map[plan.Ref]receipt{}, map[plan.Ref]setback{}
+	standing = make([]plan.Step, 0, len(guesses))
 	for _, g := range guesses {
 		done, isSettled := settled[g.Place]
 		failure, failed := setbacks[g.Place]

@@ -85,6 +85,7 @@ func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry b
 	if due := r.ledger.record(source, results, time.Now()); !due.IsZero() {
 		r.retries.AddAfter(source.Ref, time.Until(due))
 	}
+	steps = slices.Grow(steps, len(results))
 	for _, result := range results {
 		if result.resourceVersion != "" {
 			result.Action = plan.Keep

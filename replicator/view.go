@@ -48,6 +48,8 @@ type view struct {
 	sources        map[plan.Ref]*plan.Source
 	// claimed holds, for each source, the live objects that name it.
 	claimed map[plan.Ref]map[plan.Ref]bool
+	// lastCopy holds each source's latest copy, whose maps the next one can usually share.
+	lastCopy map[plan.Ref]*plan.Object
 	// generators holds SecretGenerators by namespace and name, and until the next sweep their tombstones.
 	generators map[string]map[string]*feed.Entry
 	// contexts holds those that each source has listed since the last sweep.
@@ -69,6 +71,7 @@ func (v *view) reset(loaded bool) int {
 	v.objects, v.sources = map[plan.Ref]*sighting{}, map[plan.Ref]*plan.Source{}
 	v.claimed, v.contexts = map[plan.Ref]map[plan.Ref]bool{}, map[plan.Ref][]string{}
 	v.generators = map[string]map[string]*feed.Entry{}
+	v.lastCopy = map[plan.Ref]*plan.Object{}
 	return v.load
 }
 
@@ -134,6 +137,11 @@ func (v *view) applyObject(now *sighting) {
 			}
 		}
 	}
+	claims := now.Claims()
+	if len(claims) > 0 {
+		shareMaps(now.Object, v.lastCopy[claims[0]])
+		v.lastCopy[claims[0]] = now.Object
+	}
 	v.objects[place] = now
 	delete(v.sources, place)
 	if !now.gone && policy.IsSource(now.Annotations) {
@@ -143,7 +151,7 @@ func (v *view) applyObject(now *sighting) {
 		}
 	}
 	var amiss bool
-	for _, claim := range now.Claims() {
+	for _, claim := range claims {
 		amiss = amiss || v.step(v.source(claim), place).Action.Writes()
 		if now.gone {
 			// The feed keeps only the latest state, so the copy may never have been seen alive.
@@ -155,6 +163,22 @@ func (v *view) applyObject(now *sighting) {
 		}
 	}
 	now.disturbed = now.disturbed && amiss
+}
+
+// shareMaps saves most of the memory that a thousand equal copies would take.
+func shareMaps(object, sibling *plan.Object) {
+	if sibling == nil {
+		return
+	}
+	share := func(own *map[string]string, theirs map[string]string) {
+		if maps.Equal(*own, theirs) {
+			*own = theirs
+		}
+	}
+	share(&object.Labels, sibling.Labels)
+	share(&object.Annotations, sibling.Annotations)
+	share(&object.Data, sibling.Data)
+	share(&object.BinaryData, sibling.BinaryData)
 }
 
 func refOf(entry *feed.Entry) plan.Ref {
@@ -182,6 +206,7 @@ func (v *view) sweep() []plan.Ref {
 	for _, s := range v.objects {
 		s.disturbed = s.disturbed && !s.gone
 	}
+	clear(v.lastCopy)
 	clear(v.contexts)
 	for ref, source := range v.sources {
 		if source.Policy != nil && source.Policy.Contexts != nil {

@@ -53,6 +53,8 @@ It follows the sync feed, so a collector must run too. Start as many as you like
 				return err
 			}
 			defer js.Conn().Close()
+			// The heap is a few MiB, so collecting it often costs little.
+			collectGarbageAt(50)
 			metrics := probes.NewRegistry()
 			service, err := newReplicator(config, js, metrics)
 			if err != nil {

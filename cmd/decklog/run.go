@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"strconv"
 
 	"github.com/nats-io/nats.go"
@@ -184,9 +183,7 @@ func (a *app) applyLimits(ctx context.Context, js jetstream.JetStream, changes s
 func (a *app) embedNATS(dir *local.Dir, port local.Port) (js jetstream.JetStream, closeAll func(), err error) {
 	// Most of the heap is then JetStream's 8 MiB blocks. They hold no pointers, so
 	// collecting often costs little, and Go's default would keep twice as many.
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(20)
-	}
+	collectGarbageAt(20)
 	server, err := dir.StartServer(port, a.log)
 	if err != nil {
 		return nil, nil, err

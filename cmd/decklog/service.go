@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"os"
+	"runtime/debug"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
@@ -37,6 +39,13 @@ func (a *app) runServices(ctx context.Context, listen string, metrics prometheus
 		group.Go(func() error { return s.Run(ctx) })
 	}
 	return group.Wait()
+}
+
+// collectGarbageAt sets GOGC, unless the user has tuned the garbage collector.
+func collectGarbageAt(percent int) {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(percent)
+	}
 }
 
 func allReady(services []service) func() error {

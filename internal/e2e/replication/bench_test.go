@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"slices"
@@ -120,7 +121,8 @@ func BenchmarkFanOut(b *testing.B) {
 
 // BenchmarkMemory measures the replicator while it makes 1,000 copies among 5,000 unrelated Secrets of 20 KB.
 func BenchmarkMemory(b *testing.B) {
-	s := newIdleStack(b)
+	// The shared control plane may hold another benchmark's copies.
+	s := &stack{cluster: cluster{testenv.NewControlPlane(b, testenv.Options{})}, nats: testenv.NewNATS(b)}
 	home, unrelated := s.namespace(b), make([]byte, 20_000)
 	rand.Read(unrelated)
 	glob, targets := s.namespaces(b, fanOut)
@@ -135,12 +137,14 @@ func BenchmarkMemory(b *testing.B) {
 		testenv.Must(b, err)
 		return float64(bytes) / (1 << 20)
 	}
-	idle := peak()
+	idle, first := peak(), 0.0
 	for b.Loop() {
 		name := testenv.UniqueName("copied")
 		s.timeCreations(b, name, fanOut+1, func() { s.createSecret(b, home, name, strings.Repeat("x", 2048), pairs{replicateTo: glob}) })
+		first = cmp.Or(first, peak())
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(idle, "idle-MiB")
-	b.ReportMetric(peak(), "peak-MiB")
+	b.ReportMetric(first, "1000-copies-MiB")
+	b.ReportMetric(peak(), "all-rounds-MiB")
 }

@@ -154,7 +154,7 @@ func (c *Cluster) namespace(ctx context.Context, name string) (*corev1.Namespace
 // Namespaces lists them all.
 func (c *Cluster) Namespaces(ctx context.Context) (map[string]policy.Namespace, error) {
 	all := map[string]policy.Namespace{}
-	return all, c.list(ctx, Query{Kind: feed.Namespaces, PageSize: 1000}, func(item runtime.Object) error {
+	return all, c.list(ctx, Query{Kind: feed.Namespaces, PageSize: 500}, func(item runtime.Object) error {
 		namespace, ok := item.(*corev1.Namespace)
 		if !ok {
 			return fmt.Errorf("the API server listed a %T among the namespaces", item)
