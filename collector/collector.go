@@ -70,9 +70,7 @@ func New(config Config) (*Collector, error) {
 	if c.kube, err = kube.New(config.Kube); err != nil {
 		return nil, err
 	}
-	if c.catalog, err = catalog.New(config.Kube, c.kube); err != nil {
-		return nil, err
-	}
+	c.catalog = catalog.New(c.kube)
 	if !config.NoSyncFeed {
 		c.feed, err = syncfeed.New(syncfeed.Config{JetStream: config.JetStream, Cluster: config.Cluster, Kube: c.kube, Key: c.key, Log: config.Log})
 		if err != nil {

@@ -61,7 +61,7 @@ func (r *recording) keepHouse(ctx context.Context) error {
 func (r *recording) noteUnwatched(ctx context.Context) error {
 	for _, coverage := range r.currentPlan().unwatched {
 		if coverage.State == record.Failing {
-			r.health.warn(errors.New(coverage.Group + ": " + coverage.Reason))
+			r.health.warn(errors.New(coverage.Reason))
 		}
 		if err := r.env.Ledger.SetCoverage(ctx, coverage); err != nil {
 			return err

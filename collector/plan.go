@@ -49,10 +49,10 @@ func (c *Collector) makePlan(served catalog.Snapshot, known map[ledger.Watch]rec
 			add(kind, false)
 		}
 	}
-	for group, cause := range served.Failed {
+	for group, version := range served.Failed {
 		kind := subjects.Kind{Group: group, Resource: wholeGroup}
 		planned[ledger.Watch{Kind: kind}] = true
-		leave(record.Coverage{Kind: kind}, record.Failing, fmt.Sprintf("the API group cannot be discovered: %v; repair or delete its APIService", cause))
+		leave(record.Coverage{Kind: kind}, record.Failing, fmt.Sprintf("the API group does not answer: repair or delete the APIService %s.%s", version, group))
 	}
 	for watch, kind := range known {
 		_, groupFailed := served.Failed[kind.Group]

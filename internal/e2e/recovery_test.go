@@ -233,6 +233,20 @@ func TestAnIdleKindWithoutBookmarksStaysCovered(t *testing.T) {
 	r.expect(t, "_kind._all.events", "coverage")
 }
 
+func TestAServerWithoutAggregatedDiscoveryIsRecorded(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Shared(t), "--include", "cm,deploy")
+	r.behindRelay(t).spoilWith(func(_ http.ResponseWriter, request *http.Request) bool {
+		request.Header.Set("Accept", "application/json")
+		return false
+	})
+	namespace := r.namespace(t)
+	r.put(t, namespace, "a", "1")
+	r.start(t)
+	r.expect(t, namespace, "started snapshot:1")
+	r.expectCoverage(t, "deployments.apps", record.Covered)
+}
+
 func TestAHungWatchIsOpenedAgain(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.Shared(t), "--include", "configmaps", "--watch-silence=2s")

@@ -3,19 +3,15 @@ package catalog
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/rest"
 
 	"github.com/decklog/decklog/collector/internal/kube"
 	"github.com/decklog/decklog/collector/internal/wake"
@@ -36,8 +32,8 @@ type Kind struct {
 type Snapshot struct {
 	// Kinds has the namespaced kinds, and Namespace itself.
 	Kinds map[subjects.Kind]Kind
-	// Failed has the groups whose kinds could not all be discovered.
-	Failed map[string]error
+	// Failed has the groups whose kinds could not all be discovered, each with a version that fails.
+	Failed map[string]string
 }
 
 // Catalog discovers kinds.
@@ -45,9 +41,8 @@ type Catalog struct {
 	// Changed fires after each discovery.
 	Changed wake.Signal
 
-	client    *kube.Client
-	discovery *discovery.DiscoveryClient
-	kicks     chan struct{}
+	client *kube.Client
+	kicks  chan struct{}
 
 	mu          sync.Mutex
 	snapshot    Snapshot
@@ -55,11 +50,8 @@ type Catalog struct {
 }
 
 // New returns a catalog, which Run fills.
-func New(config *rest.Config, client *kube.Client) (*Catalog, error) {
-	config = rest.CopyConfig(config)
-	config.Timeout, config.WarningHandler = 15*time.Second, rest.NoWarnings{}
-	discoverer, err := discovery.NewDiscoveryClientForConfig(config)
-	return &Catalog{client: client, discovery: discoverer, kicks: make(chan struct{}, 1), definitions: map[string]time.Time{}}, err
+func New(client *kube.Client) *Catalog {
+	return &Catalog{client: client, kicks: make(chan struct{}, 1), definitions: map[string]time.Time{}}
 }
 
 // Snapshot returns the latest discovery. Its Kinds is nil before the first.
@@ -161,29 +153,26 @@ func (c *Catalog) keepDefinitions(names map[string]bool) {
 }
 
 func (c *Catalog) discover(ctx context.Context) error {
-	groups, lists, err := c.discovery.ServerGroupsAndResourcesWithContext(ctx)
-	next := Snapshot{Kinds: map[subjects.Kind]Kind{}, Failed: map[string]error{}}
-	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
-		for groupVersion, cause := range partial.Groups {
-			next.Failed[groupVersion.Group] = cause
-		}
-	} else if err != nil {
-		return c.client.Explain(err)
+	groups, err := c.client.Discover(ctx)
+	if err != nil {
+		return err
 	}
-	resources := map[string][]metav1.APIResource{}
-	for _, list := range lists {
-		resources[list.GroupVersion] = list.APIResources
-	}
+	next := Snapshot{Kinds: map[subjects.Kind]Kind{}, Failed: map[string]string{}}
 	defer c.Changed.Fire()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, group := range groups {
-		// A kind is taken from the first version that has it.
-		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
-			for _, resource := range resources[version.GroupVersion] {
-				id := subjects.Kind{Group: group.Name, Resource: resource.Name}
+		for _, version := range group.Versions {
+			if version.Freshness == apidiscoveryv2.DiscoveryFreshnessStale {
+				next.Failed[group.Name] = version.Version
+				continue
+			}
+			for _, resource := range version.Resources {
+				id := subjects.Kind{Group: group.Name, Resource: resource.Resource}
+				// A kind is taken from the first version that has it. One without a name has only subresources.
 				_, taken := next.Kinds[id]
-				if !taken && !strings.Contains(id.Resource, "/") && (resource.Namespaced || id == subjects.NamespaceObject("").Kind) {
+				named := resource.ResponseKind != nil && resource.ResponseKind.Kind != ""
+				if !taken && named && (resource.Scope == apidiscoveryv2.ScopeNamespace || id == subjects.NamespaceObject("").Kind) {
 					next.Kinds[id] = c.describe(id, version.Version, resource)
 				}
 			}
@@ -193,11 +182,11 @@ func (c *Catalog) discover(ctx context.Context) error {
 	return nil
 }
 
-func (c *Catalog) describe(id subjects.Kind, version string, resource metav1.APIResource) Kind {
+func (c *Catalog) describe(id subjects.Kind, version string, resource apidiscoveryv2.APIResourceDiscovery) Kind {
 	created, custom := c.definitions[id.String()]
 	return Kind{
 		Coverage: record.Coverage{
-			Kind: id, Version: version, KindName: resource.Kind, Singular: resource.SingularName, Custom: custom,
+			Kind: id, Version: version, KindName: resource.ResponseKind.Kind, Singular: resource.SingularResource, Custom: custom,
 			// Appending to nil turns an empty list into nil, as a stored note has it.
 			ShortNames: append([]string(nil), resource.ShortNames...), Categories: append([]string(nil), resource.Categories...),
 			Unwatchable: !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "watch"),

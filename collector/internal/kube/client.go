@@ -119,9 +119,13 @@ func (c *Client) page(ctx context.Context, request *rest.Request, visit func([]b
 
 // Namespace returns the manifest of one namespace. A Role in it can grant that.
 func (c *Client) Namespace(ctx context.Context, name string) ([]byte, error) {
+	return c.get(ctx, "/api/v1/namespaces/"+name, acceptJSON)
+}
+
+func (c *Client) get(ctx context.Context, path, accept string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	result := c.rest.Get().AbsPath("/api/v1/namespaces", name).SetHeader("Accept", acceptJSON).Do(ctx)
+	result := c.rest.Get().AbsPath(path).SetHeader("Accept", accept).Do(ctx)
 	body, _ := result.Raw()
 	return body, c.Explain(result.Error())
 }

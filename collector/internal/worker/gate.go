@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
@@ -118,7 +119,8 @@ func (g *Gate) Run(ctx context.Context, silence time.Duration, report func(error
 	}
 	for failures := 0; ctx.Err() == nil; failures++ {
 		err := g.kube.Follow(ctx, namespacesTarget(), silence, kube.Mirror{Listed: listed, Changed: func(event kube.Event) { g.note(event, true) }})
-		if ctx.Err() == nil && !kube.IsExpired(err) {
+		// A watch that breaks is routine. It is the list that shows what is wrong.
+		if ctx.Err() == nil && (kube.IsUnreachable(err) || apierrors.IsForbidden(err)) {
 			report(err)
 		}
 		wake.Sleep(ctx, wake.Backoff(failures, 2*time.Second), nil)
