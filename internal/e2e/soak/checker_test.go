@@ -37,7 +37,7 @@ func number(version string) uint64 {
 }
 
 func (w write) shownBy(r record.Record) bool {
-	return r.UID == w.uid && (r.Type == record.Deleted) == (w.version == "") && (w.version == "" || r.ResourceVersion == w.version)
+	return !r.Inferred && r.UID == w.uid && (r.Type == record.Deleted) == (w.version == "") && (w.version == "" || r.ResourceVersion == w.version)
 }
 
 // inside demands that the gap's times and, where it has them, its versions both cover the write.
@@ -85,7 +85,7 @@ func (e evidence) check() (tally, error) {
 	count := tally{gaps: len(gaps)}
 	for _, w := range e.writes {
 		switch {
-		case slices.ContainsFunc(histories[w.object], func(r record.Record) bool { return w.shownBy(r) && !r.Inferred }):
+		case slices.ContainsFunc(histories[w.object], w.shownBy):
 			count.recorded++
 		case slices.ContainsFunc(gaps, w.inside):
 			count.inGaps++
@@ -98,22 +98,26 @@ func (e evidence) check() (tally, error) {
 
 // checkTheChecker spoils a log that has passed, in ways that must not pass.
 func checkTheChecker(t *testing.T, honest evidence) {
-	// The first update precedes the faults, so no gap excuses its loss.
-	at := slices.IndexFunc(honest.log, func(r record.Record) bool { return r.Type == record.Updated })
-	withoutGaps := slices.DeleteFunc(slices.Clone(honest.log), func(r record.Record) bool { return r.Type == record.Gap })
-	next := at + 1 + slices.IndexFunc(honest.log[at+1:], func(r record.Record) bool { return r.Subject == honest.log[at].Subject })
-	swapped := slices.Clone(honest.log)
+	// Without the gaps, and the writes that need them, nothing excuses a loss.
+	log := slices.DeleteFunc(slices.Clone(honest.log), func(r record.Record) bool { return r.Type == record.Gap })
+	writes := slices.DeleteFunc(slices.Clone(honest.writes), func(w write) bool { return !slices.ContainsFunc(log, w.shownBy) })
+	if _, err := (evidence{writes, log, honest.cluster}).check(); err != nil {
+		t.Fatal(err)
+	}
+	at := slices.IndexFunc(log, func(r record.Record) bool { return r.Type == record.Updated })
+	next := at + 1 + slices.IndexFunc(log[at+1:], func(r record.Record) bool { return r.Subject == log[at].Subject })
+	swapped := slices.Clone(log)
 	swapped[at], swapped[next] = swapped[next], swapped[at]
-	spoiled := map[string][]record.Record{
-		"a dropped record":    slices.Delete(slices.Clone(honest.log), at, at+1),
-		"a repeated record":   slices.Insert(slices.Clone(honest.log), at, honest.log[at]),
-		"two swapped records": swapped,
+	spoiled := map[string]evidence{
+		"a dropped record":    {writes, slices.Delete(slices.Clone(log), at, at+1), honest.cluster},
+		"a repeated record":   {writes, slices.Insert(slices.Clone(log), at, log[at]), honest.cluster},
+		"two swapped records": {writes, swapped, honest.cluster},
 	}
-	if count, _ := honest.check(); count.inGaps > 0 {
-		spoiled["undeclared gaps"] = withoutGaps
+	if len(writes) < len(honest.writes) {
+		spoiled["undeclared gaps"] = evidence{honest.writes, log, honest.cluster}
 	}
-	for name, log := range spoiled {
-		if _, err := (evidence{honest.writes, log, honest.cluster}).check(); err == nil {
+	for name, e := range spoiled {
+		if _, err := e.check(); err == nil {
 			t.Errorf("the checker accepts %s", name)
 		}
 	}

@@ -103,11 +103,18 @@ func TestSoak(t *testing.T) {
 			writes[writer] = append(writes[writer], w)
 		}
 	}
-	// A calm start gives the checker's own test a stretch that no gap covers.
+	// A calm start gives the checker's own test some records to spoil.
 	for calm := rand.New(rand.NewPCG(*seed, 0)); len(writes[0]) < 40; {
 		attempt(calm, 0)
 	}
-	time.Sleep(2 * time.Second)
+	testenv.Eventually(t, func() error {
+		calm := evidence{writes: writes[0]}
+		err := s.gather(t.Context(), &calm)
+		if err == nil {
+			_, err = calm.check()
+		}
+		return err
+	})
 
 	writing, stop := context.WithCancel(t.Context())
 	var writers sync.WaitGroup
