@@ -197,6 +197,14 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.sees(".list .notice", "may be missing")
 	b.shoot("state-in-gap")
 
+	t.Log("the keyboard picks exact moments, and zooms")
+	b.open(in.hour() + fmt.Sprint("&change=", in.release))
+	b.lists(`.row[aria-selected="true"] .name`, "checkout")
+	b.press('m', input.ArrowRight, 'm', '+')
+	b.sees(".summary", "in 30m")
+	b.click(".picked a", "Compare")
+	b.awaitAddress(fmt.Sprint("since=seq:", in.release))
+
 	t.Log("two moments are compared")
 	b.open(in.hour())
 	b.pointAt("settings", 15.0/60)
@@ -208,6 +216,8 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.lists(".headline .badge", "2 changed", "3 removed", "4 added")
 	b.click("td.name", "checkout")
 	b.sees(".added", "memory: 128Mi")
+	// The difference could be the work of several people.
+	b.lists(".byline strong")
 	b.shoot("compare")
 	b.click("td.name", "b7ktz")
 	b.sees(".removed", "name: checkout-5f9b4-b7ktz")

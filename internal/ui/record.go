@@ -32,7 +32,8 @@ type detail struct {
 }
 
 // record answers with the record "sequence". Its diff is against the object's
-// previous record, or the record "before" (0 for nothing); or, with "removed", towards nothing.
+// previous record, or the record "before" (0 for nothing); or,
+// if a comparison's "verdict" was removed, towards nothing.
 func (s *Server) record(ctx context.Context, r request) (detail, error) {
 	e, err := s.entry(ctx, r, "sequence")
 	if err != nil {
@@ -54,7 +55,7 @@ func (s *Server) record(ctx context.Context, r request) (detail, error) {
 
 	before, after := e.Before, e.Data
 	switch {
-	case r.query.Has("removed") || e.Type == record.Deleted:
+	case r.query.Get("verdict") == "removed" || e.Type == record.Deleted:
 		before, after = e.Data, nil
 	case r.query.Get("before") == "0":
 		before = nil

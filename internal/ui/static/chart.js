@@ -51,8 +51,11 @@ export function chart(actions, signal) {
 
   function labelFor({ lane, depth, context, foldable, folded }, index, gone) {
     const onclick = (event) => actions[foldable && event.target.matches(".fold") ? "fold" : "openLane"](scene.rows[index]);
+    const name = [...visible(lane.name)];
     const text = h("div.label", { title: `${lane.kind} ${visible(lane.name)}`, onclick },
-      h("span.fold"), h("span.kind", {}, visible(lane.kind)), h("span.name", {}, visible(lane.name)));
+      h("span.fold"), h("span.kind", {}, visible(lane.kind)),
+      // Generated names differ at the end, so a long one loses its middle.
+      h("span.name", {}, h("span.stem", {}, name.slice(0, -6).join("")), name.slice(-6).join("")));
     text.style.paddingLeft = `${8 + 14 * Math.min(depth, 6)}px`;
     return h("div.row", {
       id: `lane-${index}`, role: "treeitem", "aria-level": depth + 1, "aria-expanded": foldable && String(!folded), "data-context": context, "data-gone": gone,

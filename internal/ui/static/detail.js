@@ -14,7 +14,7 @@ const certainty = {
   "": ["unknown", "Nothing in the log says who made this change."],
 };
 
-/** detailPane shows {sequence, before}. Without `before`, the diff is against the object's previous record. */
+/** detailPane shows {sequence}, or for a comparison {sequence, before, verdict}. */
 export function detailPane(namespace, signal, { close, move, firstTab }) {
   const element = h("aside.detail", { hidden: true, "aria-label": "Record" });
   const fresh = api.latest(signal);
@@ -28,7 +28,7 @@ export function detailPane(namespace, signal, { close, move, firstTab }) {
     if (!element.firstChild) fill(element, loading());
     [record, drawn] = [null, ""];
     try {
-      record = await api.get("record", { namespace, ...parameters }, request);
+      record = { ...await api.get("record", { namespace, ...parameters }, request), verdict: parameters.verdict };
       draw();
     } catch (error) {
       if (request.aborted) return;
@@ -39,20 +39,20 @@ export function detailPane(namespace, signal, { close, move, firstTab }) {
 
   function draw() {
     const tabs = { diff: diffTab, manifest: manifestTab, author: authorTab };
+    // A comparison can span many changes, so no one author may be given the credit for it.
+    if (record.verdict) delete tabs.author;
     const open = Object.hasOwn(tabs, tab) ? tab : firstTab ?? (record.diff ? "diff" : "manifest");
     if (drawn === open) return;
     drawn = open;
     const focused = element.contains(document.activeElement) && document.activeElement.name;
-    const [sureness, explanation] = certainty[record.attribution ?? ""];
     fill(element,
       h("div.head", {},
-        h("div.line", {}, badge(record.type), record.inferred && badge("inferred"), h("span.muted", {}, visible(record.kind)), h("span.spacer"),
+        h("div.line", {}, badge(record.verdict ?? record.type), record.inferred && badge("inferred"), h("span.muted", {}, visible(record.kind)), h("span.spacer"),
           move && [h("button.quiet.icon", { name: "previous", onclick: () => move(-1), title: "Previous change (←)", "aria-label": "Previous change" }, "‹"),
             h("button.quiet.icon", { name: "next", onclick: () => move(1), title: "Next change (→)", "aria-label": "Next change" }, "›")],
           closeButton()),
         h("h2", {}, visible(record.name)),
-        h("p.byline", {}, moment(record.time), (record.user || record.manager) && record.type !== "snapshot" && [
-          " by ", h("strong", {}, author(record)), " ", record.user && h("span.badge", { title: explanation }, sureness)]),
+        h("p.byline", {}, byline(record)),
         h("div.tabs", {},
           Object.keys(tabs).map((name) => h("button", { name, "aria-pressed": String(name === open), onclick: () => adjust({ tab: name }) }, name)),
           h("span.spacer"),
@@ -76,6 +76,13 @@ export function detailPane(namespace, signal, { close, move, firstTab }) {
       fill(element);
     },
   };
+}
+
+function byline(record) {
+  if (record.verdict) return `${record.verdict === "removed" ? "Was" : "Ended up"} as recorded at ${moment(record.time)}`;
+  const [sureness, explanation] = certainty[record.attribution ?? ""];
+  return [moment(record.time), (record.user || record.manager) && [
+    " by ", h("strong", {}, author(record)), " ", record.user && h("span.badge", { title: explanation }, sureness)]];
 }
 
 function diffTab({ diff, noDiff }) {

@@ -1,4 +1,5 @@
 // Elements are only ever built here, from text nodes, so nothing from the cluster can become markup.
+import { localTimes, visible } from "./format.js";
 
 /** h("button.primary", {onclick}, "Go") builds an element. Absent attributes and children are left out. */
 export function h(selector, attributes, ...children) {
@@ -26,7 +27,7 @@ export function empty(title, ...explanation) {
 
 export function failure(error, retry) {
   const titles = { 400: "That cannot be used", 403: "Not allowed", 404: "Not found" };
-  const box = empty(titles[error.status] ?? "The log cannot be read", error.message, retry && h("button", { onclick: retry }, "Try again"));
+  const box = empty(titles[error.status] ?? "The log cannot be read", error.message, retry && !(error.status < 500) && h("button", { onclick: retry }, "Try again"));
   box.setAttribute("role", "alert");
   return box;
 }
@@ -40,7 +41,7 @@ export function caveats(sentences) {
   if (!sentences?.length) return null;
   return h("details.notice", { open: sentences.length <= 2 },
     h("summary", {}, `This may be incomplete${sentences.length > 1 ? ` (${sentences.length} reasons)` : ""}`),
-    h("ul", {}, sentences.map((sentence) => h("li", {}, sentence))));
+    h("ul", {}, sentences.map((sentence) => h("li", {}, visible(localTimes(sentence))))));
 }
 
 /** setOptions gives a select its [value, label] choices, and keeps a chosen value that is not among them. */

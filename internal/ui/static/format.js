@@ -18,6 +18,9 @@ export function clock(time, precise) {
 
 export const moment = (time, precise) => `${date(time)} ${clock(time, precise)}`;
 
+/** localTimes puts the times in a sentence from the server into the browser's zone. */
+export const localTimes = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)/g, (time) => moment(Date.parse(time)));
+
 export function zone(time = Date.now()) {
   return new Intl.DateTimeFormat("en", { timeZoneName: "short" }).formatToParts(time).find((part) => part.type === "timeZoneName").value;
 }

@@ -20,7 +20,7 @@ export function timelineView(namespace, signal) {
   const status = h("span.status", { role: "status" }), message = h("div.overlay"), pickBar = h("div.picked", { hidden: true });
   const plot = chart({ open, openLane, fold, pick, zoom, pan }, signal);
   const detail = detailPane(namespace, signal, { close: () => (adjust({ change: "" }), plot.focus()), move: moveChange });
-  const legend = ["created", "updated", "deleted", "snapshot", "inferred", "gap", "delayed"].map((type) => h("span.key", { "data-tone": type }, type));
+  const legend = ["created", "updated", "deleted", "snapshot", "inferred", "gap", "delayed", "not recorded"].map((type) => h("span.key", { "data-tone": type }, type));
   const element = h("div.view", {},
     h("div.toolbar", {}, [name, kind, user, from, to].map((control) => control.element), h("div.segments", { role: "group", "aria-label": "Time range" }, ranges), h("span.spacer"), status),
     h("div.split", {},
