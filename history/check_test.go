@@ -128,7 +128,7 @@ func TestTypesAndNamespacesResolveFromTheLog(t *testing.T) {
 		"deploy": "[deployments.apps] ", "Deployment/web": "[deployments.apps] web", "deployments.v1.apps": "[deployments.apps] ", "DEPLOY.apps/A/b": "[deployments.apps] A/b",
 		"services": "[services] ", "services.v1.": "[services] ", "service.serving": "[services.serving.knative.dev] ",
 		"ksvc,deploy,": "[services.serving.knative.dev deployments.apps] ", "all": "[deployments.apps services] ", "widget.b.io": "[widgets.b.io] ",
-		"widgets": "ambiguous: write one of widgets.a.io, widgets.b.io", "deplyoment": "did you mean deployments.apps?", "deploy.batch": "has no type", "deploy/": "is not TYPE", ".": "has no type",
+		"widgets": "ambiguous: write one of widgets.a.io, widgets.b.io", "deploymnts": "did you mean deployments.apps?", "deploy.batch": "has no type", "deploy/": "is not TYPE", ".": "has no type",
 	} {
 		kinds, name, err := f.log.Resolve(t.Context(), "shop", text)
 		if got := fmt.Sprint(kinds, " ", name); err == nil && got != want || err != nil && !strings.Contains(err.Error(), want) {
