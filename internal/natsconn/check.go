@@ -18,6 +18,7 @@ var (
 	errBadURL = errors.New("--nats-url is not a URL: write nats://HOST:PORT, and percent-encode any password in it or use DECKLOG_NATS_PASSWORD")
 	// secretText matches what people give in place of a path: an NKey seed, a JWT, or PEM.
 	secretText = regexp.MustCompile(`S[A-Z2-7]{57}|^eyJ|-----BEGIN|\n`)
+	userSeed   = regexp.MustCompile(`\bSU[A-Z2-7]{56}\b`)
 )
 
 // Address returns the URL without its credentials, fit for logs and errors.

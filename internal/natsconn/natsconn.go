@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
 	"github.com/rs/zerolog"
 )
 
@@ -41,7 +42,7 @@ func (o Options) clientOptions() ([]nats.Option, error) {
 		options = append(options, nats.UserCredentials(o.CredsFile))
 	}
 	if o.NKeyFile != "" {
-		option, err := nats.NkeyOptionFromSeed(o.NKeyFile)
+		option, err := nkeyOption(o.NKeyFile)
 		if err != nil {
 			return nil, fmt.Errorf("--nats-nkey %s holds no NKey user seed: %w", o.NKeyFile, err)
 		}
@@ -57,6 +58,20 @@ func (o Options) clientOptions() ([]nats.Option, error) {
 		options = append(options, nats.CustomInboxPrefix(o.InboxPrefix))
 	}
 	return options, nil
+}
+
+// nkeyOption, unlike nats.go's, forgives the spaces that copying leaves around a seed.
+func nkeyOption(path string) (nats.Option, error) {
+	content, err := readStart(path)
+	if err != nil {
+		return nil, err
+	}
+	pair, err := nkeys.FromSeed(userSeed.Find(content))
+	if err != nil {
+		return nil, err
+	}
+	public, err := pair.PublicKey()
+	return nats.Nkey(public, pair.Sign), err
 }
 
 // Dial connects for a command: it fails at once if NATS cannot be reached.

@@ -111,7 +111,7 @@ func TestNKey(t *testing.T) {
 	t.Parallel()
 	user, stranger := newNKey(t, nkeys.PrefixByteUser), newNKey(t, nkeys.PrefixByteUser)
 	server := testenv.NewNATS(t, fmt.Sprintf("authorization {users: [{nkey: %s}]}", user.public))
-	accepted(t, natsconn.Options{URL: server.URL, NKeyFile: save(t, user.seed+"\r\n")})
+	accepted(t, natsconn.Options{URL: server.URL, NKeyFile: save(t, "# for decklog\r\n"+user.seed+" \r\n")})
 	refused(t, natsconn.Options{URL: server.URL, NKeyFile: save(t, stranger.seed)}, "refused the login", stranger.seed)
 	refused(t, natsconn.Options{URL: server.URL, NKeyFile: save(t, user.seed[:40])}, "no NKey user seed", user.seed[:40])
 	refused(t, natsconn.Options{URL: server.URL, NKeyFile: user.seed}, "save it to a file", user.seed)
