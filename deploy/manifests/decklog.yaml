@@ -215,7 +215,7 @@ data:
           {stream: "decklog.live.>"}
         ]
         users: [
-          {user: admin, password: $PASSWORD_ADMIN}    
+          {user: admin, password: $PASSWORD_ADMIN}
           {
             user: "collector"
             password: $PASSWORD_COLLECTOR
@@ -266,7 +266,7 @@ data:
           {service: {account: DECKLOG, subject: "$JS.ACK.>"}}
           {stream: {account: DECKLOG, subject: "decklog.live.>"}}
         ]
-        users: [    
+        users: [
           {
             user: "auditor"
             password: $PASSWORD_AUDITOR
@@ -749,7 +749,7 @@ spec:
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
       annotations:
-        decklog.io/config-checksum: 96a412e30849a56d1ee11c2cf7e5c0b82ddf1f6c1b46125cf28bfc59af4ae398
+        decklog.io/config-checksum: 37be945039ceba84eea1b5ff6030cee17caeadd71a56d02901c94b03637abe2c
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

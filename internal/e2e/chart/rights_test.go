@@ -119,6 +119,13 @@ func (r *release) checkRepliesStayOutOfLog(t *testing.T, shop string) {
 			testenv.Must(t, err)
 		}
 	}
+	// The collector shares the streams' account, where an answer could pass for a request.
+	collector := r.connect(t, "collector").Conn()
+	testenv.Must(t, collector.PublishRequest("$JS.API.STREAM.INFO."+logStream, "$JS.API.STREAM.DELETE."+logStream, nil))
+	testenv.Must(t, collector.FlushTimeout(testenv.Patience))
+	if refusal := fmt.Sprint(collector.LastError()); !strings.Contains(refusal, "Reply") {
+		t.Errorf("a reply to the JetStream API gave: %s", refusal)
+	}
 	stream, err := r.connect(t, "admin").Stream(t.Context(), logStream)
 	testenv.Must(t, err)
 	info, err := stream.Info(t.Context(), jetstream.WithSubjectFilter(target))

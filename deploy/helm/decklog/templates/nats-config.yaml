@@ -89,7 +89,7 @@ accounts {
     ]
     users: [
       {user: admin, password: $PASSWORD_ADMIN}
-      {{- include "decklog.nats.users" (pick $logins "collector") | indent 4 }}
+      {{- include "decklog.nats.users" (pick $logins "collector") | trimPrefix "\n" | nindent 4 }}
     ]
   }
   # NATS does not check a request's reply subject against permissions. In the
@@ -101,7 +101,7 @@ accounts {
       {stream: {account: DECKLOG, subject: "decklog.live.>"}}
     ]
     users: [
-      {{- include "decklog.nats.users" (omit $logins "collector") | indent 4 }}
+      {{- include "decklog.nats.users" (omit $logins "collector") | trimPrefix "\n" | nindent 4 }}
     ]
   }
 }
