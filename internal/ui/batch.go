@@ -1,14 +1,6 @@
 package ui
 
 import (
-	"bytes"
-	"encoding/json"
-	"hash/maphash"
-	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/record"
 )
@@ -87,53 +79,46 @@ type recordingSwitch struct {
 	On       bool   `json:"on"`
 }
 
-// batcher turns entries into batches, and remembers what a connection has been told.
+// batcher turns an index's marks into batches, and remembers what one connection has been told.
 type batcher struct {
-	next    batch
-	lanes   map[string]*lane
-	authors map[author]int
-	seed    maphash.Seed
+	next batch
+	// lanes and authors are keyed by their places in the index.
+	lanes   map[int32]sentLane
+	authors map[int32]int
 }
 
-type lane struct {
-	index int
-	// owners is a hash of the owner references last sent.
-	owners uint64
+type sentLane struct {
+	place int
+	owner *object
 }
 
 func newBatcher() *batcher {
-	return &batcher{lanes: map[string]*lane{}, authors: map[author]int{}, seed: maphash.MakeSeed()}
+	return &batcher{lanes: map[int32]sentLane{}, authors: map[int32]int{}}
 }
 
-func (b *batcher) add(e *history.Entry) {
-	// In the order of types in lanes.js.
-	typeIndex := slices.Index([]record.Type{record.Snapshot, record.Created, record.Updated, record.Deleted, record.Started, record.Stopped}, e.Type)
-	if typeIndex < 0 {
-		return
-	}
-	l := b.lanes[e.Subject]
-	if l == nil {
-		l = &lane{index: len(b.lanes)}
-		b.lanes[e.Subject] = l
-		b.next.Objects = append(b.next.Objects, objectOf(&e.Record))
-	}
-	// Parsing every manifest would take longer than reading the log.
-	if hash := b.hashOwners(e.Data); hash != l.owners && e.Omitted == "" {
-		l.owners = hash
-		b.next.Owners = append(b.next.Owners, ownership{Object: l.index, Owner: ownerOf(e.Data)})
-	}
-	who := authorOf(e)
-	authorIndex, known := b.authors[who]
+func (b *batcher) add(x *index, m mark) {
+	lane := &x.lanes[m.lane]
+	sent, known := b.lanes[m.lane]
 	if !known {
-		authorIndex = len(b.authors)
-		b.authors[who] = authorIndex
-		b.next.Authors = append(b.next.Authors, who)
+		sent.place = len(b.lanes)
+		b.lanes[m.lane] = sent
+		b.next.Objects = append(b.next.Objects, lane.object)
+	}
+	if sent.owner != lane.owner {
+		b.lanes[m.lane] = sentLane{place: sent.place, owner: lane.owner}
+		b.next.Owners = append(b.next.Owners, ownership{Object: sent.place, Owner: lane.owner})
+	}
+	author, known := b.authors[m.author]
+	if !known {
+		author = len(b.authors)
+		b.authors[m.author] = author
+		b.next.Authors = append(b.next.Authors, x.authors[m.author])
 	}
 	var inferred int64
-	if e.Inferred {
+	if m.inferred {
 		inferred = 1
 	}
-	b.next.Changes = append(b.next.Changes, int64(e.Sequence), e.Time.UnixMilli(), int64(l.index), int64(typeIndex), int64(authorIndex), inferred)
+	b.next.Changes = append(b.next.Changes, int64(m.sequence), m.time, int64(sent.place), int64(m.change), int64(author), inferred)
 }
 
 // take returns what has been added since the last call.
@@ -141,28 +126,4 @@ func (b *batcher) take() batch {
 	taken := b.next
 	b.next = batch{}
 	return taken
-}
-
-func (b *batcher) hashOwners(manifest []byte) uint64 {
-	_, rest, found := bytes.Cut(manifest, []byte(`ownerReferences"`))
-	if !found {
-		return 0
-	}
-	references, _, _ := bytes.Cut(rest, []byte("]"))
-	return maphash.Bytes(b.seed, references)
-}
-
-// ownerOf returns an object's controller, or else its first owner, or nil.
-func ownerOf(manifest []byte) *object {
-	var parsed struct {
-		Metadata struct {
-			Owners []metav1.OwnerReference `json:"ownerReferences"`
-		} `json:"metadata"`
-	}
-	if json.Unmarshal(manifest, &parsed) != nil || len(parsed.Metadata.Owners) == 0 {
-		return nil
-	}
-	owners := parsed.Metadata.Owners
-	owner := owners[max(0, slices.IndexFunc(owners, func(o metav1.OwnerReference) bool { return o.Controller != nil && *o.Controller }))]
-	return &object{Group: schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group, Kind: owner.Kind, Name: owner.Name}
 }

@@ -5,6 +5,7 @@ package ui
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -258,7 +259,6 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.sees(".overlay", "Nothing is recorded for shoq")
 }
 
-
 func (b *tab) awaitAddress(part string) {
 	b.t.Helper()
 	b.await("body", "an address with "+part, func(string) bool { return strings.Contains(b.MustInfo().URL, part) })
@@ -283,35 +283,35 @@ func TestBrowserShowsObjectsThatOwnEachOtherAndHostileAuthors(t *testing.T) {
 	b.expectNoInjection()
 }
 
-// BenchmarkBrowserLargeNamespace opens 2,000 objects and 100,000 records, and
-// then scrolls through them. The time per operation is the time to open.
+// BenchmarkBrowserLargeNamespace opens 2,000 objects and 100,000 records, and then scrolls through them.
 func BenchmarkBrowserLargeNamespace(b *testing.B) {
-	f := newFixture(b)
-	_, records := f.fillLarge("shop")
-	page := newTab(b)
-	page.open(f.url)
-	var bare time.Duration
-	for b.Loop() {
-		page.MustNavigate(f.url + "?namespace=shop")
+	f, page := newFixture(b), newTab(b)
+	benchmarkOpening(b, f, func(int, int) {
+		page.open(f.url + "?namespace=shop")
 		page.MustEval(`() => new Promise(function check(resolve) {
 			/2,000 objects100,000 records/.test(document.querySelector(".summary")?.textContent) ? resolve() : setTimeout(check, 10, resolve);
 		})`)
-		b.StopTimer()
-		bare += f.timeBareRead("shop", records)
-		b.StartTimer()
-	}
-	b.ReportMetric(float64(b.Elapsed())/float64(bare), "times-bare-read")
-	frames := page.MustEval(`async () => {
-		const scroller = document.querySelector(".scroller"), lengths = [];
-		for (let last = await new Promise(requestAnimationFrame); lengths.length < 300;) {
-			scroller.scrollTop += 120;
-			const now = await new Promise(requestAnimationFrame);
-			lengths.push(now - last);
-			last = now;
+	})
+	b.Run("scroll", func(b *testing.B) {
+		var frames []float64
+		for b.Loop() {
+			for _, length := range page.MustEval(`async () => {
+				const scroller = document.querySelector(".scroller"), lengths = [];
+				scroller.scrollTop = 0;
+				for (let last = await new Promise(requestAnimationFrame); lengths.length < 120;) {
+					scroller.scrollTop += 120;
+					const now = await new Promise(requestAnimationFrame);
+					lengths.push(now - last);
+					last = now;
+				}
+				return lengths;
+			}`).Arr() {
+				frames = append(frames, length.Num())
+			}
 		}
-		return lengths.sort((a, b) => a - b);
-	}`).Arr()
-	b.ReportMetric(frames[len(frames)/2].Num(), "median-frame-ms")
-	b.ReportMetric(frames[len(frames)*95/100].Num(), "p95-frame-ms")
+		slices.Sort(frames)
+		b.ReportMetric(frames[len(frames)/2], "median-frame-ms")
+		b.ReportMetric(frames[len(frames)*95/100], "p95-frame-ms")
+	})
 	page.shoot("large")
 }

@@ -29,10 +29,11 @@ const testLog = subjects.Log("default")
 
 // fixture is a page in front of a real NATS server, whose log the test writes as a collector would.
 type fixture struct {
-	t    testing.TB
-	nats *testenv.NATS
-	js   jetstream.JetStream
-	url  string
+	t      testing.TB
+	nats   *testenv.NATS
+	js     jetstream.JetStream
+	server *Server
+	url    string
 	// at is the time of the next record.
 	at time.Time
 	// last is the sequence of the last message, and heads holds it for each subject.
@@ -59,7 +60,7 @@ func newFixture(t testing.TB) *fixture {
 		},
 	})
 	testenv.Must(t, err)
-	f.url = server.URL()
+	f.server, f.url = server, server.URL()
 	done := make(chan error)
 	go func() { done <- server.Run(t.Context()) }()
 	t.Cleanup(func() { testenv.Must(t, <-done) })

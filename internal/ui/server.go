@@ -18,6 +18,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -68,6 +69,7 @@ type Server struct {
 	history   *history.Log
 	reviewer  *reviewer
 	static    fs.FS
+	shelf     *shelf
 	timelines chan struct{}
 	rebuilds  chan struct{}
 }
@@ -79,6 +81,7 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: config, history: config.History, static: static, timelines: make(chan struct{}, maxTimelines), rebuilds: make(chan struct{}, maxRebuilds)}
+	s.shelf = &shelf{history: s.history, indexes: map[string]*index{}}
 	switch {
 	case config.Kube != nil:
 		s.reviewer, err = newReviewer(config.Kube, config.Audiences, cmp.Or(config.ReviewInterval, DefaultReviewInterval))
@@ -115,6 +118,11 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.config.TLS != nil {
 		listener = tls.NewListener(listener, s.config.TLS)
 	}
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	background.Go(func() { s.shelf.readAhead(ctx, s.Ready) })
 	routes := s.routes()
 	return probes.Serve(ctx, listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A timeline never ends by itself, and would hold up the shutdown.

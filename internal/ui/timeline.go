@@ -42,10 +42,21 @@ func (s *Server) timeline(ctx context.Context, w http.ResponseWriter, r request)
 	if err != nil {
 		return err
 	}
+	fromStart := t.settled == 0
+	if t.index = newIndex(r.namespace, t.settled); fromStart {
+		if t.index, err = s.shelf.take(ctx, r.namespace, info); err != nil {
+			return err
+		}
+	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	// Asks nginx not to hold lines back.
 	w.Header().Set("X-Accel-Buffering", "no")
-	if err = t.sendStored(ctx, info.Last); err == nil {
+	if err = t.sendStored(ctx, info); err == nil {
+		if fromStart {
+			s.shelf.keep(t.index)
+		}
+		// From here on the index only numbers lanes and authors.
+		t.index.marks = nil
 		err = t.sendLive(ctx, info.Last, s.Ready)
 	}
 	if err != nil && ctx.Err() == nil {
@@ -59,6 +70,7 @@ type timeline struct {
 	request
 	history *history.Log
 	out     http.ResponseWriter
+	index   *index
 	batcher *batcher
 	// settled is the sequence up to which records have been sent with their final author.
 	settled uint64
@@ -71,7 +83,7 @@ func (t *timeline) gapScan() history.Scan {
 	return history.Scan{Filter: t.history.Source.Log().Section(subjects.Gaps), From: t.lastGap + 1}
 }
 
-func (t *timeline) sendStored(ctx context.Context, last uint64) error {
+func (t *timeline) sendStored(ctx context.Context, info history.Info) error {
 	for r, err := range t.history.Records(ctx, t.gapScan()) {
 		if err == nil {
 			err = t.addGap(ctx, r)
@@ -80,31 +92,36 @@ func (t *timeline) sendStored(ctx context.Context, last uint64) error {
 			return err
 		}
 	}
-	recent, waiting := time.Now().Add(-history.AuditDelay), false
-	query := history.Query{Namespace: t.namespace, Since: history.Moment{Sequence: t.settled + 1}, Until: history.Moment{Sequence: last}}
-	for e, err := range t.history.Replay(ctx, query) {
-		if err == nil {
-			err = t.addEntry(ctx, &e)
+	recent, waiting := time.Now().Add(-history.AuditDelay).UnixMilli(), false
+	send := func(m mark) error {
+		if waiting = waiting || m.time > recent && t.index.authors[m.author].User == ""; !waiting {
+			t.settled = m.sequence
 		}
-		if waiting = waiting || e.User == "" && e.Time.After(recent); !waiting && err == nil {
-			t.settled = e.Sequence
+		if err := t.addMark(ctx, m); err != nil || len(t.batcher.next.Changes) < batchNumbers {
+			return err
 		}
-		if err == nil && len(t.batcher.next.Changes) >= batchNumbers {
-			err = t.flush()
-		}
-		if err != nil {
+		return t.flush()
+	}
+	for _, m := range t.index.marks {
+		if err := send(m); err != nil {
 			return err
 		}
 	}
+	if err := t.index.extend(ctx, t.history, info, send); err != nil {
+		return err
+	}
 	if !waiting {
-		t.settled = max(t.settled, last)
+		t.settled = max(t.settled, info.Last)
 	}
 	t.current = true
-	return t.flush()
+	return nil
 }
 
 // sendLive reads new records twice: at once, and again when history has waited for their users.
 func (t *timeline) sendLive(ctx context.Context, last uint64, reachable func() error) error {
+	if err := t.flush(); err != nil {
+		return err
+	}
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -155,13 +172,20 @@ func (t *timeline) addEntry(ctx context.Context, e *history.Entry) error {
 	if e.Sequence <= t.lastRecord && e.User == "" {
 		return nil
 	}
-	t.lastRecord = max(t.lastRecord, e.Sequence)
-	if e.Type == record.Started || e.Type == record.Stopped {
-		t.batcher.next.Switches = append(t.batcher.next.Switches, recordingSwitch{Sequence: e.Sequence, Time: e.Time.UnixMilli(), On: e.Type == record.Started})
+	if m, known := t.index.markOf(e); known {
+		return t.addMark(ctx, m)
 	}
-	allowed, err := t.viewer.mayList(ctx, t.namespace, e.Address.Object.Kind)
+	return nil
+}
+
+func (t *timeline) addMark(ctx context.Context, m mark) error {
+	t.lastRecord = max(t.lastRecord, m.sequence)
+	if change := changeTypes()[m.change]; change == record.Started || change == record.Stopped {
+		t.batcher.next.Switches = append(t.batcher.next.Switches, recordingSwitch{Sequence: m.sequence, Time: m.time, On: change == record.Started})
+	}
+	allowed, err := t.viewer.mayList(ctx, t.namespace, t.index.lanes[m.lane].kind)
 	if allowed {
-		t.batcher.add(e)
+		t.batcher.add(t.index, m)
 	}
 	return err
 }

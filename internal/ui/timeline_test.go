@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/streams"
 	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/record"
 )
@@ -108,23 +110,94 @@ func TestOwnerIsTheController(t *testing.T) {
 	}
 }
 
-// BenchmarkTimeline reads a namespace of 2,000 objects and 100,000 records, and
-// compares that with a bare JetStream consumer of the same messages.
+func TestAKeptIndexFollowsTheLog(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	expect := func(when string, want ...string) {
+		t.Helper()
+		f.stored()
+		feed := f.follow("shop", "")
+		feed.body.Close()
+		if !slices.Equal(feed.story(), want) {
+			t.Fatalf("%s the timeline is %q, want %q", when, feed.story(), want)
+		}
+	}
+	old, young := thing{namespace: "shop", kind: "Pod", name: "old"}, thing{namespace: "shop", kind: "Pod", name: "young"}
+	f.start("shop")
+	f.write(record.Created, old, "")
+	created := f.at
+	f.stored()
+	testenv.Must(t, f.server.shelf.refresh(t.Context()))
+	info, err := f.server.history.Source.Info(t.Context())
+	testenv.Must(t, err)
+	if kept, err := f.server.shelf.take(t.Context(), "shop", info); err != nil || len(kept.marks) != 2 {
+		t.Fatalf("reading ahead kept %+v: %v", kept, err)
+	}
+	expect("at first", "1 shop", "2 old")
+
+	f.at = time.Now()
+	f.write(record.Created, young, "")
+	expect("after a new record", "1 shop", "2 old", "3 young")
+
+	f.at = created
+	f.credit(old, record.Created, "alice")
+	expect("after an old audit log is imported", "1 shop", "2 old alice", "3 young")
+
+	stream, err := f.js.Stream(t.Context(), testLog.Stream())
+	testenv.Must(t, err)
+	config := stream.CachedInfo().Config
+	config.MaxMsgs, config.Discard = 3, jetstream.DiscardOld
+	_, err = f.js.UpdateStream(t.Context(), config)
+	testenv.Must(t, err)
+	expect("after a record has gone", "2 old alice", "3 young")
+
+	testenv.Must(t, f.js.DeleteStream(t.Context(), testLog.Stream()))
+	_, err = streams.OpenLog(t.Context(), f.js, testLog)
+	testenv.Must(t, err)
+	for range 5 {
+		f.write(record.Updated, young, "")
+	}
+	expect("in a new log", "1 young", "2 young", "3 young", "4 young", "5 young")
+}
+
+func TestTheShelfDropsWhatWasReadLongestAgo(t *testing.T) {
+	t.Parallel()
+	s, marks := shelf{indexes: map[string]*index{}}, make([]mark, maxKeptWeight+1)
+	for i, size := range []int{maxKeptWeight / 2, maxKeptWeight / 2, 1, maxKeptWeight + 1} {
+		s.keep(&index{namespace: fmt.Sprint(i), marks: marks[:size], read: time.Unix(int64(i), 0)})
+	}
+	if kept := slices.Sorted(maps.Keys(s.indexes)); !slices.Equal(kept, []string{"1", "2"}) {
+		t.Errorf("the shelf kept %q", kept)
+	}
+}
+
+// benchmarkOpening times open on a namespace of 2,000 objects and 100,000
+// records, with and without its index, against a bare JetStream consumer of those records.
+func benchmarkOpening(b *testing.B, f *fixture, open func(objects, records int)) {
+	objects, records := f.fillLarge("shop")
+	bare := f.timeBareRead("shop", records)
+	for _, name := range []string{"unindexed", "indexed"} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if name == "unindexed" {
+					f.server.shelf.keep(newIndex("shop", 0))
+				}
+				open(objects, records)
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(bare), "times-bare-read")
+		})
+	}
+}
+
 func BenchmarkTimeline(b *testing.B) {
 	f := newFixture(b)
-	objects, records := f.fillLarge("shop")
-	var bare time.Duration
-	for b.Loop() {
+	benchmarkOpening(b, f, func(objects, records int) {
 		feed := f.follow("shop", "")
 		feed.body.Close()
 		if len(feed.Objects) != objects || len(feed.Changes) != 6*records {
-			b.Fatalf("got %d objects and %d records", len(feed.Objects), len(feed.Changes)/6)
+			b.Errorf("got %d objects and %d records", len(feed.Objects), len(feed.Changes)/6)
 		}
-		b.StopTimer()
-		bare += f.timeBareRead("shop", records)
-		b.StartTimer()
-	}
-	b.ReportMetric(float64(b.Elapsed())/float64(bare), "times-bare-read")
+	})
 }
 
 func (f *fixture) timeBareRead(namespace string, records int) time.Duration {

@@ -35,7 +35,7 @@ export class Scale {
 export function palette() {
   const style = getComputedStyle(document.documentElement);
   const names = ["created", "updated", "deleted", "snapshot", "gap", "delayed", "surface", "line", "life", "muted", "text", "accent"];
-  return { font: `11px ${style.fontFamily}`, ...Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)])) };
+  return { stamps: new Map(), font: `11px ${style.fontFamily}`, ...Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)])) };
 }
 
 function prepare(canvas) {
@@ -59,7 +59,7 @@ function shade(pen, scale, { from, to }, colour, y, height) {
 }
 
 // Each type has its own shape, so that colour is never the only sign.
-function mark(pen, colours, { type, inferred }, x, y) {
+function shape(pen, colours, { type, inferred }, x, y) {
   const colour = colours[type] ?? colours.text;
   pen.beginPath();
   if (type === "created") for (const [dx, dy] of [[0, -6], [6, 0], [0, 6], [-6, 0]]) pen.lineTo(x + dx, y + dy);
@@ -71,6 +71,18 @@ function mark(pen, colours, { type, inferred }, x, y) {
   Object.assign(pen, inferred ? { fillStyle: colours.surface, strokeStyle: colour, lineWidth: 1.5 } : { fillStyle: colour, strokeStyle: colours.surface, lineWidth: 1 });
   pen.fill();
   pen.stroke();
+}
+
+// Copying a small picture costs far less than filling and stroking a path, a thousand times a frame.
+function mark(pen, colours, change, x, y) {
+  const size = Math.ceil(16 * devicePixelRatio), key = `${change.type} ${change.inferred} ${size}`;
+  if (!colours.stamps.has(key)) {
+    const stamp = Object.assign(document.createElement("canvas"), { width: size, height: size }), stampPen = stamp.getContext("2d");
+    stampPen.scale(size / 16, size / 16);
+    shape(stampPen, colours, change, 8, 8);
+    colours.stamps.set(key, stamp);
+  }
+  pen.drawImage(colours.stamps.get(key), Math.round(x) - 8, Math.round(y) - 8, 16, 16);
 }
 
 function lifespans(pen, { scale, colours, now }, changes, y) {
@@ -123,7 +135,7 @@ export function paintLanes(canvas, scene, scrollTop) {
     const x = scale.x(selected.time);
     mark(pen, colours, selected, x, y);
     pen.beginPath();
-    pen.arc(x, y, 9.5, 0, 2 * Math.PI);
+    pen.arc(Math.round(x), Math.round(y), 9.5, 0, 2 * Math.PI);
     Object.assign(pen, { strokeStyle: colours.text, lineWidth: 1.5 }).stroke();
   });
   picks(pen, scene, height);
