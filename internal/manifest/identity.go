@@ -69,7 +69,8 @@ func SplitEvent(frame []byte) (eventType, object []byte, err error) {
 }
 
 // lastManager returns the manager of the latest entry in managedFields. Times
-// there are whole seconds, so a tie between managers shows none.
+// there are whole seconds, so a tie between managers shows none. Nor does
+// a list with an undated entry, as the scale subresource leaves.
 func lastManager(managedFields []byte) string {
 	var manager, latest []byte
 	for entries := enter(managedFields, 0, '['); entries.next(); {
@@ -83,7 +84,9 @@ func lastManager(managedFields []byte) string {
 				at = unquote(value)
 			}
 		}
-		entries.at = entry.at
+		if entries.at = entry.at; len(at) == 0 {
+			return ""
+		}
 		if order := bytes.Compare(at, latest); order > 0 {
 			manager, latest = name, at
 		} else if order == 0 && !bytes.Equal(name, manager) {

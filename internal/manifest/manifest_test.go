@@ -164,11 +164,13 @@ func TestRedactionPathsAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
-func TestATieBetweenManagersNamesNone(t *testing.T) {
-	in := `{"metadata":{"managedFields":[{"manager":"a","time":"2020"},{"manager":"b","time":"2020"}]}}`
-	body, manager, err := manifest.NewCleaner(manifest.Policy{KeepManagedFields: true}).Clean([]byte(in), manifest.Identity{})
-	if err != nil || manager != "" || !bytes.Contains(body, []byte("managedFields")) {
-		t.Errorf("%s, %q, %v", body, manager, err)
+func TestAManagerThatCannotBeToldIsNotNamed(t *testing.T) {
+	for _, other := range []string{`{"manager":"b","time":"2020"}`, `{"manager":"b","subresource":"scale"}`} {
+		in := `{"metadata":{"managedFields":[` + other + `,{"manager":"a","time":"2020"}]}}`
+		body, manager, err := manifest.NewCleaner(manifest.Policy{KeepManagedFields: true}).Clean([]byte(in), manifest.Identity{})
+		if err != nil || manager != "" || !bytes.Contains(body, []byte("managedFields")) {
+			t.Errorf("%s, %q, %v", body, manager, err)
+		}
 	}
 }
 
