@@ -69,6 +69,9 @@ type Cursor struct {
 	Recordings uint64 `json:"recordings"`
 	// Compared is when the log was last compared with a list of the kind.
 	Compared time.Time `json:"compared,omitzero"`
+	// Owed, if set, begins a gap that is not declared yet: changes of a
+	// namespace that had opted in were let go, because its recording was late.
+	Owed time.Time `json:"owed,omitzero"`
 }
 
 // RecordingState is a step in a namespace's recording.

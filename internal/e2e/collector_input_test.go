@@ -25,7 +25,7 @@ func TestTheCollectorNamesWhatIsWrongAndWaitsForItToHeal(t *testing.T) {
 	r.kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
 	testenv.Must(t, plane.WriteKubeconfig(r.kubeconfig, proxy.Address, plane.Token("admin")))
 	r.nats.Stop()
-	r.launch(t)
+	r.launch(t).AwaitOutput(t, "serving /metrics")
 
 	expectProblem := func(message string) {
 		t.Helper()

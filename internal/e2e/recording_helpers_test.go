@@ -4,16 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -23,9 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/decklog/decklog/internal/keys"
 	"github.com/decklog/decklog/internal/manifest"
@@ -282,52 +273,4 @@ func (w widgets) put(t *testing.T, namespace, name, data string) {
 			Namespace(namespace).Apply(t.Context(), name, object, metav1.ApplyOptions{FieldManager: "test"})
 		return err
 	})
-}
-
-// relay stands between a collector and the real API server, to see its requests and to spoil some.
-type relay struct {
-	// spoil, if set, reports whether it has answered the request itself.
-	spoil atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
-
-	mu       sync.Mutex
-	requests []string
-}
-
-func (r *rig) behindRelay(t *testing.T) *relay {
-	t.Helper()
-	transport, err := rest.TransportFor(r.plane.Config)
-	testenv.Must(t, err)
-	proxy := &httputil.ReverseProxy{
-		Transport: transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0), ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
-		Rewrite: func(request *httputil.ProxyRequest) { request.SetURL(&url.URL{Scheme: "https", Host: r.plane.Address}) },
-	}
-	between := new(relay)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		between.mu.Lock()
-		between.requests = append(between.requests, request.Method+" "+request.URL.String())
-		between.mu.Unlock()
-		if spoil := between.spoil.Load(); spoil == nil || !(*spoil)(w, request) {
-			proxy.ServeHTTP(w, request)
-		}
-	}))
-	t.Cleanup(server.Close)
-	r.kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
-	testenv.Must(t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{"relay": {Server: server.URL}},
-		Contexts: map[string]*clientcmdapi.Context{"relay": {Cluster: "relay"}}, CurrentContext: "relay",
-	}, r.kubeconfig))
-	return between
-}
-
-func (r *relay) spoilWith(spoil func(http.ResponseWriter, *http.Request) bool) { r.spoil.Store(&spoil) }
-
-func (r *relay) count(matches func(request string) bool) (count int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, request := range r.requests {
-		if matches(request) {
-			count++
-		}
-	}
-	return count
 }

@@ -88,15 +88,23 @@ func TestRestartReplaysWhatHappenedMeanwhile(t *testing.T) {
 	r.stop(t)
 
 	changeWhileDown(t, r, namespace)
-	brief := r.namespace(t)
-	r.put(t, brief, "d", "1")
-	r.patchNamespace(t, brief, `{"labels":null}`)
 	r.start(t)
 	r.expect(t, mapSubject(namespace, "a"), "snapshot:1 deleted:1")
 	r.expect(t, mapSubject(namespace, "b"), "snapshot:1 updated:2 updated:3")
 	r.expect(t, mapSubject(namespace, "c"), "created:1 deleted:1")
-	r.expect(t, brief, "started created created:1 stopped")
 	r.expect(t, "_gap.core.configmaps", "delayed")
+	r.stop(t)
+
+	// Kinds replay side by side, so this one may pass the change before the namespace's recording starts.
+	brief := r.namespace(t)
+	r.put(t, brief, "d", "1")
+	changed := time.Now()
+	r.patchNamespace(t, brief, `{"labels":null}`)
+	r.start(t)
+	r.expect(t, namespaceSubject(brief), "started created stopped")
+	if story(r.records(t, mapSubject(brief, "d"))) != "created:1" {
+		r.expectGapAround(t, changed)
+	}
 }
 
 func changeWhileDown(t *testing.T, r *rig, namespace string) {
@@ -252,7 +260,7 @@ func TestAHungWatchIsOpenedAgain(t *testing.T) {
 	r := newRig(t, testenv.Shared(t), "--include", "configmaps", "--watch-silence=2s")
 	var hung atomic.Bool
 	r.behindRelay(t).spoilWith(func(w http.ResponseWriter, request *http.Request) bool {
-		if !strings.HasSuffix(request.URL.Path, "/configmaps") || !request.URL.Query().Has("watch") || r.recordedAnything(request) && hung.Swap(true) {
+		if !watchesMaps(request) || r.recordedAnything(request) && hung.Swap(true) {
 			return false
 		}
 		w.(http.Flusher).Flush()

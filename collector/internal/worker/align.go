@@ -20,40 +20,24 @@ func (s *session) align(ctx context.Context) error {
 	at := s.progress()
 	listing := scope{}
 	var draining []string
-	var missedFrom time.Time
 	for _, note := range notes {
-		started, drained := note.Started > at.Recordings, note.Drained > at.Recordings
-		if drained && note.State == record.RecordingDraining {
+		if note.Drained > at.Recordings && note.State == record.RecordingDraining {
 			draining = append(draining, note.Namespace)
-		} else if drained && !at.provisional {
-			// The namespace stopped without waiting for this kind.
-			missedFrom = minTime(missedFrom, at.Seen)
 		}
-		if recorded(note, at.Recordings) && (started || s.mustList) {
+		if started := note.Started > at.Recordings; recorded(note, at.Recordings) && (started || s.mustList) {
 			listing[note.Namespace] = expectation{inferred: !started, freshSequence: note.Started}
 		}
-		if dropped, exists := s.dropped[note.Namespace]; exists && started && (!dropped.unanswered.IsZero() || !dropped.last.Before(note.From)) {
-			missedFrom = minTime(missedFrom, note.From, dropped.unanswered)
-		}
 	}
-	if !missedFrom.IsZero() {
-		interval := record.Interval{Kind: at.Kind, From: missedFrom, To: time.Now(), Reason: "a namespace's recording started or stopped without this kind's watch"}
-		if err := s.fail(s.declare(ctx, record.Gap, interval)); err != nil {
-			return err
-		}
+	if err := s.declareMissed(ctx, notes, turn); err != nil {
+		return err
 	}
-	maps.DeleteFunc(s.dropped, func(namespace string, dropped drops) bool {
-		_, listed := listing[namespace]
-		return listed || dropped.unanswered.IsZero() && time.Since(dropped.last) > 24*time.Hour
-	})
-
 	if err := s.reconcile(ctx, listing, nil); err != nil {
 		return err
 	}
 	if len(draining) > 0 {
 		present, err := s.presentVersion(ctx)
 		if err == nil {
-			err = s.catchUp(ctx, present)
+			err = s.pass(ctx, present)
 		}
 		if err != nil {
 			return err
@@ -73,6 +57,36 @@ func (s *session) align(ctx context.Context) error {
 		return nil
 	}
 	return s.compare(ctx, notes)
+}
+
+// declareMissed declares one gap for the recordings that started or stopped without this kind's watch.
+func (s *session) declareMissed(ctx context.Context, notes []record.Recording, turn uint64) error {
+	at := s.progress()
+	from, stopped := at.Owed, false
+	var started []string
+	for _, note := range notes {
+		if note.State != record.RecordingDraining && note.Drained > max(at.Recordings, s.gapTurn) {
+			from, stopped = minTime(from, at.Seen), true
+		}
+		if last, exists := s.dropped[note.Namespace]; exists && note.Started > at.Recordings && !last.Before(note.From) {
+			from, started = minTime(from, note.From), append(started, note.Namespace)
+		}
+	}
+	if !from.IsZero() {
+		interval := record.Interval{Kind: at.Kind, From: from, To: time.Now(), Reason: "a namespace's recording started or stopped without this kind's watch"}
+		if err := s.fail(s.declare(ctx, record.Gap, interval)); err != nil {
+			return err
+		}
+		s.advance(func(p *progress) { p.Owed = time.Time{} })
+	}
+	for _, namespace := range started {
+		delete(s.dropped, namespace)
+	}
+	if stopped {
+		s.gapTurn = turn
+	}
+	maps.DeleteFunc(s.dropped, func(_ string, last time.Time) bool { return time.Since(last) > 24*time.Hour })
+	return nil
 }
 
 // minTime returns the earliest of the times that are set.

@@ -17,6 +17,8 @@ const (
 	cursorEvents   = 50
 	cursorInterval = 30 * time.Second
 	cursorCheck    = 5 * time.Second
+	// With fewer events between two checks, there was a pause of noBacklog.
+	busyEvents = uint64(cursorCheck / noBacklog)
 )
 
 // progress is how far a session has read.
@@ -76,7 +78,7 @@ func (w *Worker) cursorSubject() string { return w.Store.Log.Cursor(w.watch.Kind
 
 // writeCursor stores cursor unless another collector has stored a later one.
 func (w *Worker) writeCursor(ctx context.Context, cursor record.Cursor) error {
-	cursor.Seen, cursor.Compared = cursor.Seen.UTC(), cursor.Compared.UTC()
+	cursor.Seen, cursor.Compared, cursor.Owed = cursor.Seen.UTC(), cursor.Compared.UTC(), cursor.Owed.UTC()
 	stored, err := store.Update(ctx, w.Store, w.cursorSubject(), record.CursorNote, func(stored store.Stored[record.Cursor]) (record.Cursor, bool) {
 		theirs := stored.Note
 		switch {
@@ -125,10 +127,17 @@ func (s *session) checkpoint() error {
 }
 
 func (s *session) checkpointLazily(ctx context.Context) {
+	var events uint64
 	for wake.Sleep(ctx, s.Store.RefreshInterval(cursorCheck), nil) {
 		if s.cursorDue() && s.checkpoint() != nil {
 			return
 		}
+		// A watch that never pauses may be far behind. Only a milestone can tell.
+		at := s.progress()
+		if at.events-events >= busyEvents && time.Since(at.Seen) > 2*cursorCheck {
+			_, _ = s.presentVersion(ctx) // Without it, a later gap only begins earlier.
+		}
+		events = at.events
 	}
 }
 

@@ -118,7 +118,7 @@ func (g *Gate) Run(ctx context.Context, silence time.Duration, report func(error
 		g.keep(names)
 	}
 	for failures := 0; ctx.Err() == nil; failures++ {
-		err := g.kube.Follow(ctx, namespacesTarget(), silence, kube.Mirror{Listed: listed, Changed: func(event kube.Event) { g.note(event, true) }})
+		err := g.kube.Follow(ctx, namespacesTarget(), silence, kube.Mirror{Listed: listed, Changed: func(event kube.Event) { g.note(event, nil) }})
 		// A watch that breaks is routine. It is the list that shows what is wrong.
 		if ctx.Err() == nil && (kube.IsUnreachable(err) || apierrors.IsForbidden(err)) {
 			report(err)
@@ -141,14 +141,14 @@ func (g *Gate) keep(names map[string]bool) {
 	g.listed = true
 }
 
-// note takes in a namespace. Only the watch may overwrite what is known.
-func (g *Gate) note(event kube.Event, overwrite bool) {
+// note takes in a namespace. A look-up gives what was known when it asked, and yields if the watch has said more since.
+func (g *Gate) note(event kube.Event, asked *intent) {
 	defer g.changed.Fire()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	name, now := event.Identity.Name, time.Now()
 	before, known := g.namespaces[name]
-	if known && !overwrite {
+	if asked != nil && known && (before.gone.IsZero() || before != *asked) {
 		return
 	}
 	after := intent{awaited: before.awaited}
@@ -171,7 +171,13 @@ func (g *Gate) note(event kube.Event, overwrite bool) {
 
 // judge answers for an event of a kind whose cursor stands at turn. Kinds have
 // no order among themselves, so it waits while the answer is not known.
-func (g *Gate) judge(ctx context.Context, namespace string, turn uint64) (verdict, error) {
+func (g *Gate) judge(ctx context.Context, namespace string, turn uint64, added bool) (verdict, error) {
+	// A new object in a deleted namespace is old news, or else the namespace is back.
+	if added && !g.intent(namespace).gone.IsZero() {
+		if err := g.lookUp(ctx, namespace); err != nil {
+			return unrecorded, err
+		}
+	}
 	if v, wait := g.consider(namespace, turn); wait == 0 {
 		return v, nil
 	}
@@ -225,8 +231,14 @@ func (g *Gate) consider(namespace string, turn uint64) (verdict, time.Duration) 
 	return unrecorded, 0
 }
 
+func (g *Gate) intent(namespace string) intent {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.namespaces[namespace]
+}
+
 func (g *Gate) lookUp(ctx context.Context, namespace string) error {
-	target := namespacesTarget()
+	asked, target := g.intent(namespace), namespacesTarget()
 	target.FieldSelector = "metadata.name=" + namespace
 	answer := kube.Event{Type: watch.Deleted, Identity: manifest.Identity{Name: namespace}}
 	_, err := g.kube.List(ctx, target, func(item []byte) error {
@@ -234,7 +246,7 @@ func (g *Gate) lookUp(ctx context.Context, namespace string) error {
 		return nil
 	})
 	if err == nil {
-		g.note(answer, false)
+		g.note(answer, &asked)
 	}
 	return err
 }

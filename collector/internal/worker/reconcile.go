@@ -96,7 +96,7 @@ func (s *session) reconcile(ctx context.Context, sc scope, declare func(context.
 		return err
 	}
 	// The watch may yet deliver these deletes itself.
-	if err := s.catchUp(ctx, latest); err != nil {
+	if err := s.pass(ctx, latest); err != nil {
 		return err
 	}
 	for subject, asOf := range absent {

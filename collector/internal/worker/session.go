@@ -47,16 +47,29 @@ type session struct {
 	lateUntil string
 	// recheck is when to compare again after a gap, for records that a former owner wrote late.
 	recheck time.Time
+	// gapTurn is the ledger's turn at the last gap, which covers the recordings that had begun to stop by then.
+	gapTurn uint64
+	// lagged declares a gap if the watch delivers a change up to presumed after all.
+	lagged   func(context.Context) error
+	presumed string
 	// reached is a version that the cluster is known to have reached.
 	reached atomic.Pointer[string]
 
 	mu sync.Mutex
 	at progress
+	// milestone becomes at.Seen once the watch gets there.
+	milestone milestone
 
 	saving      sync.Mutex
 	saved       progress
 	savedAt     time.Time
 	savedWrites uint64
+}
+
+// milestone is a version that includes every change made before a time.
+type milestone struct {
+	version string
+	time    time.Time
 }
 
 // fail ends the session because a write failed.
@@ -203,7 +216,7 @@ func (s *session) prove(ctx context.Context, present string) error {
 
 // connect returns the kind's present version, and leaves the session with a position to watch from.
 func (s *session) connect(ctx context.Context) (present string, err error) {
-	asked := time.Now()
+	asked, turn := time.Now(), s.Ledger.Turn()
 	if present, err = s.presentVersion(ctx); err != nil {
 		return "", err
 	}
@@ -232,7 +245,7 @@ func (s *session) connect(ctx context.Context) (present string, err error) {
 		s.recheck = time.Now().Add(time.Minute)
 	}
 	s.advance(func(p *progress) { p.Version, p.Seen, p.Compared, p.provisional = present, asked, asked, true })
-	s.fresh, s.broken, s.late, s.mustList = false, "", nil, true
+	s.fresh, s.broken, s.late, s.mustList, s.gapTurn = false, "", nil, true, turn
 	return present, nil
 }
 
@@ -253,6 +266,7 @@ func (s *session) unseenSince(at progress) time.Time {
 }
 
 func (s *session) presentVersion(ctx context.Context) (string, error) {
+	asked := time.Now()
 	present, err := s.Kube.Version(ctx, s.target(s.watch.Namespace))
 	if err != nil {
 		return "", err
@@ -261,6 +275,12 @@ func (s *session) presentVersion(ctx context.Context) (string, error) {
 		return "", errors.New("its lists carry no resourceVersion, so it cannot be watched reliably; leave it out with --exclude")
 	}
 	s.reached.Store(&present)
+	s.advance(func(p *progress) {
+		// One that the watch has yet to reach is kept, or a long backlog would reach none.
+		if !s.milestone.time.After(p.Seen) {
+			s.milestone = milestone{present, asked}
+		}
+	})
 	return present, nil
 }
 

@@ -12,15 +12,16 @@ import (
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/kube"
 	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
 const (
 	longWatch  = 30 * time.Minute
 	shortWatch = time.Second
-	// A frame that had to be waited for shows that there was no backlog. The
-	// margin covers a change's way from etcd to the watch.
-	noBacklog     = time.Millisecond
+	// A frame that had to be waited for this long shows that there was no
+	// backlog. The margin covers a change's way from etcd to the watch.
+	noBacklog     = time.Second
 	transitMargin = time.Second
 )
 
@@ -41,12 +42,27 @@ func (s *session) catchUp(ctx context.Context, version string) error {
 	return nil
 }
 
+// pass is catchUp for a caller that will let go of any change up to version
+// that comes later. Should one come, its loss is declared.
+func (s *session) pass(ctx context.Context, version string) error {
+	at := s.progress()
+	if err := s.catchUp(ctx, version); err != nil {
+		return err
+	}
+	// An earlier presumption that still stands keeps its earlier start.
+	if s.lagged == nil || kube.Reached(at.Version, s.presumed) {
+		s.lagged = s.declareOnce(record.Gap, record.Interval{Kind: at.Kind, From: at.Seen, Reason: "the watch lagged behind a list, so changes came too late to be recorded"})
+	}
+	s.presumed = version
+	return nil
+}
+
 // read runs one watch, which ends early at the version until, if that is set.
 func (s *session) read(ctx context.Context, lifetime time.Duration, until string) (events int, err error) {
 	at := s.progress()
 	options := kube.WatchOptions{After: at.Version, Lifetime: lifetime, Silence: min(s.Silence, lifetime+10*time.Second)}
 	opened := time.Now()
-	idleSince, backlog := opened, *s.reached.Load()
+	idleSince := opened
 	err = s.Kube.Watch(ctx, s.target(s.watch.Namespace), options, func(event kube.Event) error {
 		now, version := time.Now(), event.Identity.ResourceVersion
 		if event.Type != watch.Bookmark {
@@ -54,9 +70,6 @@ func (s *session) read(ctx context.Context, lifetime time.Duration, until string
 				return err
 			}
 			events++
-		}
-		if backlog != "" && (kube.Reached(version, backlog) || now.Sub(idleSince) > shortWatch) {
-			backlog = ""
 		}
 		s.advance(func(p *progress) {
 			if event.Type != watch.Bookmark {
@@ -66,8 +79,11 @@ func (s *session) read(ctx context.Context, lifetime time.Duration, until string
 			if version != "" && !kube.After(p.Version, version) {
 				p.Version = version
 			}
-			if seen := idleSince.Add(-transitMargin); backlog == "" && now.Sub(idleSince) > noBacklog && seen.After(p.Seen) {
+			if seen := idleSince.Add(-transitMargin); now.Sub(idleSince) > noBacklog && seen.After(p.Seen) {
 				p.Seen = seen
+			}
+			if s.milestone.time.After(p.Seen) && kube.Reached(p.Version, s.milestone.version) {
+				p.Seen = s.milestone.time
 			}
 		})
 		if until != "" && kube.Reached(version, until) {
@@ -86,17 +102,24 @@ func (s *session) read(ctx context.Context, lifetime time.Duration, until string
 }
 
 func (s *session) submit(ctx context.Context, event kube.Event, now time.Time, turn uint64) error {
+	if s.lagged != nil {
+		if kube.Reached(s.presumed, event.Identity.ResourceVersion) {
+			if err := s.fail(s.lagged(s.writer.Context())); err != nil {
+				return err
+			}
+		}
+		s.lagged = nil
+	}
 	if namespace := event.Identity.Namespace; !s.forNamespaces() {
-		verdict, err := s.Gate.judge(ctx, namespace, turn)
+		verdict, err := s.Gate.judge(ctx, namespace, turn, event.Type == watch.Added)
 		if err != nil {
 			return err
 		}
+		if verdict == unanswered {
+			s.advance(func(p *progress) { p.Owed = minTime(p.Owed, p.Seen, now) })
+		}
 		if verdict != admitted {
-			dropped := drops{last: now, unanswered: s.dropped[namespace].unanswered}
-			if verdict == unanswered {
-				dropped.unanswered = minTime(dropped.unanswered, now)
-			}
-			s.dropped[namespace] = dropped
+			s.dropped[namespace] = now
 			return nil
 		}
 	}

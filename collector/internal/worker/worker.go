@@ -75,20 +75,14 @@ type Worker struct {
 	failing  bool
 	// recovering is true after a failed write, until the backlog is in the log.
 	recovering bool
-	dropped    map[string]drops
-}
-
-// drops notes the events of an unrecorded namespace that were let go. If its
-// recording turns out to have begun earlier, that is a gap.
-type drops struct {
-	last time.Time
-	// unanswered is when the first one was let go although the namespace had opted in.
-	unanswered time.Time
+	// dropped is when each unrecorded namespace last had an event. If its
+	// recording turns out to have begun earlier, that is a gap.
+	dropped map[string]time.Time
 }
 
 // New returns a worker for spec, whose Namespace is empty for the whole cluster.
 func New(env *Env, spec Spec) *Worker {
-	w := &Worker{Env: env, watch: ledger.Watch{Kind: spec.Kind.Kind, Namespace: spec.Namespace}, dropped: map[string]drops{}}
+	w := &Worker{Env: env, watch: ledger.Watch{Kind: spec.Kind.Kind, Namespace: spec.Namespace}, dropped: map[string]time.Time{}}
 	fields := env.Log.With().Stringer("kind", w.watch.Kind)
 	if spec.Namespace != "" {
 		fields = fields.Str("namespace", spec.Namespace)
