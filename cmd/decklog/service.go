@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -45,6 +46,14 @@ func (a *app) runServices(ctx context.Context, listen string, metrics prometheus
 func collectGarbageAt(percent int) {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetGCPercent(percent)
+	}
+}
+
+// useOneProcessor sets GOMAXPROCS, unless the user has. A change passes through
+// five goroutines, and waking a thread for each costs more than their work.
+func useOneProcessor() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
 	}
 }
 

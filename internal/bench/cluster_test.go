@@ -94,7 +94,9 @@ func BenchmarkLatency(b *testing.B) {
 		delivered = append(delivered, (<-arrivals).Sub(began))
 		time.Sleep(2 * time.Millisecond)
 	}
-	median := func(times []time.Duration) float64 { return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() * 1000 }
+	median := func(times []time.Duration) float64 {
+		return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() * 1000
+	}
 	report(b, map[string]float64{"write-ms": median(written), "subscriber-ms": median(delivered), "subscriber/write": median(delivered) / median(written)})
 }
 

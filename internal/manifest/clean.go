@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/decklog/decklog/internal/keys"
 	"github.com/decklog/decklog/subjects"
@@ -59,7 +60,10 @@ func (r *rule) actionAt(path []string) action {
 // Clean returns a new manifest and the field manager that wrote last, if one
 // can be told. The identity is the object's own, and digests are bound to it.
 func (c *Cleaner) Clean(object []byte, id Identity) (body []byte, manager string, err error) {
-	pass := cleaning{Cleaner: c, id: id, in: object, out: make([]byte, 0, min(len(object), 16<<10)+len(c.typeFields))}
+	// Much of an object is often dropped, so the result is sized once it is known.
+	scratch := scratches.Get().(*[scratchSize]byte)
+	defer scratches.Put(scratch)
+	pass := cleaning{Cleaner: c, id: id, in: object, out: scratch[:0], path: make([][]byte, 0, 4)}
 	start := skipSpace(object, 0)
 	if end := pass.container(start, '{', []*rule{&c.root}, descend); end == malformed || skipSpace(object, end) != len(object) {
 		return nil, "", ErrMalformed
@@ -67,8 +71,15 @@ func (c *Cleaner) Clean(object []byte, id Identity) (body []byte, manager string
 	if !pass.typed && len(pass.out) > len("{}") {
 		pass.out = slices.Replace(pass.out, 0, 1, c.typeFields...)
 	}
+	if cap(pass.out) == scratchSize {
+		pass.out = bytes.Clone(pass.out)
+	}
 	return pass.out, pass.manager, nil
 }
+
+const scratchSize = 32 << 10
+
+var scratches = sync.Pool{New: func() any { return new([scratchSize]byte) }}
 
 // cleaning is one pass over one object. It recurses no deeper than the rules do, or than lists nest on their paths.
 type cleaning struct {

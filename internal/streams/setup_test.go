@@ -63,7 +63,9 @@ func TestBadSettingsAreRefusedAndSetupCorrectsThem(t *testing.T) {
 		"max age":              func(c *jetstream.StreamConfig) { c.MaxAge = time.Hour },
 		"consumers have read":  func(c *jetstream.StreamConfig) { c.Retention = jetstream.InterestPolicy },
 		"another stream":       func(c *jetstream.StreamConfig) { c.Sources = []*jetstream.StreamSource{{Name: "OTHER"}} },
-		"does not listen":      func(c *jetstream.StreamConfig) { c.Subjects = []string{strings.TrimSuffix(c.Subjects[0], ">") + "_heartbeat.>"} },
+		"does not listen": func(c *jetstream.StreamConfig) {
+			c.Subjects = []string{strings.TrimSuffix(c.Subjects[0], ">") + "_heartbeat.>"}
+		},
 	} {
 		t.Run(fault, func(t *testing.T) {
 			log := createLog(t, js, Limits{}, edit)
@@ -93,7 +95,9 @@ func TestStreamsBeyondRepairAreLeftAlone(t *testing.T) {
 		"their own expiry":        func(c *jetstream.StreamConfig) { c.AllowMsgTTL = true },
 		"before it writes":        func(c *jetstream.StreamConfig) { c.PersistMode = jetstream.AsyncPersistMode },
 		"decklog did not make it": func(c *jetstream.StreamConfig) { c.Metadata = nil },
-		"upgrade decklog":         func(c *jetstream.StreamConfig) { c.Metadata = record.StreamMetadata{Format: record.Format + 1}.Encode() },
+		"upgrade decklog": func(c *jetstream.StreamConfig) {
+			c.Metadata = record.StreamMetadata{Format: record.Format + 1}.Encode()
+		},
 	} {
 		t.Run(fault, func(t *testing.T) {
 			log := createLog(t, js, Limits{}, edit)

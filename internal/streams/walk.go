@@ -8,8 +8,12 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// walkBuffer bounds the bytes that are read ahead. It must exceed the largest message.
-const walkBuffer = 8 << 20
+// These bound one pull, which must hold the largest message. With a limit on
+// bytes alone, nats.go would allocate room for a million messages.
+const (
+	walkBatch  = 1000
+	walkBuffer = 2 << 20
+)
 
 // Walk passes visit the messages from one sequence to another that match any of
 // the filters, until it returns false. It fails rather than skip a message.
@@ -41,7 +45,7 @@ func (s *Stream) Walk(ctx context.Context, filters []string, from, to uint64, vi
 		defer cancel()
 		_ = s.DeleteConsumer(deleting, consumer.CachedInfo().Name) // Else it goes once it is inactive.
 	}()
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(max(walkBuffer, 4*s.MaxMessage())))
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(walkBatch, max(walkBuffer, 2*s.MaxMessage())))
 	if err != nil {
 		return err
 	}

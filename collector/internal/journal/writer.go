@@ -51,6 +51,8 @@ type Writer struct {
 	room    *semaphore.Weighted
 	running sync.WaitGroup
 	written atomic.Uint64
+	spare   chan job
+	staying atomic.Bool
 
 	flushing sync.Mutex
 
@@ -69,7 +71,7 @@ type job struct {
 
 // NewWriter returns a writer that works until ctx ends or it is closed.
 func NewWriter(ctx context.Context, config Config) *Writer {
-	w := &Writer{Config: config, room: semaphore.NewWeighted(window), heads: map[string]head{}, waiting: map[string][]job{}, batch: new(sync.WaitGroup)}
+	w := &Writer{Config: config, room: semaphore.NewWeighted(window), spare: make(chan job), heads: map[string]head{}, waiting: map[string][]job{}, batch: new(sync.WaitGroup)}
 	if config.Recorder != nil {
 		w.room = semaphore.NewWeighted(namespaceWindow)
 	}
@@ -108,8 +110,27 @@ func (w *Writer) Submit(ctx context.Context, c *Change) error {
 		return nil
 	}
 	w.waiting[c.Subject] = nil
-	w.running.Go(func() { w.work(next) })
+	select {
+	case w.spare <- next:
+	default:
+		w.running.Go(func() { w.serve(next) })
+	}
 	return nil
+}
+
+// serve works on j. One goroutine then stays for more, because growing a new stack for each change is costly.
+func (w *Writer) serve(j job) {
+	if w.work(j); w.staying.Swap(true) {
+		return
+	}
+	for {
+		select {
+		case j := <-w.spare:
+			w.work(j)
+		case <-w.ctx.Done():
+			return
+		}
+	}
 }
 
 func (w *Writer) work(j job) {
