@@ -105,7 +105,7 @@ func BenchmarkCollectorAlone(b *testing.B) {
 	source, kubeconfig := startReplayer(b, objects)
 	s := newStage(b)
 	collector, listen := s.startCollector(b, kubeconfig)
-	s.awaitSealed(b)
+	awaitSealed(b, s.js)
 	figures := map[string]float64{"first-start-MiB": peakMiB(b, collector)}
 	change := func(count int) time.Duration {
 		const updates = `decklog_collector_records_total{type="updated"}`
@@ -123,7 +123,7 @@ func BenchmarkCollectorAlone(b *testing.B) {
 	figures["changes/s"] = objects / change(objects).Seconds()
 	figures["cpu-µs"] = float64((processorTime(b, collector) - before).Microseconds()) / objects
 	figures["nats-µs"] = float64((processorTime(b, s.nats.Process) - natsBefore).Microseconds()) / objects
-	s.awaitSealed(b)
+	awaitSealed(b, s.js)
 	figures["peak-MiB"] = peakMiB(b, collector)
 	collector.Stop()
 

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -24,11 +25,17 @@ func BenchmarkFirstStart(b *testing.B) {
 	baseline.Kill()
 
 	collector, _ := s.startCollector(b, plane.Kubeconfig)
-	s.awaitSealed(b)
-	spent := processorTime(b, collector)
+	awaitSealed(b, s.js)
+	spent, collectorMiB := processorTime(b, collector), peakMiB(b, collector)
+	collector.Kill()
+
+	listen := testenv.FreeAddress()
+	withNATS := testenv.Start(b, testenv.PlainBinary(b), []string{"run", "--kubeconfig", plane.Kubeconfig, "--nats-port=0", "--ui-listen", testenv.FreeAddress(), "--listen", listen}, testenv.Home(b)...)
+	withNATS.AwaitReady(b, listen)
+	awaitSealed(b, testenv.Connect(b, regexp.MustCompile(`nats://[\d.:]+`).FindString(withNATS.Stderr())))
 	report(b, map[string]float64{
 		"cpu-s": spent.Seconds(), "baseline-cpu-s": baselineTime.Seconds(), "cpu/baseline": float64(spent) / float64(baselineTime),
-		"peak-MiB": peakMiB(b, collector), "baseline-MiB": baselineMiB,
+		"peak-MiB": collectorMiB, "baseline-MiB": baselineMiB, "run-MiB": peakMiB(b, withNATS),
 	})
 }
 
@@ -59,7 +66,7 @@ func BenchmarkChanges(b *testing.B) {
 		}
 		return microseconds, reached
 	}
-	recorded, reached := measure(func() { s.awaitSealed(b) })
+	recorded, reached := measure(func() { awaitSealed(b, s.js) })
 	disk := s.diskPerRecord(b)
 
 	processes[2].Kill()
@@ -142,7 +149,7 @@ func BenchmarkIdle(b *testing.B) {
 	lease, err := leases.Create(b.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "leader"}}, metav1.CreateOptions{})
 	testenv.Must(b, err)
 	_, listen := s.startCollector(b, plane.Kubeconfig)
-	s.awaitSealed(b)
+	awaitSealed(b, s.js)
 	before := s.state(b).Bytes
 	for end := time.Now().Add(window); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
 		lease.Spec.RenewTime = new(metav1.NowMicro())

@@ -96,8 +96,8 @@ func (s stage) state(b *testing.B) jetstream.StreamState {
 }
 
 // awaitSealed waits until the sealer has caught up, so that its cost is counted.
-func (s stage) awaitSealed(b *testing.B) {
-	stream, err := s.js.Stream(b.Context(), log.Stream())
+func awaitSealed(b *testing.B, js jetstream.JetStream) {
+	stream, err := js.Stream(b.Context(), log.Stream())
 	testenv.Must(b, err)
 	last := stream.CachedInfo().State.LastSeq
 	testenv.Eventually(b, func() error {
