@@ -43,6 +43,7 @@ func New(config *rest.Config) (*Client, error) {
 	config.Timeout, config.DisableCompression = 0, true
 	// Watching every kind includes the deprecated ones.
 	config.WarningHandler = rest.NoWarnings{}
+	limitReadAhead(config)
 	client, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
