@@ -84,7 +84,12 @@ func (r *release) checkNATSRefusals(t *testing.T, shop, bank string) {
 			r.natsRefuses(t, login, write, "publish decklog.sync.default.forged", "subscribe _INBOX_collector.>")
 		}
 		if login != forwarder {
-			r.natsRefuses(t, login, "publish $JS.API.CONSUMER.DELETE."+logStream+"."+forwarder, "publish $JS.API.CONSUMER.MSG.NEXT."+logStream+"."+forwarder)
+			theirs := logStream + "." + forwarder
+			r.natsRefuses(t, login, "publish $JS.API.CONSUMER.DELETE."+theirs, "publish $JS.API.CONSUMER.MSG.NEXT."+theirs)
+			// The server takes each of these for an acknowledgement to the forwarder's consumer.
+			for _, rest := range []string{"1.1", logStream + "." + reader, "DECKLOG_SYNC_default.replicator"} {
+				r.natsRefuses(t, login, "publish $JS.ACK."+theirs+"."+rest+".1.1.1")
+			}
 		}
 	}
 	r.natsRefuses(t, "replicator", "publish $JS.API.STREAM.MSG.GET."+logStream, "publish $JS.API.CONSUMER.CREATE."+logStream+".any")

@@ -44,7 +44,7 @@ replicator:
   publish:
     allow:
       {{- include "decklog.rights.read" $sync | indent 6 }}
-      {{- include "decklog.rights.ack" $sync | indent 6 }}
+      {{- include "decklog.rights.ack" (print $sync ".*") | indent 6 }}
       {{- if not $audit }}
       - $JS.API.STREAM.CREATE.{{ $sync }}
       {{- end }}
@@ -56,7 +56,8 @@ auditor:
   publish:
     allow:
       {{- include "decklog.rights.read" $log | indent 6 }}
-      {{- include "decklog.rights.ack" $log | indent 6 }}
+      {{- include "decklog.rights.ack" (print $log ".*") | indent 6 }}
+      - $JS.API.CONSUMER.LIST.{{ $log }}
     deny: {{- include "decklog.rights.durables" (list $log $owners) | indent 6 }}
 {{- end }}
 
@@ -108,10 +109,13 @@ ui:
 - $JS.API.CONSUMER.MSG.NEXT.{{ . }}
 {{- end }}
 
-{{/* Takes STREAM or STREAM.CONSUMER. Servers use either form of the subject. */}}
+{{/*
+Takes STREAM.CONSUMER. Servers accept both forms of the subject, and an acknowledgement
+can ask for the next message. The lengths keep each form from matching the other of another consumer.
+*/}}
 {{- define "decklog.rights.ack" }}
-- $JS.ACK.{{ . }}.>
-- $JS.ACK.*.*.{{ . }}.>
+- $JS.ACK.{{ . }}.*.*.*.*.*
+- $JS.ACK.*.*.{{ . }}.*.*.*.*.>
 {{- end }}
 
 {{/* Takes a stream and logins. Consumers have no owner, so others are kept from moving these logins' positions. */}}
