@@ -279,8 +279,9 @@ data:
                   "$JS.API.CONSUMER.INFO.DECKLOG_LOG_default.*"
                   "$JS.API.CONSUMER.DELETE.DECKLOG_LOG_default.*"
                   "$JS.API.CONSUMER.MSG.NEXT.DECKLOG_LOG_default.*"
-                  "$JS.ACK.DECKLOG_LOG_default.>"
-                  "$JS.ACK.*.*.DECKLOG_LOG_default.>"
+                  "$JS.ACK.DECKLOG_LOG_default.*.*.*.*.*.*"
+                  "$JS.ACK.*.*.DECKLOG_LOG_default.*.*.*.*.*.>"
+                  "$JS.API.CONSUMER.LIST.DECKLOG_LOG_default"
                 ]
               }
               subscribe {
@@ -303,8 +304,8 @@ data:
                   "$JS.API.CONSUMER.INFO.DECKLOG_SYNC_default.*"
                   "$JS.API.CONSUMER.DELETE.DECKLOG_SYNC_default.*"
                   "$JS.API.CONSUMER.MSG.NEXT.DECKLOG_SYNC_default.*"
-                  "$JS.ACK.DECKLOG_SYNC_default.>"
-                  "$JS.ACK.*.*.DECKLOG_SYNC_default.>"
+                  "$JS.ACK.DECKLOG_SYNC_default.*.*.*.*.*.*"
+                  "$JS.ACK.*.*.DECKLOG_SYNC_default.*.*.*.*.*.>"
                 ]
               }
               subscribe {
@@ -345,7 +346,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, create, update, delete]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [decklog.io], resources: [secretgenerators], verbs: [get, list]}
   - {apiGroups: [decklog.io], resources: [secretgenerators/status], verbs: [update]}
 ---
@@ -749,7 +750,7 @@ spec:
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
       annotations:
-        decklog.io/config-checksum: 37be945039ceba84eea1b5ff6030cee17caeadd71a56d02901c94b03637abe2c
+        decklog.io/config-checksum: ad10404fa9706d1d9b02697b07bb533072f0e487753f511921c50b3ae1bdf344
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -780,7 +781,7 @@ spec:
               app.kubernetes.io/component: nats
       containers:
         - name: nats
-          image: "nats:2.15.3-alpine"
+          image: "docker.io/library/nats:2.15.3-alpine"
           imagePullPolicy: IfNotPresent
           args:
           - --config

@@ -151,7 +151,7 @@ nats:
     # Turns on TLS in the bundled NATS: tls.crt, tls.key and ca.crt.
     serverSecret: ""
   image:
-    repository: nats
+    repository: docker.io/library/nats
     tag: 2.15.3-alpine
     digest: ""
     pullPolicy: IfNotPresent

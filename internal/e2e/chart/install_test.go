@@ -52,7 +52,10 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 	t.Run("changes are recorded, forwarded and sealed", func(t *testing.T) {
 		shows(t, func() testenv.Result { return r.as(t, "auditor", "history", "configmaps", "-A") }, "prices", "vault")
 		shows(t, received, "prices")
-		succeeded(t, r.as(t, "auditor", "status"))
+		shows(t, func() testenv.Result { return r.as(t, "auditor", "status") }, "siem_forwarder")
+		if output := r.startDeployment(t, "decklog-forward-siem", "--resend", "refused").awaitSuccess(t); !strings.Contains(output, "No record") {
+			t.Errorf("--resend printed: %s", output)
+		}
 		public := save(t, r.entry(t, "decklog-credentials", "decklog.key.pub"))
 		shows(t, func() testenv.Result { return r.as(t, "auditor", "verify", "--public-key", public) })
 	})
@@ -66,6 +69,14 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 			t.Error("the copy came back with another value")
 		}
 		r.plane.Kubectl(t, "", "-n", shop, "wait", "--for=condition=Ready", "--timeout=90s", "secretgenerator/database")
+	})
+	t.Run("a source's Event is kept up to date", func(t *testing.T) {
+		for _, mistake := range []string{"first_", "second_"} {
+			r.plane.Kubectl(t, "", "-n", bank, "annotate", "--overwrite", "configmap", "vault", "decklog.io/replicate-as="+mistake, "decklog.io/replicate-to=nowhere")
+			shows(t, func() testenv.Result {
+				return testenv.Result{Stdout: r.plane.Kubectl(t, "", "-n", bank, "get", "events", "-o", "jsonpath={..message}")}
+			}, mistake)
+		}
 	})
 	t.Run("a reader gets its namespace and gaps only", func(t *testing.T) { r.checkReader(t, shop, bank) })
 	t.Run("the page shows the log to a token's holder", func(t *testing.T) { r.checkPage(t, pods["ui"], shop) })

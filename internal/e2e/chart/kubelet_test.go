@@ -35,7 +35,7 @@ func (r *release) address(pod string, port int32) string {
 	return r.addresses[key]
 }
 
-func (r *release) startPod(t *testing.T, name string, spec corev1.PodSpec) *pod {
+func (r *release) startPod(t *testing.T, name string, spec corev1.PodSpec, extraArgs ...string) *pod {
 	t.Helper()
 	p := &pod{release: r, name: name, spec: spec, root: t.TempDir()}
 	container, local := spec.Containers[0], p.localNames()
@@ -55,10 +55,10 @@ func (r *release) startPod(t *testing.T, name string, spec corev1.PodSpec) *pod 
 		env = append(env, "KUBECONFIG="+r.plane.KubeconfigFor(t, r.plane.ServiceAccountToken(t, r.namespace, spec.ServiceAccountName)))
 	}
 	program := testenv.Tool(t, "nats-server")
-	if !strings.HasPrefix(container.Image, "nats:") {
+	if container.Name != "nats" {
 		program = testenv.Binary(t)
 	}
-	p.Process = testenv.Start(t, program, args, env...)
+	p.Process = testenv.Start(t, program, append(args, extraArgs...), env...)
 	return p
 }
 

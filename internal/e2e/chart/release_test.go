@@ -130,11 +130,11 @@ func (p *pod) awaitSuccess(t *testing.T) string {
 }
 
 // startDeployment starts one pod of a Deployment.
-func (r *release) startDeployment(t *testing.T, name string) *pod {
+func (r *release) startDeployment(t *testing.T, name string, extraArgs ...string) *pod {
 	t.Helper()
 	deployment, err := r.plane.Client.AppsV1().Deployments(r.namespace).Get(t.Context(), name, metav1.GetOptions{})
 	testenv.Must(t, err)
-	return r.startPod(t, name, deployment.Spec.Template.Spec)
+	return r.startPod(t, name, deployment.Spec.Template.Spec, extraArgs...)
 }
 
 // startNATS starts the StatefulSet's pods, with empty volumes.

@@ -12,7 +12,7 @@
 {{- define "decklog.rules.replicator" }}
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, create, update, delete]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
 - {apiGroups: [decklog.io], resources: [secretgenerators], verbs: [get, list]}
 - {apiGroups: [decklog.io], resources: [secretgenerators/status], verbs: [update]}
 {{- end }}
