@@ -27,6 +27,9 @@ func TestRenderedAlertsAreValidAndDocumented(t *testing.T) {
 	if text := string(rules); strings.Contains(text, `\"decklog`) || !strings.Contains(text, `namespace=\"audit\"`) {
 		t.Errorf("the rules do not follow the release's name and namespace: %s", text)
 	}
+	if !strings.Contains(string(rules), `or absent(up{namespace=\"audit\", job=\"log-forward-siem\"})`) {
+		t.Errorf("no rule misses a forwarder that never started: %s", rules)
+	}
 	manual := load(t, filepath.Join(testenv.Root(), "docs", "operations.md"))
 	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(load(t, chartPath("files", "alerts.yaml")), -1) {
 		if !strings.Contains(string(rules), match[1]) || !strings.Contains(manual, "`"+match[1]+"`") {

@@ -7,6 +7,12 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "No collector is running, so changes are being missed."}
+      - alert: DecklogCollectorNotReady
+        # One that keeps its lease holds up its share of the kinds, or the replicator's feed.
+        expr: decklog_collector_ready{namespace="decklog"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.pod }} runs, but is not doing its job."}
       - alert: DecklogRestarting
         expr: changes(process_start_time_seconds{namespace="decklog", job=~"decklog-.*"}[30m]) > 3
         labels: {severity: warning}
@@ -26,7 +32,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The log declares a gap, in which changes may be missing."}
       - alert: DecklogKindsFailing
-        expr: sum(decklog_collector_kinds{namespace="decklog", state="failing"}) > 0
+        expr: max(decklog_collector_kinds{namespace="decklog", state="failing"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "{{ $value }} kinds are not being recorded."}
@@ -64,6 +70,7 @@ groups:
   - name: decklog-forwarding
     rules:
       - alert: DecklogForwarderDown
+        # A pod that never started has no series, so the chart adds a test for each forwarder.
         expr: up{namespace="decklog", job=~"decklog-forward-.*"} == 0
         for: 10m
         labels: {severity: warning}

@@ -17,7 +17,11 @@ spec:
 {{- end }}
 {{- if $monitoring.alerts.enabled }}
 {{- $wanted := dict "decklog-services" true "decklog-audit" .Values.audit.enabled "decklog-replication" .Values.replicator.enabled "decklog-forwarding" .Values.forwarders }}
-{{- $rules := .Files.Get "files/alerts.yaml" | replace `namespace="decklog"` (printf "namespace=%q" .Release.Namespace) | replace `job=~"decklog-` (printf `job=~"%s-` .Values.name) | fromYaml }}
+{{- $down := list `job=~"decklog-forward-.*"} == 0` }}
+{{- range keys .Values.forwarders | sortAlpha }}
+{{- $down = append $down (printf `absent(up{namespace="decklog", job="%s-forward-%s"})` $.Values.name .) }}
+{{- end }}
+{{- $rules := .Files.Get "files/alerts.yaml" | replace (first $down) (join " or " $down) | replace `namespace="decklog"` (printf "namespace=%q" .Release.Namespace) | replace `job=~"decklog-` (printf `job=~"%s-` .Values.name) | fromYaml }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

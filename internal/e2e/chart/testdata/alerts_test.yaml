@@ -6,7 +6,7 @@ tests:
       - {series: 'up{namespace="decklog", job="decklog-collector"}', values: 1x30}
       - {series: 'up{namespace="decklog", job="decklog-replicator"}', values: 1x30}
       - {series: 'decklog_collector_ready{namespace="decklog", pod="a"}', values: 1x30}
-      - {series: 'decklog_collector_ready{namespace="decklog", pod="b"}', values: 0x30}
+      - {series: 'decklog_collector_ready{namespace="decklog", pod="b"}', values: 1x20 0x9}
       - {series: 'decklog_collector_gaps_total{namespace="decklog"}', values: 0x30}
       - {series: 'decklog_log_bytes{namespace="decklog"}', values: 900x30}
       - {series: 'decklog_log_max_bytes{namespace="decklog"}', values: 0x30}
@@ -40,6 +40,17 @@ tests:
         eval_time: 25m
         exp_samples:
           - {labels: '{alertname="DecklogGap"}', value: 1}
+  - name: every collector reports the same failing kinds
+    interval: 1m
+    input_series:
+      - {series: 'decklog_collector_kinds{namespace="decklog", state="failing", pod="a"}', values: 3x30}
+      - {series: 'decklog_collector_kinds{namespace="decklog", state="failing", pod="b"}', values: 3x30}
+    alert_rule_test:
+      - alertname: DecklogKindsFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: 3 kinds are not being recorded.}
   - name: everything fails
     interval: 1m
     input_series:
@@ -62,6 +73,7 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 25m
         exp_samples:
+          - {labels: '{alertname="DecklogCollectorNotReady"}', value: 1}
           - {labels: '{alertname="DecklogRestarting"}', value: 1}
           - {labels: '{alertname="DecklogNotRecording"}', value: 1}
           - {labels: '{alertname="DecklogKindsFailing"}', value: 1}
