@@ -89,5 +89,9 @@ func (a *app) keepNATS() (jetstream.JetStream, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The service would otherwise stay alive and idle for ever. A sudden end loses nothing.
+	conn.SetClosedHandler(func(conn *nats.Conn) {
+		a.log.Fatal().Err(conn.LastError()).Msg("NATS ended the connection for good; check the server's log and limits, and start this service again")
+	})
 	return jetstream.New(conn)
 }

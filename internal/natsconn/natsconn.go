@@ -93,6 +93,9 @@ func Dial(o Options) (*nats.Conn, error) {
 // Keep connects for a service: it returns at once, and keeps trying in the
 // background for ever. It buffers nothing while disconnected, so a publish then
 // fails instead of arriving late. Each distinct failure is logged once.
+//
+// The exception is a protocol error from the server, after which nats.go closes
+// the connection for good. Only then is a closed handler called.
 func Keep(o Options, log zerolog.Logger) (*nats.Conn, error) {
 	options, err := o.clientOptions()
 	if err != nil {
@@ -101,10 +104,7 @@ func Keep(o Options, log zerolog.Logger) (*nats.Conn, error) {
 	// nats.go runs its callbacks one at a time.
 	var reported string
 	report := func(_ *nats.Conn, err error) {
-		if err == nil {
-			return
-		}
-		if err.Error() == reported {
+		if err == nil || err.Error() == reported {
 			return
 		}
 		reported = err.Error()
@@ -120,7 +120,7 @@ func Keep(o Options, log zerolog.Logger) (*nats.Conn, error) {
 		log.Info().Str("url", o.Address()).Msg("connected to NATS")
 	}
 	conn, err := nats.Connect(o.URL, append(options,
-		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.NoCallbacksAfterClientClose(),
 		nats.ReconnectWait(250*time.Millisecond), nats.ReconnectBufSize(-1),
 		nats.PingInterval(5*time.Second), nats.MaxPingsOutstanding(2), nats.FlusherTimeout(10*time.Second),
 		nats.ConnectHandler(connected), nats.ReconnectHandler(connected),

@@ -96,6 +96,15 @@ func (r *release) withLocalWebhook(t *testing.T, manifests string) string {
 	return strings.Join(list, "\n")
 }
 
+func TestServiceEndsWhenItsConnectionCannotComeBack(t *testing.T) {
+	t.Parallel()
+	server := testenv.NewNATS(t, "max_control_line: 1024")
+	result := testenv.Decklog(t, "forward", "--name=siem", "--to=http://"+testenv.FreeAddress(), "--nats-url", server.URL, "--nats-inbox-prefix", strings.Repeat("a", 2000))
+	if result.Status != 1 || !strings.Contains(result.Stderr, "ended the connection for good") {
+		t.Errorf("the forwarder gave: %+v", result)
+	}
+}
+
 func TestOutsideServerWithNKeysAndOwnKey(t *testing.T) {
 	t.Parallel()
 	r := newRelease(t)
