@@ -1,6 +1,8 @@
-ARG GO_IMAGE=golang:1.26
+# In full, because buildah and podman assume no registry.
+ARG GO_IMAGE=docker.io/library/golang:1.26
 # The build runs on the builder's own processor and cross-compiles, so nothing is emulated.
-FROM --platform=$BUILDPLATFORM $GO_IMAGE AS build
+# Older buildah leaves the variable empty here, and calls that processor "local".
+FROM --platform=${BUILDPLATFORM:-local} $GO_IMAGE AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
