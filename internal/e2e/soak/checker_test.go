@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,10 +19,11 @@ type write struct {
 	object       subjects.Object
 	uid          string
 	version      string // empty for a delete, whose answer has none
+	mark         string // a label's value, which no other write has
 	began, ended time.Time
 }
 
-// evidence is what a run leaves to check. It covers ConfigMaps only.
+// evidence is what a run leaves to check.
 type evidence struct {
 	writes []write
 	log    []record.Record
@@ -37,12 +39,15 @@ func number(version string) uint64 {
 }
 
 func (w write) shownBy(r record.Record) bool {
-	return !r.Inferred && r.UID == w.uid && (r.Type == record.Deleted) == (w.version == "") && (w.version == "" || r.ResourceVersion == w.version)
+	if r.Inferred || r.UID != w.uid || (r.Type == record.Deleted) != (w.version == "") {
+		return false
+	}
+	return w.version == "" || r.ResourceVersion == w.version && bytes.Contains(r.Data, []byte(w.mark))
 }
 
-// inside demands that the gap's times and, where it has them, its versions both cover the write.
+// inside demands that the gap's kind, its times and, where it has them, its versions all cover the write.
 func (w write) inside(gap record.Interval) bool {
-	if w.ended.Before(gap.From) || w.began.After(gap.To) {
+	if gap.Kind != w.object.Kind || w.ended.Before(gap.From) || w.began.After(gap.To) {
 		return false
 	}
 	return w.version == "" || gap.ToVersion == "" || number(w.version) > number(gap.FromVersion) && number(w.version) <= number(gap.ToVersion)
@@ -105,13 +110,17 @@ func checkTheChecker(t *testing.T, honest evidence) {
 		t.Fatal(err)
 	}
 	at := slices.IndexFunc(log, func(r record.Record) bool { return r.Type == record.Updated })
-	next := at + 1 + slices.IndexFunc(log[at+1:], func(r record.Record) bool { return r.Subject == log[at].Subject })
-	swapped := slices.Clone(log)
-	swapped[at], swapped[next] = swapped[next], swapped[at]
+	earlier := slices.IndexFunc(log, func(r record.Record) bool { return r.Sequence == log[at].Previous })
+	swapped, emptied, ahead := slices.Clone(log), slices.Clone(log), maps.Clone(honest.cluster)
+	swapped[at], swapped[earlier] = swapped[earlier], swapped[at]
+	emptied[at].Data = []byte("{}")
+	ahead[log[at].Address.Object] = "a version that nobody recorded"
 	spoiled := map[string]evidence{
 		"a dropped record":    {writes, slices.Delete(slices.Clone(log), at, at+1), honest.cluster},
 		"a repeated record":   {writes, slices.Insert(slices.Clone(log), at, log[at]), honest.cluster},
 		"two swapped records": {writes, swapped, honest.cluster},
+		"another manifest":    {writes, emptied, honest.cluster},
+		"a stale last state":  {writes, log, ahead},
 	}
 	if len(writes) < len(honest.writes) {
 		spoiled["undeclared gaps"] = evidence{honest.writes, log, honest.cluster}

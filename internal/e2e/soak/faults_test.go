@@ -2,8 +2,10 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -15,6 +17,7 @@ import (
 type victim struct {
 	role string
 	// unit names what may have only one fault at a time. NATS needs two of its three servers.
+	// A service's unit is the address of its probes.
 	unit    string
 	process func() *testenv.Process
 	start   func()
@@ -53,7 +56,8 @@ func cut(role string, proxy *testenv.Proxy) fault {
 }
 
 // deal returns one of every kind of fault, in random order and on random victims.
-func (s *system) deal(t *testing.T, rng *rand.Rand) []fault {
+// The API server is slow to start, so it is killed in one round and restarted in the next.
+func (s *system) deal(t *testing.T, rng *rand.Rand, round int) []fault {
 	node := func(role string, pick func() int) victim {
 		var picked *testenv.NATS
 		return victim{role, "nats", func() *testenv.Process {
@@ -64,24 +68,32 @@ func (s *system) deal(t *testing.T, rng *rand.Rand) []fault {
 		}, func() { picked.Start(t) }}
 	}
 	apiServer := victim{"the API server", "api", s.plane.APIServer, func() { testenv.Must(t, s.plane.StartAPIServer(t.Context())) }}
-	deck := []fault{cut("NATS", s.natsProxies[rng.IntN(size)]), cut("the API server", s.apiProxy), apiServer.faults()[1], apiServer.faults()[2*rng.IntN(2)]}
+	deck := []fault{cut("NATS", s.natsProxies[rng.IntN(size)]), cut("the API server", s.apiProxy), apiServer.faults()[1], apiServer.faults()[round%2*2]}
 	for way := range 3 {
 		follower := rng.IntN(size)
 		deck = append(deck,
 			s.collectors[rng.IntN(size)].faults()[way], s.replicators[rng.IntN(size)].faults()[way],
-			node("a NATS server", func() int { return follower }).faults()[way], node("the stream leader", s.streamLeader).faults()[way])
+			node("a NATS server", func() int { return follower }).faults()[way], node("the stream leader", func() int { return s.streamLeader(t) }).faults()[way])
 	}
 	rng.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 	return deck
 }
 
-func (s *system) streamLeader() (index int) {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	// During an election there is no leader, and the first server stands in.
-	if stream, err := s.js.Stream(ctx, log.Stream()); err == nil && stream.CachedInfo().Cluster != nil {
-		_, _ = fmt.Sscanf(stream.CachedInfo().Cluster.Leader, "n%d", &index)
-	}
+// streamLeader waits out an election, so that the fault meets a real leader.
+func (s *system) streamLeader(t *testing.T) (index int) {
+	testenv.Eventually(t, func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		stream, err := s.js.Stream(ctx, log.Stream())
+		if err != nil {
+			return err
+		}
+		if stream.CachedInfo().Cluster == nil {
+			return errors.New("the log has no leader")
+		}
+		_, err = fmt.Sscanf(stream.CachedInfo().Cluster.Leader, "n%d", &index)
+		return err
+	})
 	return index
 }
 
@@ -102,9 +114,21 @@ func (s *system) inflict(t *testing.T, rng *rand.Rand, total int) map[string]int
 		}
 	}
 	var deck []fault
+	var round int
 	for range total {
 		if len(deck) == 0 {
-			deck = s.deal(t, rng)
+			deck = s.deal(t, rng, round)
+			round++
+		}
+		// A later restart would hide a service that gave up.
+		for _, service := range slices.Concat(s.collectors, s.replicators) {
+			select {
+			case <-service.process().Done():
+				if _, wounded := wounds[service.unit]; !wounded {
+					t.Fatalf("%s ended by itself", service.role)
+				}
+			default:
+			}
 		}
 		next := deck[0]
 		deck = deck[1:]

@@ -16,15 +16,15 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/internal/testenv"
-	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
 var (
-	faultCount   = flag.Int("faults", 16, "number of faults; each 16 hold one of every kind")
+	faultCount   = flag.Int("faults", 16, "number of faults; 32 hold every kind, and 16 all but the API server's orderly restart")
 	faultSpacing = flag.Duration("spacing", time.Second, "longest pause between two faults")
 	seed         = flag.Uint64("seed", 1, "seed of the writes and the faults")
 )
@@ -43,6 +43,9 @@ type system struct {
 	apiProxy                *testenv.Proxy
 	collectors, replicators []victim
 	recorded, targets       []string
+	// started has every collector and replicator so far.
+	started []*testenv.Process
+	theirs  *corev1.Secret
 }
 
 func startSystem(t *testing.T) *system {
@@ -67,25 +70,35 @@ func startSystem(t *testing.T) *system {
 		_, err := s.plane.Client.CoreV1().Secrets(s.recorded[0]).Create(t.Context(), s.source(i, 0), metav1.CreateOptions{})
 		testenv.Must(t, err)
 	}
-	var awaits []func()
+	var err error
+	s.theirs, err = s.plane.Client.CoreV1().Secrets(s.plane.CreateNamespace(t, "target", nil, nil)).
+		Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: sourceName(0)}}, metav1.CreateOptions{})
+	testenv.Must(t, err)
 	service := func(args ...string) victim {
 		listen := testenv.FreeAddress()
 		args = append(args, "--kubeconfig", kubeconfig, "--nats-url", strings.Join(proxied, ","), "--listen", listen)
 		var process *testenv.Process
-		v := victim{"a " + args[0], listen, func() *testenv.Process { return process }, func() { process = testenv.StartDecklog(t, args...) }}
+		v := victim{"a " + args[0], listen, func() *testenv.Process { return process }, func() {
+			process = testenv.StartDecklog(t, args...)
+			s.started = append(s.started, process)
+		}}
 		v.start()
-		awaits = append(awaits, func() { process.AwaitReady(t, listen) })
 		return v
 	}
 	for range size {
-		s.collectors = append(s.collectors, service("collector", "--key-file", s.keyFile, "--include", "configmaps,secrets,deployments,services"))
+		s.collectors = append(s.collectors, service("collector", "--key-file", s.keyFile, "--include", "configmaps,secrets,serviceaccounts,limitranges"))
 		s.replicators = append(s.replicators, service("replicator"))
 	}
-	for _, await := range awaits {
-		await()
-	}
+	s.awaitServices(t)
 	testenv.Eventually(t, func() error { return s.copiesEqualSources(t.Context()) })
 	return s
+}
+
+// awaitServices asks each one, since the others would cover for one that is stuck.
+func (s *system) awaitServices(t *testing.T) {
+	for _, service := range slices.Concat(s.collectors, s.replicators) {
+		service.process().AwaitReady(t, service.unit)
+	}
 }
 
 func (s *system) run(t *testing.T, args ...string) error {
@@ -99,7 +112,7 @@ func TestSoak(t *testing.T) {
 	s := startSystem(t)
 	writes := make([][]write, 2)
 	attempt := func(rng *rand.Rand, writer int) {
-		if w, acknowledged := s.changeConfigMap(rng, writer); acknowledged {
+		if w, acknowledged := s.change(rng, writer); acknowledged {
 			writes[writer] = append(writes[writer], w)
 		}
 	}
@@ -145,51 +158,12 @@ func TestSoak(t *testing.T) {
 		return err
 	})
 	testenv.Eventually(t, func() error { return s.copiesEqualSources(t.Context()) })
+	testenv.Eventually(t, func() error { return s.readersRebuild(t.Context(), e.cluster) })
+	testenv.Eventually(t, func() error { return s.noValueLeaked(t.Context()) })
+	testenv.Must(t, s.theirsIsUntouched(t.Context()))
+	s.awaitServices(t)
 	testenv.Eventually(t, func() error { return s.run(t, "verify", "--public-key", s.keyFile+".pub") })
 	checkTheChecker(t, e)
 	t.Logf("seed %d, %d faults: %v", *seed, *faultCount, faults)
 	t.Logf("%d acknowledged changes: %d recorded once, %d inside %d gaps", len(e.writes), count.recorded, count.inGaps, count.gaps)
-}
-
-// gather reads the ConfigMaps' records, their gaps, and their state in the cluster.
-func (s *system) gather(ctx context.Context, e *evidence) error {
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
-	defer cancel()
-	e.log, e.cluster = nil, map[subjects.Object]string{}
-	for _, namespace := range s.recorded {
-		list, err := s.plane.Client.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return err
-		}
-		for _, item := range list.Items {
-			e.cluster[subjects.Object{Namespace: namespace, Kind: configMaps, Name: item.Name}] = item.ResourceVersion
-		}
-	}
-	consumer, err := s.js.OrderedConsumer(ctx, log.Stream(), jetstream.OrderedConsumerConfig{
-		FilterSubjects: []string{log.Filter(subjects.Object{Kind: configMaps}), log.Gap(configMaps)}, InactiveThreshold: 5 * time.Second,
-	})
-	if err != nil {
-		return err
-	}
-	messages, err := consumer.Messages()
-	if err != nil {
-		return err
-	}
-	defer messages.Stop()
-	for pending := true; pending; {
-		msg, err := messages.Next(jetstream.NextContext(ctx))
-		if err != nil {
-			return err
-		}
-		metadata, err := msg.Metadata()
-		if err != nil {
-			return err
-		}
-		r, err := record.Decode(msg.Subject(), metadata.Sequence.Stream, msg.Headers(), msg.Data())
-		if err != nil {
-			return err
-		}
-		e.log, pending = append(e.log, r), metadata.NumPending > 0
-	}
-	return nil
 }

@@ -8,11 +8,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/decklog/decklog/subjects"
 )
 
-var configMaps = subjects.Kind{Resource: "configmaps"}
+// kinds are several, so that a fault in any collector is likely to meet some of the writes.
+var kinds = []subjects.Kind{{Resource: "configmaps"}, {Resource: "secrets"}, {Resource: "serviceaccounts"}, {Resource: "limitranges"}}
+
+// secretPrefix starts every Secret value. Its length is a multiple of three, so it has one form in base64.
+const secretPrefix = "soak-secret-"
 
 func pause(ctx context.Context, d time.Duration) bool {
 	select {
@@ -23,31 +29,45 @@ func pause(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// changeConfigMap makes one random change to an object that only this writer
-// touches. A change that fails may have happened all the same, and is owed nothing.
-func (s *system) changeConfigMap(rng *rand.Rand, writer int) (write, bool) {
+// change makes one random change to an object that only this writer touches.
+// A change that fails may have happened all the same, and is owed nothing.
+func (s *system) change(rng *rand.Rand, writer int) (write, bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	w := write{object: subjects.Object{Namespace: s.recorded[rng.IntN(len(s.recorded))], Kind: configMaps, Name: fmt.Sprintf("w%d-%d", writer, rng.IntN(4))}}
-	client := s.plane.Client.CoreV1().ConfigMaps(w.object.Namespace)
-	data, remove := map[string]string{"v": fmt.Sprint(rng.Uint64())}, rng.IntN(6) == 0
+	w := write{
+		object: subjects.Object{Namespace: s.recorded[rng.IntN(len(s.recorded))], Kind: kinds[rng.IntN(len(kinds))], Name: fmt.Sprintf("w%d-%d", writer, rng.IntN(2))},
+		mark:   fmt.Sprintf("%016x", rng.Uint64()),
+	}
+	client, remove := s.objects(w.object.Kind, w.object.Namespace), rng.IntN(6) == 0
 	object, err := client.Get(ctx, w.object.Name, metav1.GetOptions{})
+	exists := err == nil
+	if !exists {
+		object = new(unstructured.Unstructured)
+		object.SetName(w.object.Name)
+	}
+	object.SetLabels(map[string]string{"mark": w.mark})
+	if w.object.Kind.Resource == "secrets" {
+		object.Object["stringData"] = map[string]any{"v": secretPrefix + w.mark}
+	}
 	w.began = time.Now()
 	switch {
-	case err != nil:
-		object, err = client.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: w.object.Name}, Data: data}, metav1.CreateOptions{})
+	case !exists:
+		object, err = client.Create(ctx, object, metav1.CreateOptions{})
 	case remove:
-		err = client.Delete(ctx, object.Name, *metav1.NewPreconditionDeleteOptions(string(object.UID)))
-		object.ResourceVersion = ""
+		err = client.Delete(ctx, w.object.Name, *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
+		object.SetResourceVersion("")
 	default:
-		object.Data = data
 		object, err = client.Update(ctx, object, metav1.UpdateOptions{})
 	}
 	if err != nil {
 		return w, false
 	}
-	w.uid, w.version, w.ended = string(object.UID), object.ResourceVersion, time.Now()
+	w.uid, w.version, w.ended = string(object.GetUID()), object.GetResourceVersion(), time.Now()
 	return w, true
+}
+
+func (s *system) objects(kind subjects.Kind, namespace string) dynamic.ResourceInterface {
+	return s.plane.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource(kind.Resource)).Namespace(namespace)
 }
 
 const sources = 3
@@ -57,7 +77,7 @@ func sourceName(i int) string { return fmt.Sprint("shared-", i) }
 func (s *system) source(i int, value uint64) *corev1.Secret {
 	return &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: sourceName(i), Annotations: map[string]string{"decklog.io/replicate-to": "target-*"}},
-		Data:       map[string][]byte{"v": fmt.Append(nil, value)},
+		Data:       map[string][]byte{"v": fmt.Append(nil, secretPrefix, value)},
 	}
 }
 
@@ -75,23 +95,4 @@ func (s *system) disturbSecrets(ctx context.Context, rng *rand.Rand) {
 	default:
 		_, _ = s.plane.Client.CoreV1().Secrets(s.recorded[0]).Update(ctx, s.source(i, rng.Uint64()), metav1.UpdateOptions{})
 	}
-}
-
-func (s *system) copiesEqualSources(ctx context.Context) error {
-	for i := range sources {
-		source, err := s.plane.Client.CoreV1().Secrets(s.recorded[0]).Get(ctx, sourceName(i), metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		for _, target := range s.targets {
-			replica, err := s.plane.Client.CoreV1().Secrets(target).Get(ctx, source.Name, metav1.GetOptions{})
-			if err != nil {
-				return err
-			}
-			if string(replica.Data["v"]) != string(source.Data["v"]) {
-				return fmt.Errorf("%s/%s differs from its source", target, source.Name)
-			}
-		}
-	}
-	return nil
 }
