@@ -25,8 +25,8 @@ import (
 const (
 	// KeyEntry is the Secret key of the private key. Its public half has ".pub" added.
 	KeyEntry = "decklog.key"
-	// Label marks a Secret to which entries may be added.
-	Label = "decklog.io/credentials"
+	// label marks a Secret to which entries may be added.
+	label = "decklog.io/credentials"
 )
 
 // Entries are a Secret's data.
@@ -80,8 +80,8 @@ func Ensure(ctx context.Context, client dynamic.Interface, namespace, name strin
 		if outcome, err = complete(secret.Data, makers); err != nil || len(outcome.Added) == 0 {
 			return err
 		}
-		if secret.Labels[Label] != "true" {
-			return fmt.Errorf("it lacks %s, and decklog did not make it: add what it lacks, or label it %s=true to have that done", strings.Join(outcome.Added, ", "), Label)
+		if secret.Labels[label] != "true" {
+			return fmt.Errorf("it lacks %s, and decklog did not make it: add what it lacks, or label it %s=true to have that done", strings.Join(outcome.Added, ", "), label)
 		}
 		secret.Data = outcome.Entries
 		return write(ctx, secrets, secret)
@@ -113,7 +113,7 @@ func readOrNew(ctx context.Context, secrets dynamic.ResourceInterface, name stri
 	if apierrors.IsNotFound(err) {
 		return &corev1.Secret{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{Label: "true"}},
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{label: "true"}},
 		}, nil
 	}
 	if err != nil {
