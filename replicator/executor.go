@@ -2,7 +2,6 @@ package replicator
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"strings"
 	"sync"
@@ -12,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/decklog/decklog/internal/feed"
 	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
@@ -157,7 +155,7 @@ func (e *executor) serve(ctx context.Context, t target, existing *plan.Object) (
 			break
 		}
 	}
-	step.Action, step.Notice = plan.Skip, plan.Notice{Reason: plan.ReasonFailed, Message: e.describe(err, existing) + "; it is tried again"}
+	step.Action, step.Notice = plan.Skip, plan.Notice{Reason: plan.ReasonFailed, Message: clip(err.Error(), 400) + "; it is tried again"}
 	return result{Step: step}, ctx.Err()
 }
 
@@ -185,30 +183,6 @@ func (e *executor) write(ctx context.Context, step plan.Step) (resourceVersion s
 		}
 	}
 	return e.cluster.Write(ctx, step.Copy)
-}
-
-// describe returns an error's text without values: a webhook's refusal can quote the object.
-func (e *executor) describe(err error, existing *plan.Object) string {
-	text := err.Error()
-	for _, object := range []*plan.Object{e.source.Object, existing} {
-		if object != nil && object.Kind == feed.Secrets {
-			for _, value := range object.Data {
-				text = conceal(text, value)
-			}
-		}
-	}
-	return clip(text, 400)
-}
-
-func conceal(text, value string) string {
-	// Shorter ones match ordinary words, and to hide those would give the value away.
-	const shortest = 4
-	for _, form := range append([]string{base64.StdEncoding.EncodeToString([]byte(value))}, strings.Split(value, "\n")...) {
-		if form = strings.TrimSpace(form); len(form) >= shortest {
-			text = strings.ReplaceAll(text, form, "[value]")
-		}
-	}
-	return text
 }
 
 func clip(text string, limit int) string {

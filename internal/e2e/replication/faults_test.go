@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
@@ -30,7 +31,7 @@ func (c cluster) namespaces(t testing.TB, count int) (glob string, names []strin
 	return prefix + "-*", names
 }
 
-// webhook sends one operation on a namespace's Secrets to decide, which returns a refusal or "".
+// webhook sends one operation on a namespace's Secrets to decide, which returns a refusal or "". Its words are sent as warnings too.
 func (c cluster) webhook(t *testing.T, namespace, operation string, decide func(*admissionv1.AdmissionRequest) string) {
 	t.Helper()
 	var called atomic.Bool
@@ -45,7 +46,7 @@ func (c cluster) webhook(t *testing.T, namespace, operation string, decide func(
 		if !*review.Request.DryRun {
 			refusal = decide(review.Request)
 		}
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: refusal == "", Result: &metav1.Status{Message: refusal}}
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: refusal == "", Result: &metav1.Status{Message: refusal}, Warnings: strings.Fields(refusal)}
 		_ = json.NewEncoder(w).Encode(review) // The API server may have given up.
 	}))
 	t.Cleanup(server.Close)
@@ -63,6 +64,9 @@ webhooks:
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
   rules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [%[4]s]}]
 `, namespace, server.URL, base64.StdEncoding.EncodeToString(authority), operation), "create", "-f", "-")
+	t.Cleanup(func() {
+		testenv.Must(t, c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(context.Background(), namespace, metav1.DeleteOptions{}))
+	})
 	testenv.Eventually(t, func() error {
 		_, err := c.secrets(namespace).Create(t.Context(), newSecret(namespace, "probe", "", nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if !called.Load() {
@@ -73,7 +77,7 @@ webhooks:
 }
 
 func TestTargetsFailAlone(t *testing.T) {
-	const value = "a-value-that-the-webhook-quotes"
+	const value, part = "user:quoted-by-the-webhook", "quoted-by-the-webhook"
 	s := newStack(t)
 	home, healthy, full, guarded, slow, ending := s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t)
 
@@ -81,7 +85,7 @@ func TestTargetsFailAlone(t *testing.T) {
 	refusing.Store(true)
 	s.webhook(t, guarded, "CREATE", func(request *admissionv1.AdmissionRequest) string {
 		if refusing.Load() {
-			return "policy forbids " + value + " and " + base64.StdEncoding.EncodeToString([]byte(value))
+			return "policy forbids " + part + " and " + base64.StdEncoding.EncodeToString([]byte(value))
 		}
 		return ""
 	})
@@ -114,8 +118,8 @@ func TestTargetsFailAlone(t *testing.T) {
 
 	s.createSecret(t, home, "db", value, pairs{replicateTo: strings.Join([]string{ending, full, guarded, slow, healthy}, ",")})
 	s.awaitValue(t, healthy, "db", value)
-	event := s.awaitEvent(t, home, "db", "CopyFailed", full, "quota", guarded, "policy forbids")
-	if told := event.Message + s.replicators[0].Stderr(); strings.Contains(told, value) || strings.Contains(told, base64.StdEncoding.EncodeToString([]byte(value))) {
+	event := s.awaitEvent(t, home, "db", "CopyFailed", full, "quota", guarded, `webhook "test.example.com" denied`)
+	if told := event.Message + s.replicators[0].Stderr(); strings.Contains(told, part) || strings.Contains(told, base64.StdEncoding.EncodeToString([]byte(value))) {
 		t.Errorf("the value was passed on: %s", told)
 	}
 	<-hanging

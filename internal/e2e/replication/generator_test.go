@@ -8,8 +8,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,6 +42,7 @@ func TestGeneratorsWithTwoReplicas(t *testing.T) {
 			"other people's Secrets are left alone":     generatorConflicts,
 			"tokens are refused":                        generatorRefusesTokens,
 			"a faulty spec deletes nothing":             generatorFaultySpecs,
+			"a webhook's words are not passed on":       generatorWithholdsRefusals,
 			"deletion follows the policy":               generatorDeletion,
 			"the schema refuses contradictory settings": generatorSchema,
 		} {
@@ -278,6 +281,22 @@ func generatorFaultySpecs(t generatorTenant) {
 	t.assertUntouched(t, copied)
 	t.deleteGenerator("app", metav1.DeletePropagationBackground)
 	t.awaitGone("app")
+}
+
+func generatorWithholdsRefusals(t generatorTenant) {
+	var allowed atomic.Bool
+	t.webhook(t.T, t.home, "CREATE", func(*admissionv1.AdmissionRequest) string {
+		if allowed.Load() {
+			return ""
+		}
+		return "hunter2 is too weak"
+	})
+	status := fmt.Sprint(t.apply("app", "fields: [{key: password, value: hunter2}]", "WriteFailed"))
+	if !strings.Contains(status, `webhook "test.example.com" denied`) || strings.Contains(status, "hunter2") {
+		t.Errorf("the status is %s", status)
+	}
+	allowed.Store(true)
+	t.await("app", "Synced")
 }
 
 func generatorDeletion(t generatorTenant) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/decklog/decklog/internal/feed"
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
+	"github.com/decklog/decklog/replicator/internal/kube"
 )
 
 const requestTimeout = 30 * time.Second
@@ -26,7 +27,10 @@ var errMoved = errors.New("the Secret or its input keeps changing")
 type api struct{ rest rest.Interface }
 
 func newAPI(config *rest.Config) (api, error) {
-	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+	config = dynamic.ConfigFor(config)
+	// A warning, like an error, can quote the object.
+	config.WarningHandler = rest.NoWarnings{}
+	client, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		return api{}, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
@@ -85,7 +89,7 @@ func (a api) writeSecret(ctx context.Context, secret *corev1.Secret) (*corev1.Se
 	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil, errMoved
 	}
-	return written, err
+	return written, kube.WithholdValues(err)
 }
 
 func (a api) deleteSecret(ctx context.Context, secret *metav1.ObjectMeta) error {
@@ -94,7 +98,7 @@ func (a api) deleteSecret(ctx context.Context, secret *metav1.ObjectMeta) error 
 	if apierrors.IsConflict(err) {
 		return errMoved
 	}
-	return ignoreNotFound(err)
+	return kube.WithholdValues(ignoreNotFound(err))
 }
 
 func (a api) generators(ctx context.Context, namespace string) ([]*v1alpha1.SecretGenerator, error) {

@@ -27,6 +27,7 @@ import (
 
 	"github.com/decklog/decklog/internal/feed"
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
+	"github.com/decklog/decklog/replicator/internal/kube"
 )
 
 // attempts is how often one call starts afresh after losing a race.
@@ -227,24 +228,14 @@ func (c *Controller) collect(ctx context.Context, secret *metav1.ObjectMeta, don
 	return err
 }
 
-// explainWrite names the fields that the API server found invalid, without its details, which can quote a value.
+// explainWrite gives the remedy for a Secret that the API server found invalid.
 func explainWrite(secret *corev1.Secret, err error) error {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || !apierrors.IsInvalid(err) || status.ErrStatus.Details == nil {
-		return err
-	}
-	var places []string
-	for _, cause := range status.ErrStatus.Details.Causes {
-		if cause.Field != "" {
-			places = append(places, cause.Field)
-		}
-	}
+	places := kube.InvalidFields(err)
 	if len(places) == 0 {
 		return err
 	}
-	slices.Sort(places)
 	if secret.Immutable != nil && *secret.Immutable {
 		return refuse(reasonConflict, "Secret %s is immutable; delete it to have it made again with new values", secret.Name)
 	}
-	return refuse(reasonInvalid, "the API server finds %v of the Secret missing or invalid; correct secret.labels and secret.annotations, and give the fields that the type %s requires", slices.Compact(places), secret.Type)
+	return refuse(reasonInvalid, "the API server finds %v of the Secret missing or invalid; correct secret.labels and secret.annotations, and give the fields that the type %s requires", places, secret.Type)
 }

@@ -120,7 +120,7 @@ func (c *Cluster) Write(ctx context.Context, object *plan.Object) (string, error
 	}
 	answer, err := send(ctx, request.Param("fieldManager", object.Manager).Body(toAPI(object)))
 	if err != nil {
-		return "", err
+		return "", writeError(object, err)
 	}
 	return meta.NewAccessor().ResourceVersion(answer)
 }
@@ -129,6 +129,13 @@ func (c *Cluster) Write(ctx context.Context, object *plan.Object) (string, error
 func (c *Cluster) Delete(ctx context.Context, object *plan.Object) error {
 	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(types.UID(object.UID)), ResourceVersion: &object.ResourceVersion}}
 	_, err := send(ctx, c.request("DELETE", string(object.Kind), object.Namespace).Name(object.Name).Body(options))
+	return writeError(object, err)
+}
+
+func writeError(object *plan.Object, err error) error {
+	if object.Kind == feed.Secrets {
+		return WithholdValues(err)
+	}
 	return err
 }
 
