@@ -9,6 +9,7 @@ import (
 
 	"github.com/decklog/decklog/internal/feed"
 	"github.com/decklog/decklog/replicator/internal/generator"
+	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/plan"
 )
 
@@ -18,7 +19,7 @@ func (r *Replicator) lookGenerated(ctx context.Context, ref plan.Ref, retry bool
 	if pass.Again > 0 {
 		r.fresh.AddAfter(ref, pass.Again)
 	}
-	object, err := r.local.Get(ctx, ref)
+	object, err := r.readPrepared(ctx, ref, pass)
 	if err != nil {
 		return err
 	}
@@ -37,6 +38,14 @@ func (r *Replicator) lookGenerated(ctx context.Context, ref plan.Ref, retry bool
 		return errPostponed
 	}
 	return nil
+}
+
+// readPrepared prefers what the pass holds. A second read could find the Secret stripped of its targets again.
+func (r *Replicator) readPrepared(ctx context.Context, ref plan.Ref, pass *generator.Pass) (*plan.Object, error) {
+	if pass.Secret != nil {
+		return kube.FromAPI(pass.Secret)
+	}
+	return r.local.Get(ctx, ref)
 }
 
 func countCopies(source *plan.Source, steps []plan.Step) generator.Copies {

@@ -113,7 +113,7 @@ func BenchmarkFanOut(b *testing.B) {
 	// The proxy that counts requests would have slowed the runs above.
 	log := s.logRequests(b)
 	s.replicators[0].Stop()
-	s.startReplicator(b, "--kubeconfig", log.kubeconfig)
+	s.startReplicator(b)
 	glob += ",!*-late"
 	replicate(testenv.UniqueName("counted"))
 	b.ReportMetric(float64(len(log.take("")))/fanOut, "requests/copy")

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/decklog/decklog/internal/testenv"
@@ -25,23 +26,39 @@ type requestLog struct {
 	requests   []string
 }
 
-func (c cluster) logRequests(t testing.TB) *requestLog {
+// logRequests sends the replicators that start from now on through a proxy.
+func (s *stack) logRequests(t testing.TB) *requestLog {
 	t.Helper()
-	transport, err := rest.TransportFor(c.Config)
+	transport, err := rest.TransportFor(s.Config)
 	testenv.Must(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: c.Address})
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: s.Address})
 	proxy.Transport = transport
 	log := &requestLog{kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		request := r.Method + " " + r.URL.String()
+		if strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadata") {
+			request += " (metadata)"
+		}
 		log.mu.Lock()
-		log.requests = append(log.requests, r.Method+" "+r.URL.String())
+		log.requests = append(log.requests, request)
 		log.mu.Unlock()
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(server.Close)
 	config := fmt.Sprintf("clusters: [{name: c, cluster: {server: %q}}]\ncontexts: [{name: c, context: {cluster: c}}]\ncurrent-context: c\n", server.URL)
 	testenv.Must(t, os.WriteFile(log.kubeconfig, []byte(config), 0o600))
+	s.requests = log
 	return log
+}
+
+// assertUnread checks that no replicator has fetched a Secret's values.
+func (l *requestLog) assertUnread(t testing.TB, secret *corev1.Secret) {
+	t.Helper()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if slices.Contains(l.requests, "GET /api/v1/namespaces/"+secret.Namespace+"/secrets/"+secret.Name) {
+		t.Errorf("the values of %s/%s were read", secret.Namespace, secret.Name)
+	}
 }
 
 // take returns the requests since the last call that mention text.
@@ -60,7 +77,7 @@ func TestRequestsAndEventsStayFew(t *testing.T) {
 	glob, targets := s.namespaces(t, 30)
 	free, taken := targets[:20], targets[20:]
 	s.startCollector(t)
-	s.startReplicator(t, "--kubeconfig", log.kubeconfig)
+	s.startReplicator(t)
 	s.settle(t)
 	wanted, inSync, inConflict := s.metric(t, "copies_wanted"), s.metric(t, "copies_in_sync"), s.metric(t, "copies_in_conflict")
 
@@ -79,7 +96,7 @@ func TestRequestsAndEventsStayFew(t *testing.T) {
 	}
 
 	s.replicators[0].Stop()
-	s.startReplicator(t, "--kubeconfig", log.kubeconfig)
+	s.startReplicator(t)
 	s.patchSecret(t, home, "db", annotation(replicateTo, strings.Join(free, " ")))
 	s.settle(t)
 	for _, request := range log.take("") {

@@ -23,7 +23,10 @@ import (
 const generatorTarget = "target: {namespaces: [AWAY]}"
 
 func TestGeneratorsWithTwoReplicas(t *testing.T) {
-	s := newStack(t, "--log-level", "debug")
+	s := newIdleStack(t)
+	s.logRequests(t)
+	s.startCollector(t)
+	s.startReplicator(t, "--log-level", "debug")
 	s.startReplicator(t)
 
 	// The services are ready without the CRD, and pick it up as they run.
@@ -192,6 +195,7 @@ func generatorInputs(t generatorTenant) {
 	input := t.createTheirs(t.home, "input", "", pairs{"decklog.io/allow-generators": "app-2"})
 	t.apply("app", spec, "InputUnavailable")
 	t.assertUntouched(t, input)
+	t.requests.assertUnread(t, input)
 	if secret := t.secret(t.home, "app"); secret != nil {
 		t.Fatalf("without consent there is %v", secret)
 	}
@@ -210,6 +214,7 @@ func generatorConflicts(t generatorTenant) {
 	elsewhere := t.createTheirs(t.away, "elsewhere", "", pairs{"decklog.io/adopt": t.home + "/reacher"})
 	t.apply("reacher", "secret: {name: elsewhere, namespace: AWAY}", "Refused")
 	t.assertUntouched(t, elsewhere)
+	t.requests.assertUnread(t, elsewhere)
 	if secret := t.secret(t.home, "elsewhere"); secret != nil {
 		t.Errorf("a refused generator made %v", secret)
 	}
@@ -219,6 +224,7 @@ func generatorConflicts(t generatorTenant) {
 	t.deleteGenerator("first", metav1.DeletePropagationBackground)
 	t.apply("second", generatorTarget+", secret: {name: existing}, fields: [{key: password}, {key: added}]", "Conflict")
 	t.assertUntouched(t, existing)
+	t.requests.assertUnread(t, existing)
 	t.patchSecret(t, t.home, "existing", fmt.Sprintf(`{"metadata":{"annotations":{"decklog.io/adopt":"%s/second"}}}`, t.home))
 	adopted := t.awaitCopy("existing", generatorKeyIs("password", "theirs"))
 	if adopted.UID != existing.UID || len(adopted.Data["added"]) != 32 {
@@ -276,6 +282,8 @@ func generatorFaultySpecs(t generatorTenant) {
 
 	// The copy outlives its source for as long as the generator does, even one that cannot bring the source back.
 	t.apply("app", generatorTarget+", rotation: {schedule: often}", "InvalidSpec")
+	t.patchSecret(t, t.home, "app", `{"metadata":{"annotations":null}}`)
+	t.apply("app", generatorTarget+", rotation: {schedule: seldom}", "InvalidSpec")
 	t.deleteSecret(t, t.home, "app")
 	t.apply("app", generatorTarget+", rotation: {schedule: never}", "InvalidSpec")
 	t.assertUntouched(t, copied)
@@ -300,6 +308,9 @@ func generatorWithholdsRefusals(t generatorTenant) {
 }
 
 func generatorDeletion(t generatorTenant) {
+	t.apply("app", generatorTarget+", secret: {name: old}", "Synced")
+	t.apply("app", "secret: {name: old}", "Synced")
+	t.awaitAbsent(t, t.away, "old")
 	t.apply("app", generatorTarget+", secret: {name: old}", "Synced")
 	t.apply("app", generatorTarget+", secret: {name: new}", "Synced")
 	t.awaitGone("old")

@@ -41,6 +41,8 @@ type stack struct {
 	replicators []*testenv.Process
 	// listen is the address of the latest replicator.
 	listen string
+	// requests is set by logRequests.
+	requests *requestLog
 }
 
 // newStack starts everything, with flags for its one replicator.
@@ -73,6 +75,9 @@ func (s *stack) startCollector(t testing.TB) {
 func (s *stack) startReplicator(t testing.TB, flags ...string) *testenv.Process {
 	t.Helper()
 	var process *testenv.Process
+	if s.requests != nil {
+		flags = append(flags, "--kubeconfig", s.requests.kubeconfig)
+	}
 	process, s.listen = s.start(t, "replicator", flags...)
 	s.replicators = append(s.replicators, process)
 	return process

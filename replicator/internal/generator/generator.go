@@ -28,6 +28,7 @@ import (
 	"github.com/decklog/decklog/internal/feed"
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
 	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/policy"
 )
 
 // attempts is how often one call starts afresh after losing a race.
@@ -119,6 +120,9 @@ func (c *Controller) prepare(ctx context.Context, pass *Pass, namespace, name st
 		}
 	}
 	if chosen == nil {
+		if secret != nil && !policy.IsSource(secret.Annotations) {
+			pass.Secret = &corev1.Secret{ObjectMeta: *secret}
+		}
 		return c.collect(ctx, secret, func(owner metav1.OwnerReference) bool {
 			return !slices.ContainsFunc(all, func(g *v1alpha1.SecretGenerator) bool { return g.UID == owner.UID })
 		})
@@ -126,7 +130,7 @@ func (c *Controller) prepare(ctx context.Context, pass *Pass, namespace, name st
 
 	written, err := c.generate(ctx, chosen, all, secret)
 	if err == nil {
-		pass.KeepCopies = true
+		pass.Secret, pass.KeepCopies = written, false
 		err = c.retireFormerSecret(ctx, chosen)
 	}
 	if errors.Is(err, errMoved) {

@@ -26,7 +26,11 @@ const (
 
 // Pass is one look at a Secret, between its generation and the report on its copies.
 type Pass struct {
-	// KeepCopies forbids deleting copies because the Secret is absent: a generator may bring it back.
+	// Secret is the Secret as its generator left it, or only the metadata of
+	// one that no generator may write and that is no source. If it is nil, read it.
+	Secret *corev1.Secret
+	// KeepCopies forbids deleting copies because the Secret is absent or has
+	// lost its annotations: a generator may bring them back.
 	KeepCopies bool
 	// Again, if not zero, is when to look again although nothing changed.
 	Again time.Duration

@@ -42,7 +42,7 @@ type Source struct {
 	Policy *policy.Policy
 	// Notices concern the source as a whole.
 	Notices []Notice
-	// KeepCopies leaves the copies of an absent source, which is expected back.
+	// KeepCopies leaves the copies of a source that is absent or asks for nothing, and is expected back.
 	KeepCopies bool
 
 	rules *policy.Rules

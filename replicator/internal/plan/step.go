@@ -168,7 +168,7 @@ func (s *Source) withdraw(step Step) Step {
 // retains reports whether a copy outlives the source that it was made from.
 // A new source that has yet to be annotated does not end that.
 func (s *Source) retains(existing *Object) bool {
-	if s.Object == nil && s.KeepCopies {
+	if s.Policy == nil && s.KeepCopies {
 		return true
 	}
 	notedUID, _, _ := strings.Cut(existing.Annotations[sourceVersion], "/")
