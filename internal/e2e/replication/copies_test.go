@@ -27,6 +27,7 @@ func TestCopies(t *testing.T) {
 		"keep what others add, and end fights":  fightsBackOff,
 		"can hold some keys under another name": keysAreChosen,
 		"can be retained":                       retainedCopiesAreTakenUp,
+		"can be kept as one's own":              retainedCopiesCanBeKept,
 		"of ConfigMaps work alike":              configMapsAreCopied,
 	})
 }
@@ -227,6 +228,25 @@ func retainedCopiesAreTakenUp(t *testing.T, s *stack) {
 	if s.awaitValue(t, away, "tls", "new").UID != before.UID {
 		t.Error("the copy was absent for a while")
 	}
+}
+
+func retainedCopiesCanBeKept(t *testing.T, s *stack) {
+	home, stripped, claimed := s.namespace(t), s.namespace(t), s.namespace(t)
+	s.createSecret(t, home, "db", "old", pairs{replicateTo: stripped + "," + claimed, "decklog.io/deletion-policy": "Retain"})
+	s.awaitValue(t, stripped, "db", "old")
+	s.awaitValue(t, claimed, "db", "old")
+	s.deleteSecret(t, home, "db")
+	s.settle(t)
+	halfWay := s.patchSecret(t, stripped, "db", `{"metadata":{"labels":null,"annotations":null}}`)
+	theirs := s.patchSecret(t, claimed, "db", `{"metadata":{"managedFields":[{}],"labels":{"decklog.io/copy":null},"annotations":{"decklog.io/source":null}}}`)
+
+	// The annotation puts it in the feed, and does not make it a source.
+	s.createSecret(t, home, "db", "unrelated", pairs{"decklog.io/allow-generators": "app"})
+	s.settle(t)
+	s.assertUntouched(t, halfWay, theirs)
+	s.patchSecret(t, home, "db", annotation(replicateTo, claimed))
+	s.awaitEvent(t, home, "db", "Conflict", claimed)
+	s.assertUntouched(t, theirs)
 }
 
 func configMapsAreCopied(t *testing.T, s *stack) {

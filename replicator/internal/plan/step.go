@@ -157,7 +157,7 @@ func (s *Source) withdraw(step Step) Step {
 	case !s.owns(existing) || s.retains(existing):
 	case existing.Manager == "":
 		return step.skip(ReasonLeftAlone, "an object has this source's markers, but decklog did not write it: delete it or remove the markers")
-	case existing.Annotations[feed.SourceAnnotation] == "" && (s.Object == nil || policy.IsSource(existing.Annotations)):
+	case existing.Annotations[feed.SourceAnnotation] == "" && (s.Policy == nil || policy.IsSource(existing.Annotations)):
 		// Stripping the markers is how one keeps a retained copy, or makes it a source.
 	default:
 		return step.do(Delete)
