@@ -68,7 +68,7 @@ type Entry struct {
 	// Terminating is set once the object has a deletion timestamp.
 	Terminating bool `json:"terminating,omitempty"`
 	// Partial is set when the entry was too large for NATS. It then has no
-	// digests, and of its labels and annotations only those that mark a copy.
+	// digests and, if that was not enough, only the labels and annotations that mark a copy.
 	Partial bool `json:"partial,omitempty"`
 
 	Labels map[string]string `json:"labels,omitempty"`
@@ -94,16 +94,13 @@ type Entry struct {
 // digest equals its source's exactly when the values are equal, also under a
 // renamed key, and unrelated objects cannot be compared.
 type Digests struct {
-	// KeyID names the key. A collector without a key file makes one up at each start.
+	// KeyID names the key, and only digests under one key compare. A collector without a key file makes one up at each start.
 	KeyID      string            `json:"keyID"`
 	Data       map[string]string `json:"data,omitempty"`
 	BinaryData map[string]string `json:"binaryData,omitempty"`
 	// Annotations covers those that are not in [Entry.Annotations].
 	Annotations map[string]string `json:"annotations,omitempty"`
 }
-
-// Comparable reports whether both sets were made with one key. If not, only a live read can tell.
-func (d Digests) Comparable(other Digests) bool { return d.KeyID != "" && d.KeyID == other.KeyID }
 
 // Generator is what the feed tells of a SecretGenerator.
 type Generator struct {

@@ -30,6 +30,11 @@ func nextBody(h head, observed *feed.Entry, limit int) []byte {
 	}
 	body := next.Encode()
 	if len(body) > limit-headerRoom {
+		// Many keys are the likely cause. With its annotations, a source is still swept and served.
+		next.Partial, next.Digests = true, feed.Digests{}
+		body = next.Encode()
+	}
+	if len(body) > limit-headerRoom {
 		body = shrink(next).Encode()
 	}
 	if sha256.Sum256(body) == h.sum {
@@ -46,7 +51,7 @@ func shrink(e feed.Entry) *feed.Entry {
 		}
 		return nil
 	}
-	e.Partial, e.Digests, e.AnnotationKeys = true, feed.Digests{}, nil
+	e.AnnotationKeys = nil
 	e.Labels, e.Annotations = only(e.Labels, feed.CopyLabel), only(e.Annotations, feed.SourceAnnotation)
 	e.Type = e.Type[:min(len(e.Type), maxSource)]
 	return &e

@@ -160,7 +160,17 @@ func TestAnOversizedEntryIsCutDownAndStored(t *testing.T) {
 	entry.Manager = feed.ManagerPrefix + "home/s"
 	entry.Annotations["decklog.io/replicate-to"] = strings.Repeat("<", 250<<10)
 	testenv.Must(t, loadTable(t, stream).put(t.Context(), entry))
-	if got := stored(t, stream, "s"); !got.Partial || got.Manager != entry.Manager || got.Digests.Comparable(entry.Digests) || got.Annotations[feed.SourceAnnotation] != "home/s" {
+	if got := stored(t, stream, "s"); !got.Partial || got.Manager != entry.Manager || got.Digests.KeyID != "" || got.Annotations[feed.SourceAnnotation] != "home/s" {
+		t.Errorf("got %.300s", got.Encode())
+	}
+
+	source := secretAt("many-keys", 2)
+	source.Annotations, source.Digests.Data = map[string]string{"decklog.io/replicate-to": "*"}, map[string]string{}
+	for i := range 30_000 {
+		source.Digests.Data[strconv.Itoa(i)] = strings.Repeat("0", 32)
+	}
+	testenv.Must(t, loadTable(t, stream).put(t.Context(), source))
+	if got := stored(t, stream, source.Name); !got.Partial || got.Annotations["decklog.io/replicate-to"] != "*" {
 		t.Errorf("got %.300s", got.Encode())
 	}
 }
