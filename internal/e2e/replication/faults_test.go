@@ -228,7 +228,7 @@ func TestThreeReplicatorsNeverGoBack(t *testing.T) {
 	}
 	testenv.Must(t, <-written)
 
-	// The others take over what a dead replica had been given.
+	// The others carry on without it.
 	s.replicators[0].Stop()
 	s.deleteSecret(t, home, "counter")
 	for _, namespace := range targets {

@@ -29,13 +29,19 @@ func TestKubed(t *testing.T) {
 	newStack(t, "--source-namespaces=*", "--kubed-cluster-name=prod").subtests(t, map[string]func(*testing.T, *stack){
 		"an empty annotation reaches everywhere": kubedReachesEverywhere,
 		"naming two namespaces works or is told": kubedTwoNamespaces,
+		"an invalid selector stops only itself":  kubedInvalidSelector,
 	})
 }
 
 func kubedReachesEverywhere(t *testing.T, s *stack) {
 	home := s.namespace(t)
-	source := s.createSecret(t, home, "everywhere", "v", pairs{kubedSync: ""})
+	source := newSecret(home, "everywhere", "v", pairs{kubedSync: "", kubedContexts: "", "note": "kept"})
+	source.Type, source.Labels = "example.com/custom", pairs{"team": "kept"}
+	source = s.create(t, source)
 	copied := s.awaitValue(t, "kube-system", "everywhere", "v")
+	if want := []string{kubedOrigin, kubedOrigin + ".cluster", kubedOrigin + ".name", kubedOrigin + ".namespace", "note", "team"}; copied.Type != source.Type || !slices.Equal(foreignKeys(copied.ObjectMeta), want) {
+		t.Errorf("the copy is %s", copied)
+	}
 	var origin corev1.ObjectReference
 	testenv.Must(t, json.Unmarshal([]byte(copied.Annotations[kubedOrigin]), &origin))
 	if origin != (corev1.ObjectReference{APIVersion: "v1", Kind: "Secret", Namespace: home, Name: source.Name, UID: source.UID}) {
@@ -70,6 +76,19 @@ func kubedTwoNamespaces(t *testing.T, s *stack) {
 	s.awaitEvent(t, home, "annotation", "NothingMatched", annotated, "kubectl label")
 	s.assertAbsent(t, dev, "comma")
 	s.assertAbsent(t, annotated, "annotation")
+}
+
+func kubedInvalidSelector(t *testing.T, s *stack) {
+	label := testenv.UniqueName("tls")
+	home, early := s.namespace(t), s.CreateNamespace(t, "ns", pairs{label: "dev"}, nil)
+	for _, name := range []string{"broken", "sound"} {
+		s.createSecret(t, home, name, "v", pairs{kubedSync: label + "=dev"})
+	}
+	kept := s.awaitValue(t, early, "broken", "v")
+	s.patchSecret(t, home, "broken", annotation(kubedSync, label+" in (dev"))
+	s.awaitEvent(t, home, "broken", "InvalidAnnotation", kubedSync)
+	s.awaitValue(t, s.CreateNamespace(t, "ns", pairs{label: "dev"}, nil), "sound", "v")
+	s.assertUntouched(t, kept)
 }
 
 func TestMovingFromKubed(t *testing.T) {
@@ -115,12 +134,19 @@ func TestMovingFromKubed(t *testing.T) {
 	s.awaitEvent(t, home, "tls", "Conflict", foreign.Namespace, "--kubed-cluster-name")
 	s.awaitEvent(t, home, "tls", "LeftAlone", stray.Namespace)
 	s.assertUntouched(t, source)
-	s.deleteSecret(t, home, "tls")
+	s.createSecret(t, empty, "outsider", "v", pairs{kubedSync: label})
+	s.awaitEvent(t, empty, "outsider", "Refused", "sources may not live in "+empty)
+	s.deleteSecret(t, empty, "outsider")
+
+	// What is left is a Secret with kubed's labels, which must not count as a copy.
+	s.replicators[0].Kill()
+	source = s.patchSecret(t, home, "tls", `{"metadata":{"annotations":null}}`)
+	s.startReplicator(t, flags...)
 	for _, left := range adoptable {
 		s.awaitAbsent(t, left.Namespace, "tls")
 	}
 	s.awaitIdle(t)
-	s.assertUntouched(t, foreign, stray)
+	s.assertUntouched(t, source, foreign, stray)
 }
 
 func TestSyncContexts(t *testing.T) {

@@ -248,6 +248,7 @@ func (c cluster) events(t testing.TB, namespace, name string) []corev1.Event {
 }
 
 // awaitEvent waits for an Event on an object that has the reason and says each of the phrases.
+// It checks that the Event is a Warning, unless the reason is good news.
 func (c cluster) awaitEvent(t testing.TB, namespace, name, reason string, phrases ...string) (found corev1.Event) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
@@ -260,6 +261,9 @@ func (c cluster) awaitEvent(t testing.TB, namespace, name, reason string, phrase
 		}
 		return fmt.Errorf("no %s Event with %q on %s/%s, only %q", reason, phrases, namespace, name, seen)
 	})
+	if normal := reason == "Restored" || reason == "SelectorReinterpreted"; normal == (found.Type == corev1.EventTypeWarning) {
+		t.Errorf("the %s Event is %s", reason, found.Type)
+	}
 	return found
 }
 

@@ -32,9 +32,7 @@ func conflictsAreLeftAlone(t *testing.T, s *stack) {
 	first, second := s.createSecret(t, freed, "db", "theirs", nil), s.createSecret(t, taken, "db", "theirs", nil)
 	s.createSecret(t, home, "db", "ours", pairs{replicateTo: free + " " + freed + " " + taken})
 	s.awaitValue(t, free, "db", "ours")
-	if event := s.awaitEvent(t, home, "db", "Conflict", freed, taken, "decklog.io/adopt="+home+"/db"); event.Type != corev1.EventTypeWarning {
-		t.Errorf("the Event is %s", event.Type)
-	}
+	s.awaitEvent(t, home, "db", "Conflict", freed, taken, "decklog.io/adopt="+home+"/db")
 	s.assertUntouched(t, first, second)
 	s.deleteSecret(t, freed, "db")
 	s.awaitValue(t, freed, "db", "ours")
