@@ -17,7 +17,15 @@ import (
 	"github.com/decklog/decklog/internal/testenv"
 )
 
-const fanOut = 1000
+// atEachSize runs a benchmark for 1,000 and for 10,000 namespaces, each on a control plane of its own.
+func atEachSize(b *testing.B, run func(b *testing.B, s *stack, fanOut int)) {
+	for _, fanOut := range []int{1000, 10_000} {
+		b.Run(fmt.Sprintf("%d-copies", fanOut), func(b *testing.B) {
+			plane := testenv.NewControlPlane(b, testenv.Options{Controllers: testenv.Housekeeping()})
+			run(b, &stack{cluster: cluster{plane}, nats: testenv.NewNATS(b)}, fanOut)
+		})
+	}
+}
 
 // createAll creates count Secrets, 16 at a time.
 func (c cluster) createAll(b *testing.B, count int, secret func(int) *corev1.Secret) {
@@ -35,7 +43,7 @@ func (c cluster) createAll(b *testing.B, count int, secret func(int) *corev1.Sec
 
 // timeCreations returns how long it takes from the start of act until count Secrets of a name have been created.
 func (c cluster) timeCreations(b *testing.B, name string, count int, act func()) time.Duration {
-	options := metav1.ListOptions{FieldSelector: "metadata.name=" + name, TimeoutSeconds: new(int64(testenv.Patience.Seconds()))}
+	options := metav1.ListOptions{FieldSelector: "metadata.name=" + name, TimeoutSeconds: new(int64(600))}
 	now, err := c.secrets("default").List(b.Context(), options)
 	testenv.Must(b, err)
 	options.ResourceVersion = now.ResourceVersion
@@ -67,9 +75,10 @@ func median(durations []time.Duration) time.Duration {
 	return durations[len(durations)/2]
 }
 
-// BenchmarkFanOut compares 1,000 copies with as many direct writes, and then times single repairs among them.
-func BenchmarkFanOut(b *testing.B) {
-	s := newIdleStack(b)
+// BenchmarkFanOut compares copies with as many direct writes, and then times single repairs among them.
+func BenchmarkFanOut(b *testing.B) { atEachSize(b, benchmarkFanOut) }
+
+func benchmarkFanOut(b *testing.B, s *stack, fanOut int) {
 	home, value := s.namespace(b), strings.Repeat("x", 2048)
 	glob, targets := s.namespaces(b, fanOut)
 	s.startCollector(b)
@@ -116,17 +125,17 @@ func BenchmarkFanOut(b *testing.B) {
 	s.startReplicator(b)
 	glob += ",!*-late"
 	replicate(testenv.UniqueName("counted"))
-	b.ReportMetric(float64(len(log.take("")))/fanOut, "requests/copy")
+	b.ReportMetric(float64(len(log.take("")))/float64(fanOut), "requests/copy")
 }
 
-// BenchmarkMemory measures the replicator while it makes 1,000 copies among 5,000 unrelated Secrets of 20 KB.
-func BenchmarkMemory(b *testing.B) {
-	// The shared control plane may hold another benchmark's copies.
-	s := &stack{cluster: cluster{testenv.NewControlPlane(b, testenv.Options{})}, nats: testenv.NewNATS(b)}
+// BenchmarkMemory measures the replicator while it makes copies among five times as many unrelated Secrets of 20 KB.
+func BenchmarkMemory(b *testing.B) { atEachSize(b, benchmarkMemory) }
+
+func benchmarkMemory(b *testing.B, s *stack, fanOut int) {
 	home, unrelated := s.namespace(b), make([]byte, 20_000)
 	rand.Read(unrelated)
 	glob, targets := s.namespaces(b, fanOut)
-	s.createAll(b, 5000, func(i int) *corev1.Secret {
+	s.createAll(b, 5*fanOut, func(i int) *corev1.Secret {
 		return newSecret(targets[i%fanOut], fmt.Sprint("unrelated-", i), string(unrelated), nil)
 	})
 	s.startCollector(b)
@@ -145,6 +154,6 @@ func BenchmarkMemory(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(idle, "idle-MiB")
-	b.ReportMetric(first, "1000-copies-MiB")
+	b.ReportMetric(first, "first-round-MiB")
 	b.ReportMetric(peak(), "all-rounds-MiB")
 }

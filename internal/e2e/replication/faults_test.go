@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,9 +26,17 @@ import (
 func (c cluster) namespaces(t testing.TB, count int) (glob string, names []string) {
 	t.Helper()
 	prefix := testenv.UniqueName("fan")
+	var group errgroup.Group
+	group.SetLimit(16)
 	for i := range count {
-		names = append(names, c.namedNamespace(t, fmt.Sprintf("%s-%d", prefix, i)))
+		name := fmt.Sprintf("%s-%d", prefix, i)
+		names = append(names, name)
+		group.Go(func() error {
+			_, err := c.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+			return err
+		})
 	}
+	testenv.Must(t, group.Wait())
 	return prefix + "-*", names
 }
 
