@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
 	"strconv"
 	"strings"
@@ -122,12 +123,23 @@ func (r *jsonReader) node(depth int) (*yaml.Node, error) {
 // field returns the last value of a key in a mapping, as the cluster would take it, or nil.
 func field(mapping *yaml.Node, key string) *yaml.Node {
 	var value *yaml.Node
-	for i := 0; mapping != nil && mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
-		if mapping.Content[i].Value == key {
-			value = resolve(mapping.Content[i+1])
+	for name, found := range entries(mapping) {
+		if name.Value == key {
+			value = found
 		}
 	}
 	return value
+}
+
+// entries yields the keys and values that are written in a node, if it is a mapping.
+func entries(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		for i := 0; mapping != nil && mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
+			if key := mapping.Content[i]; key.Value != "<<" && !yield(key, resolve(mapping.Content[i+1])) {
+				return
+			}
+		}
+	}
 }
 
 func resolve(node *yaml.Node) *yaml.Node {

@@ -17,12 +17,43 @@ type Fault struct {
 	Message string
 }
 
-// lint finds the faults in an object's labels and annotations, and puts text in place of values that are not.
-func lint(metadata *yaml.Node) []Fault {
+// lint finds the faults in an object, and puts text in place of labels and annotations that are not.
+func lint(object *yaml.Node) []Fault {
+	const (
+		objectFields   = "apiVersion kind metadata type immutable data stringData binaryData spec status"
+		metadataFields = "name generateName namespace labels annotations uid resourceVersion generation selfLink " +
+			"creationTimestamp deletionTimestamp deletionGracePeriodSeconds ownerReferences finalizers managedFields"
+	)
+	metadata := field(object, "metadata")
+	return slices.Concat(strayFields(object, objectFields), strayFields(metadata, metadataFields), lintMetadata(metadata),
+		unquotedValues(field(object, "data")), unquotedValues(field(object, "stringData")))
+}
+
+// strayFields keeps a misspelt or wrongly indented annotation from passing as an object that asks for nothing.
+func strayFields(mapping *yaml.Node, known string) []Fault {
+	var faults []Fault
+	for key := range entries(mapping) {
+		if !slices.Contains(strings.Fields(known), key.Value) {
+			faults = append(faults, Fault{key.Line, fmt.Sprintf("%.80q is not a field here, and kubectl refuses it: correct its spelling or its indentation", key.Value)})
+		}
+	}
+	return faults
+}
+
+func unquotedValues(data *yaml.Node) []Fault {
+	var faults []Fault
+	for key, value := range entries(data) {
+		if text, ok := asText(value); !ok && text != "" && value.Kind == yaml.ScalarNode {
+			faults = append(faults, Fault{key.Line, fmt.Sprintf("the value of %.80q is unquoted, so it does not reach the cluster as that text: put it in quotes", key.Value)})
+		}
+	}
+	return faults
+}
+
+func lintMetadata(metadata *yaml.Node) []Fault {
 	var faults []Fault
 	blocks := map[string]int{}
-	for i := 0; metadata != nil && metadata.Kind == yaml.MappingNode && i < len(metadata.Content); i += 2 {
-		name, pairs := metadata.Content[i], resolve(metadata.Content[i+1])
+	for name, pairs := range entries(metadata) {
 		if name.Value != "annotations" && name.Value != "labels" || pairs.Kind != yaml.MappingNode {
 			continue
 		}
@@ -31,6 +62,11 @@ func lint(metadata *yaml.Node) []Fault {
 		}
 		blocks[name.Value] = name.Line
 		faults = append(faults, lintPairs(pairs)...)
+		for key := range entries(pairs) {
+			if name.Value == "labels" && policy.IsSource(map[string]string{key.Value: ""}) {
+				faults = append(faults, Fault{key.Line, key.Value + " does nothing as a label: move it to annotations"})
+			}
+		}
 	}
 	return faults
 }

@@ -81,7 +81,7 @@ func (f *File) add(node *yaml.Node, kind, defaultNamespace string) {
 	case kind != "Secret" && kind != "ConfigMap" && kind != "Namespace" || version != nil && strings.Contains(version.Value, "/"):
 		f.Others++
 	default:
-		f.Faults = append(f.Faults, lint(field(node, "metadata"))...)
+		f.Faults = append(f.Faults, lint(node)...)
 		if err := f.addObject(node, kind, defaultNamespace); err != nil {
 			f.Faults = append(f.Faults, Fault{node.Line, fmt.Sprintf("this %s is left out: %v", kind, err)})
 		}
