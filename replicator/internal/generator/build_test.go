@@ -127,9 +127,10 @@ func TestValuesChangeOnlyOnRotation(t *testing.T) {
 			}
 		}
 		choice := dice.IntN(8)
-		if choice == 0 {
+		switch choice {
+		case 0:
 			g.Annotations[rotateAnnotation] = fmt.Sprint(step)
-		} else if choice == 1 {
+		case 1:
 			delete(g.Annotations, rotateAnnotation)
 		}
 		now := noon().Add(time.Duration(step) * time.Hour)
