@@ -61,9 +61,7 @@ func TestGeneratorsWithTwoReplicas(t *testing.T) {
 	survivor.apply("lost", generatorTarget, "Synced")
 	survivor.apply("doomed", generatorTarget, "Synced")
 	lost, lostCopy := survivor.awaitCopy("lost", nil), survivor.secret(survivor.away, "lost")
-	for _, replica := range s.replicators {
-		replica.Kill()
-	}
+	s.killReplicators(t)
 	testenv.Must(t, survivor.tryApply("app", generatorTarget+", fields: [{key: password, random: {length: 8}}, {key: added}]"))
 	survivor.deleteSecret(survivor, survivor.home, "lost")
 	survivor.deleteGenerator("doomed", metav1.DeletePropagationBackground)

@@ -3,6 +3,8 @@ package replication
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -139,7 +141,7 @@ func TestMovingFromKubed(t *testing.T) {
 	s.deleteSecret(t, empty, "outsider")
 
 	// What is left is a Secret with kubed's labels, which must not count as a copy.
-	s.replicators[0].Kill()
+	s.killReplicators(t)
 	source = s.patchSecret(t, home, "tls", `{"metadata":{"annotations":null}}`)
 	s.startReplicator(t, flags...)
 	for _, left := range adoptable {
@@ -162,10 +164,15 @@ func TestSyncContexts(t *testing.T) {
 	cut := testenv.NewProxy(t, far.Address)
 	cut.Refuse(true)
 	contexts.Clusters["cut"] = &clientcmdapi.Cluster{Server: "https://" + cut.Address, CertificateAuthority: contexts.Clusters[own.Cluster].CertificateAuthority}
+	// client-go spends ten seconds on a connection that is cut, and reports this failure at once.
+	sick := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
+	t.Cleanup(sick.Close)
+	contexts.Clusters["sick"] = &clientcmdapi.Cluster{Server: sick.URL}
 	contexts.Contexts = map[string]*clientcmdapi.Context{
 		"same": own, "alias": own,
 		"inbox":  {Cluster: own.Cluster, AuthInfo: own.AuthInfo, Namespace: inbox},
 		"cut":    {Cluster: "cut", AuthInfo: own.AuthInfo, Namespace: "default"},
+		"sick":   {Cluster: "sick"},
 		"broken": {Cluster: "undefined"},
 	}
 	path := filepath.Join(t.TempDir(), "contexts")
@@ -175,7 +182,7 @@ func TestSyncContexts(t *testing.T) {
 	}
 	far.namedNamespace(t, tenant)
 
-	s.createSecret(t, home, "db", "first", pairs{kubedContexts: " cut, same ,inbox,typo"})
+	s.createSecret(t, home, "db", "first", pairs{kubedContexts: " cut, same ,inbox,sick,typo"})
 	s.createSecret(t, home, "doomed", "v", pairs{kubedContexts: "same"})
 	s.createSecret(t, tenant, "db", "v", pairs{kubedContexts: "same"})
 	s.startCollector(t)
@@ -184,7 +191,7 @@ func TestSyncContexts(t *testing.T) {
 	far.awaitValue(t, inbox, "db", "first")
 	far.awaitValue(t, home, "doomed", "v")
 	s.awaitEvent(t, home, "db", "UnknownContext", "typo")
-	s.awaitEvent(t, home, "db", "CopyFailed", `context "cut"`)
+	s.awaitEvent(t, home, "db", "CopyFailed", `context "sick"`)
 	s.awaitEvent(t, tenant, "db", "Refused", "other clusters are protected")
 	far.assertAbsent(t, tenant, "db")
 

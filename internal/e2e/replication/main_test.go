@@ -83,6 +83,15 @@ func (s *stack) startReplicator(t testing.TB, flags ...string) *testenv.Process 
 	return process
 }
 
+// killReplicators first lets them finish, or a later awaitIdle would sit out the redelivery of what they held.
+func (s *stack) killReplicators(t testing.TB) {
+	t.Helper()
+	s.awaitIdle(t)
+	for _, process := range s.replicators {
+		process.Kill()
+	}
+}
+
 // subtests runs cases in parallel.
 func (s *stack) subtests(t *testing.T, cases map[string]func(*testing.T, *stack)) {
 	for name, run := range cases {
