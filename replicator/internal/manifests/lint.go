@@ -81,7 +81,7 @@ func lintPairs(pairs *yaml.Node) []Fault {
 		}
 		if text, ok := asText(value); !ok {
 			remedy := "put it in quotes"
-			if feed.IsReplicationKey(key.Value) || value.ShortTag() == "!!bool" {
+			if feed.IsReplicationKey(key.Value) || value.ShortTag() == "!!bool" || text == "" {
 				remedy = fmt.Sprintf("write %s: %.200q", key.Value, text)
 			}
 			faults = append(faults, Fault{key.Line, fmt.Sprintf("the value of %s is unquoted, so it does not reach the cluster as that text: %s", key.Value, remedy)})
@@ -115,7 +115,7 @@ func asText(value *yaml.Node) (string, bool) {
 		// kubectl reads YAML 1.1, which has more booleans.
 		return value.Value, !slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(value.Value))
 	default:
-		return value.Value, tag == "!!str" || tag == "!!timestamp"
+		return value.Value, tag == "!!str" || tag == "!!timestamp" || tag == "!!binary"
 	}
 }
 

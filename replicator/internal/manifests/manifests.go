@@ -90,9 +90,9 @@ func (f *File) add(node *yaml.Node, kind, defaultNamespace string) {
 
 var camelCase = regexp.MustCompile(`^[A-Z][A-Za-z0-9-]*$`)
 
-// isKind keeps a misspelt Secret from being passed over as some other kind.
+// isKind keeps a misspelt Secret, or list of them, from being passed over as some other kind.
 func isKind(kind string) bool {
-	return camelCase.MatchString(kind) && !slices.ContainsFunc([]string{"Secret", "ConfigMap", "Namespace"}, func(known string) bool {
+	return camelCase.MatchString(kind) && !slices.ContainsFunc([]string{"Secret", "ConfigMap", "Namespace", "List", "SecretList", "ConfigMapList", "NamespaceList"}, func(known string) bool {
 		return kind != known && strings.EqualFold(kind, known)
 	})
 }

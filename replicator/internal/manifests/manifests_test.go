@@ -32,6 +32,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, content := range map[string]string{
 		"plain":             secretYAML,
 		"Windows":           "\ufeff" + strings.ReplaceAll(secretYAML, "\n", "\r\n"),
+		"Python's bytes":    strings.Replace(secretYAML, "YQ==", "!!binary WVE9PQ==", 1),
 		"UTF-16":            utf16,
 		"several documents": "# Source: chart\n---\n---\nkind: Deployment\n--- # next\n\ufeff" + secretYAML + "...\n---\n# nothing\n",
 		"List":              "kind: List\nitems:\n- " + strings.ReplaceAll(secretYAML, "\n", "\n  "),
@@ -77,6 +78,8 @@ func TestFaultsComeWithLineAndFix(t *testing.T) {
 		{"name: tls", "name: TLS", 1, "lower-case"},
 		{"kind: Secret", "kind: secret", 1, "not a kind"},
 		{"kind: Secret", "kind: SECRET", 1, "not a kind"},
+		{"kind: Secret", "kind: LIST", 1, "not a kind"},
+		{"tls=dev", "tls=dev\n    note:", 7, `write note: ""`},
 		{"kind: Secret", "sort: Secret", 1, "apiVersion and kind"},
 	} {
 		file, err := Read([]byte(strings.Replace(secretYAML, test.old, test.replacement, 1)), "shop")
