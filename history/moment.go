@@ -76,6 +76,9 @@ func parseMoment(text string, now time.Time) (m Moment, wholeDay bool, err error
 		}
 		return m, false, nil
 	}
+	if months.MatchString(text) {
+		return Moment{}, false, fmt.Errorf("%q could mean minutes or months: write m for minutes, or days, such as 90d", text)
+	}
 	if age, ok := parseAge(tidy); ok {
 		return Moment{Time: now.Add(-age)}, false, nil
 	}
@@ -104,6 +107,7 @@ func parseMoment(text string, now time.Time) (m Moment, wholeDay bool, err error
 var (
 	clockOnly       = regexp.MustCompile(`^\d{1,2}:\d\d`)
 	dayOrMonthFirst = regexp.MustCompile(`^\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b`)
+	months          = regexp.MustCompile(`^\s*-?[\d.]+\s*M(\s+ago)?\s*$`)
 	agePart         = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?|y|years?)(?:[ ,]+|$|(\d))`)
 )
 

@@ -33,7 +33,7 @@ func TestParseMoment(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"03/04/2026": "ambiguous", "3.4.26 10:00": "ambiguous", "": "RFC 3339", "1234": "seq:1234", "2026-02-30": "RFC 3339", "3 months": "RFC 3339",
-		"999999y": "RFC 3339", "0001-01-01": "RFC 3339", "1h30": "RFC 3339", "seq:0": "from 1 up", "seq:-1": "from 1 up",
+		"999999y": "RFC 3339", "0001-01-01": "RFC 3339", "1h30": "RFC 3339", "3M": "minutes or months", "seq:0": "from 1 up", "seq:-1": "from 1 up",
 	} {
 		if m, err := history.ParseMoment(text, now); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %s, %v; want an error with %q", text, m, err, want)

@@ -14,6 +14,9 @@ const day = 24 * time.Hour
 
 var quantity = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([a-z]*)[\s,]*`)
 
+// months matches a lone capital M. Read as minutes, a retention of 6M would erase the log.
+var months = regexp.MustCompile(`^\s*[\d.]+\s*M\s*$`)
+
 var durationUnits = map[string]time.Duration{
 	"ms": time.Millisecond,
 	"s":  time.Second, "sec": time.Second, "second": time.Second,
@@ -29,6 +32,9 @@ func ParseDuration(text string) (time.Duration, error) {
 	rest := strings.ToLower(strings.TrimSpace(text))
 	if rest == "0" {
 		return 0, nil
+	}
+	if months.MatchString(text) {
+		return 0, fmt.Errorf("%q could mean minutes or months: write m for minutes, or days, such as 180d", text)
 	}
 	var total float64
 	for first := true; first || rest != ""; first = false {

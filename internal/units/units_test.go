@@ -18,7 +18,7 @@ func TestDurationsAsPeopleTypeThem(t *testing.T) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "90", "-1h", "3 months", "d", "1h x", "999y"} {
+	for _, text := range []string{"", "90", "-1h", "3 months", "6M", "d", "1h x", "999y"} {
 		if got, err := units.ParseDuration(text); err == nil {
 			t.Errorf("%q was read as %v", text, got)
 		}
