@@ -147,13 +147,13 @@ func (a *app) forward(ctx context.Context, o *forwardOptions, selection string) 
 		if err == nil && count == 0 {
 			fmt.Fprintln(a.stdout, "No record is set aside.")
 		}
-		return err
+		return unfinished(ctx, err, "not every record was sent")
 	case o.dismiss != "":
 		dismissed, err := forwarder.Dismiss(ctx, sequences)
 		for _, sequence := range dismissed {
 			fmt.Fprintf(a.stdout, "Dismissed %d\n", sequence)
 		}
-		return err
+		return unfinished(ctx, err, "the records may still be set aside")
 	}
 	return a.runServices(ctx, o.listen, metrics, forwarder)
 }

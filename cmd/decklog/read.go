@@ -44,7 +44,7 @@ func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) erro
 	console := render.NewConsole(a.stdout, a.stderr, f.live)
 	source, closeSource, err := a.openSource(ctx, f, console)
 	if err != nil {
-		return cmp.Or(err, console.Close())
+		return f.conclude(console, err)
 	}
 	defer closeSource()
 	// Dying of a closed pipe would leave consumers behind.
@@ -59,8 +59,13 @@ func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) erro
 	if !f.allNamespaces {
 		r.query.Namespace = strings.TrimSpace(f.namespace)
 	}
+	return f.conclude(console, answer(r))
+}
+
+// conclude turns what a read returned into the command's result.
+func (f *readFlags) conclude(console *render.Console, err error) error {
 	// Half an answer must not pass for a whole one.
-	if err = answer(r); errors.Is(err, context.Canceled) && !f.live {
+	if errors.Is(err, context.Canceled) && !f.live {
 		console.Warn(history.Warning{Text: "interrupted before the answer was complete"})
 		err = nil
 	}

@@ -32,7 +32,8 @@ NATS login. Limits that are not given stay as they are, so it is safe to repeat.
 		Example: "  decklog setup --nats-url nats://nats:4222 --retention 90d --max-bytes 50Gi --replicas 3",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.keepTrying(command.Context(), wait, func() error { return a.setUp(command.Context(), changes) })
+			ctx := command.Context()
+			return a.keepTrying(ctx, wait, func() error { return unfinished(ctx, a.setUp(ctx, changes), "the streams may not be set up") })
 		},
 	}
 	flags := command.Flags()
