@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -33,7 +34,10 @@ func (s *Stream) Walk(ctx context.Context, filters []string, from, to uint64, vi
 		FilterSubjects: filters, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
 	}
-	if len(filters) == 1 {
+	// With a filter, the server opens up to half of the stream's blocks to count what is pending.
+	if slices.Equal(filters, s.CachedInfo().Config.Subjects) {
+		config.FilterSubjects = nil
+	} else if len(filters) == 1 {
 		config.FilterSubject, config.FilterSubjects = filters[0], nil
 	}
 	consumer, err := s.CreateConsumer(creating, config)
