@@ -12,8 +12,13 @@ import (
 	"github.com/decklog/decklog/subjects"
 )
 
-// listingTime is how long after a start or a gap the objects may still be being listed.
-const listingTime = 5 * time.Minute
+const (
+	// listingTime is how long after a start or a gap the objects may still be being listed.
+	listingTime = 5 * time.Minute
+	// gapSlack is how long before a window its gaps are looked for. A gap is stored
+	// when it ends, so this only allows for a wrong clock, and does so amply.
+	gapSlack = 24 * time.Hour
+)
 
 // Check returns the reasons why the records between q.Since and q.Until may be
 // incomplete. It leaves out what depends on bookkeeping that the reader may not see.
@@ -172,7 +177,12 @@ func (c *checker) optOuts(namespace Namespace) {
 }
 
 func (c *checker) gaps(ctx context.Context) error {
-	intervals, err := c.Gaps(ctx)
+	log := c.Source.Log()
+	filters := []string{log.Section(subjects.Gaps)}
+	if len(c.query.Kinds) == 1 {
+		filters = []string{log.Gap(c.query.Kinds[0]), log.Gap(groupOf(c.query.Kinds[0]))}
+	}
+	intervals, err := c.intervals(ctx, c.window.from.Add(-gapSlack), filters...)
 	if errors.Is(err, ErrDenied) {
 		c.add(Gap, "", span{}, "this login may not read the log's gaps, so there may be some")
 		return nil
@@ -193,9 +203,13 @@ func (c *checker) gaps(ctx context.Context) error {
 	return err
 }
 
-// concerns allows for the resource "*", which stands for a whole API group.
+// groupOf returns the kind that stands for a kind's whole API group.
+func groupOf(kind subjects.Kind) subjects.Kind {
+	return subjects.Kind{Group: kind.Group, Resource: "*"}
+}
+
 func (c *checker) concerns(kind subjects.Kind) bool {
-	return c.query.hasKind(kind) || kind.Resource == "*" && slices.ContainsFunc(c.query.Kinds, func(k subjects.Kind) bool { return k.Group == kind.Group })
+	return c.query.hasKind(kind) || slices.ContainsFunc(c.query.Kinds, func(k subjects.Kind) bool { return groupOf(k) == kind })
 }
 
 // listing warns of a state from the moments between a start or a gap and the
@@ -227,6 +241,14 @@ func (c *checker) listing(ctx context.Context) error {
 
 func (c *checker) silence(ctx context.Context) error {
 	if !c.info.Until.IsZero() {
+		return nil
+	}
+	// One collector that is alive is enough, and the newest heartbeat nearly always shows one.
+	newest, err := c.latest(ctx, c.Source.Log().Heartbeat(), false)
+	if err != nil {
+		return unlessDenied(err)
+	}
+	if beat, err := record.Note[record.Heartbeat](newest[c.Source.Log().Heartbeat()]); err == nil && alive(beat) {
 		return nil
 	}
 	collectors, err := c.Collectors(ctx)

@@ -57,13 +57,25 @@ func notState(kind record.Coverage) bool {
 	return kind.State == record.Excluded && (kind.Resource == "events" && !kind.Custom || kind.Unwatchable)
 }
 
+// coverageFilters spares a question about one kind the notes on all others, which lie all over the log.
+func (c *checker) coverageFilters() (filters []string) {
+	log := c.Source.Log()
+	if len(c.query.Kinds) != 1 || c.query.Namespace == "" {
+		return []string{log.Section(subjects.Kinds)}
+	}
+	for _, kind := range []subjects.Kind{c.query.Kinds[0], groupOf(c.query.Kinds[0])} {
+		filters = append(filters, log.Coverage(kind, ""), log.Coverage(kind, c.query.Namespace))
+	}
+	return filters
+}
+
 // lapses returns the lapses of the query's kinds, oldest first.
 func (c *checker) lapses(ctx context.Context) ([]lapse, error) {
 	var lapses []lapse
 	open := map[string]lapse{}
 	// A custom kind may have been in use for a moment before the collector found it.
 	undiscovered := len(c.query.Kinds) == 1 && !c.query.Since.IsZero() && c.info.First <= 1
-	for r, err := range c.Records(ctx, Scan{Filter: c.Source.Log().Section(subjects.Kinds)}) {
+	for r, err := range c.merged(ctx, time.Time{}, c.coverageFilters()) {
 		if err != nil {
 			return nil, err
 		}

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/internal/testenv/testlog"
 	"github.com/decklog/decklog/record"
 )
@@ -83,9 +81,20 @@ func TestWarningsConcernOnlyTheAnswer(t *testing.T) {
 		}
 	}
 
+	// A question about one kind reads only the notes that can concern it.
+	f.Cover(record.Coverage{Kind: testlog.Kind("*.apps"), State: record.Failing})
+	f.Cover(record.Coverage{Kind: testlog.Kind("pods"), Namespace: "shop", State: record.Failing})
+	f.Cover(record.Coverage{Kind: testlog.Kind("configmaps"), Namespace: "bank", State: record.Failing})
+	f.Outage(record.Gap, time.Minute, "*.apps")
+	for kind, want := range map[string]string{"deployments.apps": "gap not-covered", "pods": "not-covered", "configmaps": ""} {
+		if got := causes(f.log.Check(t.Context(), history.Query{Namespace: "shop", Kinds: kinds(kind), Since: again})); got != want {
+			t.Errorf("%s: got %q, want %q", kind, got, want)
+		}
+	}
+
 	f.Note(f.Log.Heartbeat(), record.HeartbeatNote, record.Heartbeat{Collector: "one", Next: f.Now.Add(time.Minute)})
 	for want, at := range map[string]history.Moment{"silent": {}, "": again} {
-		if got := causes(f.log.CheckState(t.Context(), history.Query{}, at)); got != want {
+		if got := causes(f.log.CheckState(t.Context(), history.Query{Namespace: "shop", Kinds: kinds("configmaps")}, at)); got != want {
 			t.Errorf("with an overdue heartbeat, at %s: got %q, want %q", at, got, want)
 		}
 	}
@@ -94,16 +103,9 @@ func TestWarningsConcernOnlyTheAnswer(t *testing.T) {
 func TestAMomentPastTheRetentionIsWarnedOf(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	_, err := streams.Setup(t.Context(), f.server.Connect(t), "default", streams.Changes{Retention: new(time.Second), Shorten: true})
-	testenv.Must(t, err)
 	f.Now = time.Now()
 	first := f.Namespace(record.Started, "shop")
-	testenv.Eventually(t, func() error {
-		if info, err := f.log.Source.Info(t.Context()); err != nil || info.First <= first.Sequence {
-			return fmt.Errorf("not expired yet: %+v, %w", info, err)
-		}
-		return nil
-	})
+	f.expire(t, first)
 	for _, at := range []history.Moment{seq(first), {Time: first.Time}} {
 		if got := causes(f.log.CheckState(t.Context(), history.Query{}, at)); !strings.Contains(got, "expired") {
 			t.Errorf("at %s: got %q", at, got)

@@ -25,6 +25,8 @@ type Collector struct {
 	Alive bool `json:"alive"`
 }
 
+func alive(beat record.Heartbeat) bool { return time.Since(beat.Next) < heartbeatGrace }
+
 // Collectors returns the collectors that wrote last, by name.
 func (l *Log) Collectors(ctx context.Context) ([]Collector, error) {
 	subject := l.Source.Log().Heartbeat()
@@ -41,7 +43,7 @@ func (l *Log) Collectors(ctx context.Context) ([]Collector, error) {
 			return nil, err
 		}
 		if beat, ok := note[record.Heartbeat](l, r); ok {
-			collectors[beat.Collector] = Collector{Heartbeat: beat, Seen: r.Time, Alive: time.Since(beat.Next) < heartbeatGrace}
+			collectors[beat.Collector] = Collector{Heartbeat: beat, Seen: r.Time, Alive: alive(beat)}
 		}
 	}
 	return slices.SortedFunc(maps.Values(collectors), func(a, b Collector) int { return cmp.Compare(a.Collector, b.Collector) }), nil

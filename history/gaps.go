@@ -20,8 +20,12 @@ type Interval struct {
 
 // Gaps returns every gap and delay that the log declares, by when they began.
 func (l *Log) Gaps(ctx context.Context) ([]Interval, error) {
+	return l.intervals(ctx, time.Time{}, l.Source.Log().Section(subjects.Gaps))
+}
+
+func (l *Log) intervals(ctx context.Context, storedSince time.Time, filters ...string) ([]Interval, error) {
 	var intervals []Interval
-	for r, err := range l.Records(ctx, Scan{Filter: l.Source.Log().Section(subjects.Gaps)}) {
+	for r, err := range l.merged(ctx, storedSince, filters) {
 		if err != nil {
 			return nil, err
 		}

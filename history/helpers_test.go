@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/streams"
 	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/internal/testenv/testlog"
 	"github.com/decklog/decklog/record"
@@ -50,6 +52,19 @@ func (f *fixture) restart(t testing.TB, stop func()) {
 	testenv.Eventually(t, func() error {
 		_, err := f.Stream.Last(t.Context(), f.Log.All())
 		return err
+	})
+}
+
+// expire sets a short retention, and waits until it has taken a record.
+func (f *fixture) expire(t testing.TB, r record.Record) {
+	t.Helper()
+	_, err := streams.Setup(t.Context(), f.server.Connect(t), "default", streams.Changes{Retention: new(time.Second), Shorten: true})
+	testenv.Must(t, err)
+	testenv.Eventually(t, func() error {
+		if info, err := f.log.Source.Info(t.Context()); err != nil || info.First <= r.Sequence {
+			return fmt.Errorf("not expired yet: %+v, %w", info, err)
+		}
+		return nil
 	})
 }
 

@@ -9,10 +9,13 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -22,7 +25,8 @@ import (
 // Log reads one cluster's log. It is safe for concurrent use if its fields are.
 type Log struct {
 	Source Source
-	// Warn, if set, hears of each message that a read skips or cannot read whole.
+	// Warn, if set, hears of each message that a read skips or cannot read
+	// whole, and of what a subscription may have missed.
 	Warn func(Warning)
 }
 
@@ -53,6 +57,26 @@ func (l *Log) Records(ctx context.Context, scan Scan) iter.Seq2[record.Record, e
 				return
 			}
 		}
+	}
+}
+
+// merged is [Log.Records] for several filters. With more than one, it holds all their records at once.
+func (l *Log) merged(ctx context.Context, storedSince time.Time, filters []string) iter.Seq2[record.Record, error] {
+	if len(filters) == 1 {
+		return l.Records(ctx, Scan{Filter: filters[0], StoredSince: storedSince})
+	}
+	return func(yield func(record.Record, error) bool) {
+		var all []record.Record
+		for _, filter := range filters {
+			found, err := Collect(l.Records(ctx, Scan{Filter: filter, StoredSince: storedSince}))
+			if err != nil {
+				yield(record.Record{}, err)
+				return
+			}
+			all = append(all, found...)
+		}
+		slices.SortFunc(all, func(a, b record.Record) int { return cmp.Compare(a.Sequence, b.Sequence) })
+		each(all)(yield)
 	}
 }
 

@@ -19,7 +19,8 @@ func (l *Log) Replay(ctx context.Context, q Query) iter.Seq2[Entry, error] {
 
 // Follow yields the records that q selects from q.Since on, or from the start
 // of the read if that is zero. It waits for more, through any outage of NATS,
-// until ctx ends, and then yields ctx's error.
+// until ctx ends, and then yields ctx's error. If the outage took back records
+// that it had passed, the error wraps [ErrRolledBack].
 func (l *Log) Follow(ctx context.Context, q Query) iter.Seq2[Entry, error] {
 	return l.read(ctx, q, true)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -21,7 +20,14 @@ const (
 	pullBytes    = 4 << 20
 )
 
-var errInterrupted = errors.New("the consumer lost messages")
+// ErrRolledBack ends a read when the log no longer has a message that the read has
+// passed. Its sequence will be used again, so going on would skip records.
+var ErrRolledBack = errors.New("the log was rolled back")
+
+var (
+	errInterrupted = errors.New("the consumer lost messages")
+	errBehind      = errors.New("the NATS server that answers is behind the stream's leader")
+)
 
 // Scan implements [Source].
 func (s Stream) Scan(ctx context.Context, scan Scan) iter.Seq2[Message, error] {
@@ -29,63 +35,60 @@ func (s Stream) Scan(ctx context.Context, scan Scan) iter.Seq2[Message, error] {
 		if scan.To != 0 && scan.From > scan.To {
 			return
 		}
-		if message, ok := s.single(ctx, scan); ok {
-			yield(message, nil)
+		run := scanner{stream: s, scan: scan, yield: yield}
+		if run.lookUp(ctx) {
 			return
 		}
-		run := scanner{stream: s, scan: scan, yield: yield}
 		if err := run.run(ctx); err != nil {
 			yield(Message{}, fmt.Errorf("read %s: %w", scan.Filter, cmp.Or(ctx.Err(), err)))
 		}
 	}
 }
 
-// single spares a consumer for a scan of one known message, if the login allows that.
-func (s Stream) single(ctx context.Context, scan Scan) (Message, bool) {
-	if scan.To == 0 || scan.From != scan.To || s.ConsumerName != "" || strings.ContainsAny(scan.Filter, "*>") {
-		return Message{}, false
-	}
-	stream, err := s.open(ctx)
-	if err != nil {
-		return Message{}, false
-	}
-	stream.CachedInfo().Config.AllowDirect = false
-	raw, err := request(ctx, s, "STREAM.MSG.GET."+s.Log().Stream(), func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return stream.GetMsg(ctx, scan.To)
-	})
-	if err != nil || raw.Subject != scan.Filter {
-		return Message{}, false
-	}
-	return Message{Subject: raw.Subject, Sequence: raw.Sequence, Stored: raw.Time, Header: raw.Header, Data: raw.Data}, true
-}
-
 // scanner reads one scan. Whenever its consumer fails or skips a delivery, it
-// makes another that starts after the last message yielded.
+// makes another that starts at the last message yielded.
 type scanner struct {
 	stream Stream
 	scan   Scan
 	yield  func(Message, error) bool
-	// advanced is true once a message has arrived; scan.From then follows the last one.
-	advanced bool
+	// last is the last message yielded, if any; scan.From then follows it.
+	last mark
+
+	// The rest is set by lookUp.
+	leader *leader
+	// unfiltered is true if the filter takes in the whole stream. The server counts that quickly only without one.
+	unfiltered bool
+	// target is a sequence under the filter that the leader had when the scan began, or 0.
+	target uint64
+}
+
+// mark tells a message from one that takes its sequence after a rollback.
+type mark struct {
+	sequence uint64
+	stored   time.Time
+}
+
+func (m mark) is(other mark) bool {
+	return m.sequence == other.sequence && m.stored.Equal(other.stored)
 }
 
 func (r *scanner) run(ctx context.Context) error {
 	var failingSince time.Time
 	for ctx.Err() == nil {
-		from := r.scan.From
-		consumer, err := r.stream.temporaryConsumer(ctx, r.config())
-		if err != nil && failingSince.IsZero() {
+		from, resumed := r.scan.From, !failingSince.IsZero()
+		consumer, err := r.stream.temporaryConsumer(ctx, r.config(resumed))
+		if err != nil && !resumed {
 			return err
 		}
 		if err == nil {
-			if err = r.read(ctx, consumer); err == nil {
+			if err = r.read(ctx, consumer, resumed); err == nil {
 				return nil
 			}
 		}
-		if failingSince.IsZero() || r.scan.From != from {
+		if !resumed || r.scan.From != from {
 			failingSince = time.Now()
 		}
-		if r.stream.final(ctx, err) || errors.Is(err, ErrNoLog) || !r.scan.Follow && time.Since(failingSince) > scanPatience {
+		if r.stream.final(ctx, err) || errors.Is(err, ErrNoLog) || errors.Is(err, ErrRolledBack) || !r.scan.Follow && time.Since(failingSince) > scanPatience {
 			return err
 		}
 		pause(ctx)
@@ -93,24 +96,38 @@ func (r *scanner) run(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (r *scanner) config() jetstream.ConsumerConfig {
+func (r *scanner) config(resumed bool) jetstream.ConsumerConfig {
 	config := jetstream.ConsumerConfig{FilterSubject: r.scan.Filter, HeadersOnly: r.scan.HeadersOnly}
+	if r.unfiltered {
+		config.FilterSubject = ""
+	}
 	switch {
-	case r.scan.Latest && r.scan.To == 0 && !r.advanced:
+	case resumed && r.last.sequence != 0:
+		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, r.last.sequence
+	case r.scan.Latest && r.scan.To == 0:
 		config.DeliverPolicy = jetstream.DeliverLastPerSubjectPolicy
 	case r.scan.From > 1:
 		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, r.scan.From
-	case r.scan.StoredSince.After(time.Unix(0, 0)) && r.scan.StoredSince.Before(time.Now()):
+	case r.startsByTime():
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &r.scan.StoredSince
 	}
 	return config
 }
 
+func (r *scanner) startsByTime() bool {
+	return r.scan.From <= 1 && r.scan.StoredSince.After(time.Unix(0, 0)) && r.scan.StoredSince.Before(time.Now())
+}
+
 // read returns nil when the scan is over.
-func (r *scanner) read(ctx context.Context, consumer temporary) error {
+func (r *scanner) read(ctx context.Context, consumer temporary, resumed bool) error {
 	defer r.stream.deleteConsumer(ctx, consumer)
+	if resumed {
+		if err := r.checkEnd(ctx); err != nil {
+			return err
+		}
+	}
 	if consumer.CachedInfo().NumPending == 0 && !r.scan.Follow {
-		return nil
+		return r.drained(ctx)
 	}
 	messages, err := consumer.Messages(jetstream.PullMaxBytes(max(pullBytes, 4*int(r.stream.JetStream.Conn().MaxPayload()))))
 	if err != nil {
@@ -129,7 +146,7 @@ func (r *scanner) read(ctx context.Context, consumer temporary) error {
 			}
 			behind := info.Delivered.Consumer != delivered || info.NumPending > 0
 			if !behind && !r.scan.Follow {
-				return nil
+				return r.drained(ctx)
 			}
 			// What was sent before the server's answer gets one more wait to arrive.
 			if behind && overdue {
@@ -149,8 +166,17 @@ func (r *scanner) read(ctx context.Context, consumer temporary) error {
 			return errInterrupted
 		}
 		overdue = false
-		if !r.deliver(msg, meta) {
+		message := messageOf(msg, meta)
+		if resumed && delivered == 1 {
+			if err := r.checkOverlap(ctx, message); err != nil {
+				return err
+			}
+		}
+		if !r.deliver(message) {
 			return nil
+		}
+		if meta.NumPending == 0 && !r.scan.Follow {
+			return r.drained(ctx)
 		}
 	}
 }
@@ -167,19 +193,61 @@ func (r *scanner) inspect(ctx context.Context, consumer temporary) (*jetstream.C
 	return info, err
 }
 
+// drained decides whether a scan is over when its consumer has no more. A
+// consumer can be placed on a replica that is still catching up.
+func (r *scanner) drained(ctx context.Context) error {
+	if r.target == 0 || r.scan.From > r.target {
+		return nil
+	}
+	// The target may have expired since.
+	switch _, err := r.leader.next(ctx, r.scan.Filter, r.target); {
+	case errors.Is(err, jetstream.ErrMsgNotFound):
+		return nil
+	case err != nil:
+		return err
+	}
+	return errBehind
+}
+
+// checkEnd fails if the log now ends before the place that the scan had reached.
+func (r *scanner) checkEnd(ctx context.Context) error {
+	if r.last.sequence == 0 && !r.scan.Follow {
+		return nil
+	}
+	info, err := r.stream.Info(ctx)
+	if err == nil && info.Last+1 < r.scan.From {
+		return r.rolledBack()
+	}
+	return err
+}
+
+// checkOverlap fails unless a new consumer starts with the last message yielded, or that has expired.
+func (r *scanner) checkOverlap(ctx context.Context, first Message) error {
+	if r.last.sequence == 0 || r.last.is(mark{first.Sequence, first.Stored}) {
+		return nil
+	}
+	if oldest, err := r.stream.start(ctx, r.scan.Filter, jetstream.DeliverAllPolicy); err != nil || oldest > r.last.sequence {
+		return err
+	}
+	return r.rolledBack()
+}
+
+func (r *scanner) rolledBack() error {
+	return fmt.Errorf("%w: this read had reached sequence %d, but NATS lost its last writes, or the stream was restored or replaced; read again, from a time rather than a sequence", ErrRolledBack, r.scan.From-1)
+}
+
 // deliver reports whether the scan goes on.
-func (r *scanner) deliver(msg jetstream.Msg, meta *jetstream.MsgMetadata) bool {
-	sequence := meta.Sequence.Stream
-	if r.scan.To != 0 && sequence > r.scan.To {
+func (r *scanner) deliver(m Message) bool {
+	if r.scan.To != 0 && m.Sequence > r.scan.To {
 		return false
 	}
-	if sequence >= r.scan.From {
-		r.scan.From, r.advanced = sequence+1, true
-		if !r.yield(messageOf(msg, meta), nil) {
+	if m.Sequence >= r.scan.From {
+		r.scan.From, r.last = m.Sequence+1, mark{m.Sequence, m.Stored}
+		if !r.yield(m, nil) {
 			return false
 		}
 	}
-	return sequence != r.scan.To && (r.scan.Follow || meta.NumPending > 0)
+	return m.Sequence != r.scan.To
 }
 
 func messageOf(msg jetstream.Msg, meta *jetstream.MsgMetadata) Message {

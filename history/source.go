@@ -57,7 +57,7 @@ type Scan struct {
 	StoredSince time.Time
 	// Latest leaves out all but the last message of each subject.
 	Latest bool
-	// HeadersOnly leaves out the bodies. JetStream then adds a Nats-Msg-Size header.
+	// HeadersOnly leaves out the bodies.
 	HeadersOnly bool
 }
 

@@ -27,8 +27,8 @@ const (
 // ErrNoLog means that NATS has no log for the cluster.
 var ErrNoLog = errors.New("no such log")
 
-// Stream is the [Source] for a log in JetStream. Each scan makes one consumer
-// with a single filter, survives reconnections, and deletes its consumer.
+// Stream is the [Source] for a log in JetStream. A scan makes at most one
+// consumer at a time, with a single filter, survives reconnections, and deletes its consumer.
 type Stream struct {
 	JetStream jetstream.JetStream
 	// Cluster is the --cluster-name of the collectors.
@@ -67,15 +67,44 @@ func (s Stream) open(ctx context.Context) (jetstream.Stream, error) {
 	})
 }
 
-// partialInfo learns the last sequence from where a new consumer starts. A
-// reader of one namespace is denied stream info, which can list every subject.
+// partialInfo is for a reader of one namespace, who is denied stream info, which can list every subject.
 func (s Stream) partialInfo(ctx context.Context) (Info, error) {
-	consumer, err := s.temporaryConsumer(ctx, jetstream.ConsumerConfig{FilterSubject: s.Log().Section(subjects.Gaps), DeliverPolicy: jetstream.DeliverNewPolicy})
+	next, err := s.start(ctx, s.Log().Section(subjects.Gaps), jetstream.DeliverNewPolicy)
 	if err != nil {
 		return Info{}, err
 	}
+	return Info{Last: next - 1, Partial: true}, nil
+}
+
+// start returns the sequence at which a new consumer starts, whatever its filter.
+// That tells any login the log's first sequence, or the one after its last.
+func (s Stream) start(ctx context.Context, filter string, policy jetstream.DeliverPolicy) (uint64, error) {
+	consumer, err := s.temporaryConsumer(ctx, jetstream.ConsumerConfig{FilterSubject: filter, DeliverPolicy: policy})
+	if err != nil {
+		return 0, err
+	}
 	defer s.deleteConsumer(ctx, consumer)
-	return Info{Last: consumer.CachedInfo().Delivered.Stream, Partial: true}, nil
+	return consumer.CachedInfo().Delivered.Stream + 1, nil
+}
+
+// Room returns how many more bytes the log can take before its NATS account is
+// full, and false if the account has no limit. The error wraps [ErrDenied] if the login may not ask.
+func (s Stream) Room(ctx context.Context) (bytes uint64, limited bool, err error) {
+	stream, err := s.open(ctx)
+	if err != nil {
+		return 0, false, err
+	}
+	account, err := request(ctx, s, "API.INFO", s.JetStream.AccountInfo)
+	if err != nil {
+		return 0, false, err
+	}
+	// Use counts every replica. So does an account's limit, but a tier's counts one.
+	replicas := int64(max(stream.CachedInfo().Config.Replicas, 1))
+	limit, used := account.Limits.MaxStore, account.Store
+	if tier, tiered := account.Tiers["R"+strconv.FormatInt(replicas, 10)]; tiered {
+		limit, used = tier.Limits.MaxStore*replicas, tier.Store
+	}
+	return uint64(max(limit-int64(used), 0) / replicas), limit > 0, nil
 }
 
 // temporary is the consumer of one scan.
@@ -105,7 +134,8 @@ func (s Stream) temporaryConsumer(ctx context.Context, config jetstream.Consumer
 }
 
 func (s Stream) createConsumer(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
-	return request(ctx, s, "CONSUMER.CREATE."+s.Log().Stream()+"."+config.Name+"."+config.FilterSubject, func(ctx context.Context) (jetstream.Consumer, error) {
+	api := strings.TrimSuffix("CONSUMER.CREATE."+s.Log().Stream()+"."+config.Name+"."+config.FilterSubject, ".")
+	return request(ctx, s, api, func(ctx context.Context) (jetstream.Consumer, error) {
 		return s.JetStream.CreateConsumer(ctx, s.Log().Stream(), config)
 	})
 }

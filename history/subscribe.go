@@ -53,6 +53,8 @@ type Subscription struct {
 // call with the same name goes on from the first entry that was not done. After
 // a crash it may repeat the last entry, or the last second's worth of the state.
 //
+// Set [Log.Warn] to hear when records expired before the subscription read them.
+//
 // The log's source must be a [Stream].
 func (l *Log) Subscribe(ctx context.Context, s Subscription, handle func(context.Context, Entry) error) error {
 	stream, ok := l.Source.(Stream)
@@ -62,6 +64,9 @@ func (l *Log) Subscribe(ctx context.Context, s Subscription, handle func(context
 	s.Query.Until, s.Query.Deleted = Moment{}, false
 	sub := subscriber{Subscription: s, log: l, stream: stream, handle: handle, join: l.joiner(s.Query, true)}
 	if err := sub.open(ctx); err != nil {
+		return fmt.Errorf("subscribe as %s: %w", s.Name, err)
+	}
+	if err := sub.checkExpiry(ctx); err != nil {
 		return fmt.Errorf("subscribe as %s: %w", s.Name, err)
 	}
 	if s.Ready != nil {
@@ -85,6 +90,7 @@ type subscriber struct {
 	join     *joiner
 	consumer jetstream.Consumer
 	config   jetstream.ConsumerConfig
+	position position
 }
 
 func (s *subscriber) filter() string {
@@ -105,7 +111,7 @@ func (s *subscriber) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.config = s.consumer.CachedInfo().Config
+	s.config, s.position = s.consumer.CachedInfo().Config, positionOf(s.consumer.CachedInfo())
 	if s.config.FilterSubject != s.filter() {
 		return fmt.Errorf("that consumer reads %s, not %s: choose another name, or the same selection as before", cmp.Or(s.config.FilterSubject, "other subjects"), s.filter())
 	}
@@ -131,7 +137,16 @@ func (s *subscriber) create(ctx context.Context) (jetstream.Consumer, error) {
 		AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: 1, AckWait: ackWait,
 		Metadata: map[string]string{},
 	}
-	switch since := s.Query.Since; {
+	since := s.Query.Since
+	oldest := info.FirstStored
+	if info.Messages == 0 {
+		oldest = time.Now()
+	}
+	if !s.Gaps && !since.IsZero() && info.First > 1 && since.Sequence < info.First && since.Time.Before(oldest) {
+		s.log.warn(Warning{Cause: Expired, Namespace: s.Query.Namespace, To: oldest, Text: fmt.Sprintf(
+			"subscription %s cannot start at %s: records from before %s have expired", s.Name, since, stamp(oldest))})
+	}
+	switch {
 	case since.Sequence != 0:
 		config.OptStartSeq = since.Sequence
 	case !since.IsZero():
@@ -164,16 +179,16 @@ func (s *subscriber) sendState(ctx context.Context) error {
 			err = s.handle(ctx, entry)
 		}
 		if err != nil {
-			return errors.Join(err, s.saveState(ctx, strconv.FormatUint(done, 10)))
+			return errors.Join(err, s.save(ctx, stateKey, strconv.FormatUint(done, 10)))
 		}
 		if done = entry.Sequence; time.Since(saved) > time.Second && s.stream.JetStream.Conn().IsConnected() {
-			_ = s.saveState(ctx, strconv.FormatUint(done, 10)) // The next save makes up for it.
+			_ = s.save(ctx, stateKey, strconv.FormatUint(done, 10)) // The next save makes up for it.
 			saved = time.Now()
 		}
 	}
 	// The state must never be sent again after a change has been.
 	for {
-		if err := s.saveState(ctx, ""); err == nil || s.stream.final(ctx, err) || errors.Is(err, jetstream.ErrConsumerDoesNotExist) {
+		if err := s.save(ctx, stateKey, ""); err == nil || s.stream.final(ctx, err) || errors.Is(err, jetstream.ErrConsumerDoesNotExist) {
 			return err
 		}
 		pause(ctx)
@@ -205,12 +220,13 @@ func (s *subscriber) stateAfter(ctx context.Context, done uint64) iter.Seq2[Entr
 	}
 }
 
-// saveState notes how much of the state is done; "" means all. It works after ctx has ended.
-func (s *subscriber) saveState(ctx context.Context, position string) error {
+// save sets a key of the consumer's metadata, or for "" removes it. It works after ctx has ended.
+func (s *subscriber) save(ctx context.Context, key, value string) error {
 	config := s.config
-	config.Metadata = maps.Clone(config.Metadata)
-	if config.Metadata[stateKey] = position; position == "" {
-		delete(config.Metadata, stateKey)
+	config.Metadata = map[string]string{}
+	maps.Copy(config.Metadata, s.config.Metadata)
+	if config.Metadata[key] = value; value == "" {
+		delete(config.Metadata, key)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ackWait)
 	defer cancel()
@@ -221,7 +237,6 @@ func (s *subscriber) saveState(ctx context.Context, position string) error {
 }
 
 func (s *subscriber) sendChanges(ctx context.Context) error {
-	var done uint64
 	for ctx.Err() == nil {
 		msg, err := s.next(ctx)
 		if err != nil {
@@ -231,14 +246,13 @@ func (s *subscriber) sendChanges(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// A record comes again if its acknowledgement was lost.
-		if meta.Sequence.Stream != done {
+		if m := (mark{meta.Sequence.Stream, meta.Timestamp}); s.arrive(ctx, m) {
 			if err := s.send(ctx, msg, meta); err != nil {
 				_ = msg.Nak() // Otherwise it comes again after ackWait.
 				_ = s.stream.JetStream.Conn().FlushTimeout(time.Second)
 				return err
 			}
-			done = meta.Sequence.Stream
+			s.position.sequence, s.position.done = m.sequence, m
 		}
 		ackCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ackWait)
 		_ = msg.DoubleAck(ackCtx)
@@ -266,6 +280,9 @@ func (s *subscriber) next(ctx context.Context) (jetstream.Msg, error) {
 		_, err = request(ctx, s.stream, "CONSUMER.INFO."+name, s.consumer.Info)
 		if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, ErrNoLog) || err != nil && s.stream.final(ctx, err) {
 			return nil, err
+		}
+		if err == nil {
+			s.noteCaughtUp(ctx)
 		}
 	}
 	return nil, ctx.Err()

@@ -27,12 +27,14 @@ const (
 	Future Cause = "future"
 )
 
-// The causes that [Log.Warn] hears of.
+// The causes that [Log.Warn] hears of. A subscription that falls behind the retention also reports [Expired].
 const (
 	// Skipped means that a message is not one of decklog's records.
 	Skipped Cause = "skipped"
 	// Omitted means that a record lacks its manifest.
 	Omitted Cause = "omitted"
+	// RolledBack means that NATS lost records that a subscription had handled, and is using their sequences again.
+	RolledBack Cause = "rolled-back"
 )
 
 // Warning is one reason why an answer may be incomplete.

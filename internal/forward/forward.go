@@ -74,10 +74,17 @@ func CheckName(name string) error {
 func New(config Config) *Forwarder {
 	config.Log = config.Log.With().Str("name", config.Name).Logger()
 	f := &Forwarder{config: config, metrics: newMetrics(config.Metrics, config.Name)}
-	f.history = &history.Log{Source: config.Stream, Warn: func(w history.Warning) { config.Log.Warn().Msg(w.Text) }}
+	f.history = &history.Log{Source: config.Stream, Warn: f.warn}
 	f.refusals = refusals{js: config.Stream.JetStream, stream: config.Stream.Log().Stream(), consumer: config.Name + gapsSuffix}
 	f.reading.Store(new(errors.New("not subscribed yet")))
 	return f
+}
+
+func (f *Forwarder) warn(w history.Warning) {
+	if w.Cause == history.Expired {
+		f.metrics.overtaken.Inc()
+	}
+	f.config.Log.Warn().Msg(w.Text)
 }
 
 // Ready returns why records are not flowing, or nil.

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/decklog/decklog/internal/streams"
 	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/record"
 )
@@ -53,6 +54,26 @@ func TestStateThenChangesAndACleanStopRepeatsNothing(t *testing.T) {
 		wantText(t, e.header.Get("Content-Type"), "application/cloudevents+json")
 	}
 	wantText(t, string(to.events()[0].body), "9007199254740993", `"sequence":"00000000000000000004"`)
+}
+
+func TestAStartThatHasExpiredIsReported(t *testing.T) {
+	t.Parallel()
+	f, to := newFixture(t), newEndpoint(t, httptest.NewServer)
+	f.change(record.Created, "shop/a")
+	_, err := streams.Setup(t.Context(), f.js, "default", streams.Changes{Retention: new(time.Second / 10), Shorten: true})
+	testenv.Must(t, err)
+	testenv.Eventually(t, func() error {
+		if last, err := f.stream.Last(t.Context(), testLog.All()); err != nil || last != nil {
+			return errors.Join(err, errors.New("not expired yet"))
+		}
+		return nil
+	})
+	process, probes := f.start(to, "--since", "1h")
+	process.AwaitReady(t, probes)
+	metrics, err := testenv.Get("http://" + probes + "/metrics")
+	testenv.Must(t, err)
+	wantText(t, metrics, `decklog_forward_overtaken_total{name="siem"} 1`)
+	process.AwaitOutput(t, "have expired")
 }
 
 func TestSinceAndTypeSelect(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 )
 
 type metrics struct {
-	delivered, refused, failures prometheus.Counter
-	pending, setAside            prometheus.Gauge
-	duration                     prometheus.Histogram
+	delivered, refused, failures, overtaken prometheus.Counter
+	pending, setAside                       prometheus.Gauge
+	duration                                prometheus.Histogram
 }
 
 func newMetrics(registry prometheus.Registerer, name string) metrics {
@@ -25,6 +25,7 @@ func newMetrics(registry prometheus.Registerer, name string) metrics {
 		delivered: counter("decklog_forward_delivered_total", "Records that the receiver took."),
 		refused:   counter("decklog_forward_refused_total", "Records that the receiver refused for good."),
 		failures:  counter("decklog_forward_failures_total", "Attempts that failed and will be repeated."),
+		overtaken: counter("decklog_forward_overtaken_total", "Times that records expired before they were sent."),
 		pending:   gauge("decklog_forward_pending_records", "Changes in the log that are not delivered yet."),
 		setAside:  gauge("decklog_forward_set_aside_records", "Refused records that wait for --resend or --dismiss."),
 		duration:  factory.NewHistogram(prometheus.HistogramOpts{Name: "decklog_forward_request_seconds", Help: "How long the receiver takes to answer."}),

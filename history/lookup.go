@@ -1,0 +1,212 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/decklog/decklog/record"
+)
+
+// The server keeps a stream in compressed blocks, and unpacks a whole one to
+// read a message or to learn its subjects, which it forgets after two minutes.
+// A consumer unpacks every block between its messages, one after another, and
+// up to half of the log to count what is pending. A request for one message
+// unpacks only its block, and the server answers several at once.
+const (
+	blockBytes = 8 << 20
+	// lanes is the most requests that a scan has under way.
+	lanes = 8
+	// chainBytes bounds what is held to put a subject's messages in order.
+	chainBytes = 32 << 20
+)
+
+var errNoChain = errors.New("the messages do not name each other")
+
+// lookUp does as much of a scan as it can without a consumer, and reports
+// whether that was all of it. After any failure a consumer does the rest.
+func (r *scanner) lookUp(ctx context.Context) (done bool) {
+	scan := &r.scan
+	if scan.Follow || r.stream.ConsumerName != "" {
+		return false
+	}
+	handle, err := r.stream.open(ctx)
+	if err != nil {
+		return false
+	}
+	info := handle.CachedInfo()
+	// With this set, nats.go would read through any replica.
+	info.Config.AllowDirect = false
+	r.leader = &leader{stream: r.stream, handle: handle}
+	r.unfiltered = slices.Equal(info.Config.Subjects, []string{scan.Filter})
+
+	literal, latest := !strings.ContainsAny(scan.Filter, "*>"), scan.Latest && scan.To == 0
+	byTime := r.startsByTime() && scan.StoredSince.After(info.State.FirstTime)
+	switch {
+	case latest:
+	case scan.From > 1:
+		first, err := r.leader.next(ctx, scan.Filter, scan.From)
+		if err != nil {
+			return errors.Is(err, jetstream.ErrMsgNotFound)
+		}
+		if !r.deliver(first) {
+			return true
+		}
+	case literal && !byTime && (scan.To == 0 || scan.To > info.State.LastSeq/2):
+		if messages, err := r.leader.sparse(ctx, scan.Filter); err == nil {
+			for _, message := range messages {
+				if !r.deliver(message) {
+					break
+				}
+			}
+			return true
+		}
+	}
+	if !byTime && (!latest || !literal) && info.Config.Replicas <= 1 {
+		return false
+	}
+	last, err := r.leader.last(ctx, scan.Filter)
+	switch {
+	case err != nil:
+		return errors.Is(err, jetstream.ErrMsgNotFound)
+	case last.Sequence < scan.From, byTime && last.Stored.Before(scan.StoredSince):
+		return true
+	case latest && literal:
+		r.deliver(last)
+		return true
+	}
+	r.target = last.Sequence
+	return false
+}
+
+// leader reads single messages from the stream's leader.
+type leader struct {
+	stream Stream
+	handle jetstream.Stream
+}
+
+// next returns the first message under filter from a sequence on.
+func (l *leader) next(ctx context.Context, filter string, from uint64) (Message, error) {
+	return l.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return l.handle.GetMsg(ctx, from, jetstream.WithGetMsgSubject(filter))
+	})
+}
+
+func (l *leader) last(ctx context.Context, filter string) (Message, error) {
+	return l.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return l.handle.GetLastMsgForSubject(ctx, filter)
+	})
+}
+
+func (l *leader) get(ctx context.Context, call func(context.Context) (*jetstream.RawStreamMsg, error)) (Message, error) {
+	raw, err := request(ctx, l.stream, "STREAM.MSG.GET."+l.stream.Log().Stream(), call)
+	if err != nil {
+		return Message{}, err
+	}
+	return Message{Subject: raw.Subject, Sequence: raw.Sequence, Stored: raw.Time, Header: raw.Header, Data: raw.Data}, nil
+}
+
+// sparse returns all the messages of a subject that has few for the size of the
+// log. Each record names the one before it, so the blocks between them stay
+// shut. The server's count proves that no other message lies among them.
+func (l *leader) sparse(ctx context.Context, subject string) ([]Message, error) {
+	info, err := request(ctx, l.stream, "STREAM.INFO."+l.stream.Log().Stream(), func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return l.handle.Info(ctx, jetstream.WithSubjectFilter(subject))
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.handle.CachedInfo().Config.AllowDirect = false
+	count := info.State.Subjects[subject]
+	if count == 0 {
+		return nil, nil
+	}
+	if count > lanes+2*info.State.Bytes/blockBytes {
+		return nil, errNoChain
+	}
+	anchors, err := l.anchors(ctx, subject, count)
+	if err != nil {
+		return nil, err
+	}
+	var held atomic.Int64
+	parts, err := inParallel(ctx, len(anchors)-1, func(ctx context.Context, i int) ([]Message, error) {
+		return l.between(ctx, anchors[i], anchors[i+1], &held)
+	})
+	if err != nil {
+		return nil, err
+	}
+	messages := inOrder(append(slices.Concat(parts...), anchors...))
+	if uint64(len(messages)) != count || messages[count-1].Sequence > info.State.LastSeq {
+		return nil, errNoChain
+	}
+	return messages, nil
+}
+
+// anchors returns a subject's first and last message, and a few spread between them.
+func (l *leader) anchors(ctx context.Context, subject string, count uint64) ([]Message, error) {
+	ends, err := inParallel(ctx, int(min(count, 2)), func(ctx context.Context, i int) (Message, error) {
+		if i == 0 {
+			return l.last(ctx, subject)
+		}
+		return l.next(ctx, subject, 1)
+	})
+	if err != nil || count <= 2 {
+		return inOrder(ends), err
+	}
+	last, first := ends[0].Sequence, ends[1].Sequence
+	if previousOf(ends[0]) == 0 || last <= first {
+		return nil, errNoChain
+	}
+	// Finding an anchor can unpack the blocks up to it, so each must have several records to its name.
+	parts := min(max(count/4, 1), lanes)
+	inner, err := inParallel(ctx, int(parts-1), func(ctx context.Context, i int) (Message, error) {
+		return l.next(ctx, subject, first+(last-first)/parts*uint64(i+1))
+	})
+	return inOrder(append(ends, inner...)), err
+}
+
+// between returns the records that lead back from upper to lower, without those two.
+func (l *leader) between(ctx context.Context, lower, upper Message, held *atomic.Int64) (messages []Message, err error) {
+	for previous := previousOf(upper); previous > lower.Sequence; previous = previousOf(upper) {
+		if previous >= upper.Sequence || held.Add(int64(len(upper.Data))) > chainBytes {
+			return nil, errNoChain
+		}
+		upper, err = l.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return l.handle.GetMsg(ctx, previous) })
+		if err != nil || upper.Subject != lower.Subject {
+			return nil, cmp.Or(err, errNoChain)
+		}
+		messages = append(messages, upper)
+	}
+	return messages, nil
+}
+
+func previousOf(m Message) uint64 {
+	r, err := record.Decode(m.Subject, m.Sequence, m.Header, m.Data)
+	if err != nil {
+		return 0
+	}
+	return r.Previous
+}
+
+func inOrder(messages []Message) []Message {
+	slices.SortFunc(messages, func(a, b Message) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	return slices.CompactFunc(messages, func(a, b Message) bool { return a.Sequence == b.Sequence })
+}
+
+func inParallel[T any](ctx context.Context, count int, call func(context.Context, int) (T, error)) ([]T, error) {
+	results := make([]T, count)
+	group, ctx := errgroup.WithContext(ctx)
+	for i := range results {
+		group.Go(func() (err error) {
+			results[i], err = call(ctx, i)
+			return err
+		})
+	}
+	return results, group.Wait()
+}
