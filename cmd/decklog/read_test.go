@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 	"unicode"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/decklog/decklog/internal/streams"
 	"github.com/decklog/decklog/internal/testenv"
@@ -92,6 +95,24 @@ func TestReadCommands(t *testing.T) {
 	wantNoConsumers(t, w)
 }
 
+func TestStatusCountsTheAccountsLimit(t *testing.T) {
+	server := testenv.NewNATS(t, `accounts {A {jetstream {max_file: 100000}, users: [{user: admin, password: a}, {user: auditor, password: a, permissions {publish {deny: "$JS.API.INFO"}}}]}}`)
+	w := testlog.New(t, server.Connect(t, nats.UserInfo("admin", "a")), "default")
+	w.Alive("one")
+	want := func(user string, status int, texts ...string) {
+		t.Helper()
+		var output strings.Builder
+		args := []string{"decklog", "status", "--strict", "--nats-url", "nats://" + user + ":a@" + server.Address}
+		if got := execute(t.Context(), args, nil, &output, &output); got != status || !holds(output.String(), texts) {
+			t.Errorf("%s: status %d, want %d with %q\n%s", user, got, status, texts, &output)
+		}
+	}
+	want("admin", 0, "the NATS account has room for 97.", "days left")
+	want("auditor", 0, "cannot see the NATS account's limit", "!days left")
+	w.Put(record.Created, "shop/configmaps/a", `"data":{"v":"`+strings.Repeat("x", 90_000)+`"}`)
+	want("admin", 1, "FULL", "raise the NATS account's storage limit")
+}
+
 func holds(output string, wanted []string) bool {
 	for _, want := range wanted {
 		if text, absent := strings.CutPrefix(want, "!"); strings.Contains(output, text) == absent {
@@ -151,6 +172,13 @@ func TestAnInterruptedReadDoesNotPassAsComplete(t *testing.T) {
 	status := execute(ctx, []string{"decklog", "history", "-A", "--strict", "--nats-url", server.URL}, nil, &output, &output)
 	if status != exitFailed || !strings.Contains(output.String(), "interrupted") {
 		t.Errorf("status %d: %s", status, &output)
+	}
+	// These fail even without --strict, as a script would go on to rely on them.
+	for _, args := range []string{"export -A -f " + filepath.Join(t.TempDir(), "export"), "setup --max-bytes 1Gi"} {
+		output.Reset()
+		if status := execute(ctx, strings.Fields("decklog "+args+" --nats-url "+server.URL), nil, &output, &output); status != exitFailed {
+			t.Errorf("%s: status %d: %s", args, status, &output)
+		}
 	}
 	wantNoConsumers(t, w)
 }

@@ -30,6 +30,9 @@ func (a *app) statusCommand() *cobra.Command {
 					if err := report.AddSeals(ctx, stream); err != nil {
 						return err
 					}
+					if err := report.AddAccount(ctx, stream); err != nil {
+						return err
+					}
 					report.AddSubscriptions(ctx, stream)
 				}
 				if f.format == render.Text {

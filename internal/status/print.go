@@ -169,16 +169,24 @@ func (r *Report) storageLines() []string {
 	if s.MaxBytes > 0 {
 		size += fmt.Sprintf(", %d%% of the limit of %s", 100*s.Bytes/s.MaxBytes, units.Bytes(int64(s.MaxBytes)))
 	}
+	remedy := "raise the limit with `decklog setup --max-bytes`"
+	if s.accountBinds() {
+		size += fmt.Sprintf("; the NATS account has room for %s more", units.Bytes(int64(*s.AccountRoom)))
+		remedy = "raise the NATS account's storage limit"
+	}
 	outlook := "no size limit is set, so only NATS's storage bounds it"
 	switch {
 	case s.Full:
-		outlook = "FULL, 0 days left: new records are refused; raise the limit with `decklog setup --max-bytes`"
+		outlook = "FULL, 0 days left: new records are refused; " + remedy
 	case s.DaysLeft != nil && *s.DaysLeft < 10:
-		outlook = fmt.Sprintf("about %.1f days left at that rate; raise the limit with `decklog setup --max-bytes`", *s.DaysLeft)
+		outlook = fmt.Sprintf("about %.1f days left at that rate; %s", *s.DaysLeft, remedy)
 	case s.DaysLeft != nil:
 		outlook = fmt.Sprintf("about %.0f days left at that rate", *s.DaysLeft)
-	case s.MaxBytes > 0:
+	case s.MaxBytes > 0 || s.AccountRoom != nil:
 		outlook = "it stays under the limit at that rate"
+	}
+	if r.hides("account") {
+		outlook += " (this login cannot see the NATS account's limit)"
 	}
 	return []string{size, "retention: " + cmp.Or(s.Retention, "for ever"), fmt.Sprintf("grew by %s a day over the last %s", units.Bytes(int64(s.BytesPerDay)), s.MeasuredOver), outlook}
 }

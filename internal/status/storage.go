@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/decklog/decklog/history"
@@ -23,12 +24,16 @@ type Storage struct {
 	// MaxBytes is 0 and Retention empty if there is no such limit.
 	MaxBytes  uint64 `json:"maxBytes,omitempty"`
 	Retention string `json:"retention,omitempty"`
+	// AccountRoom is how much more the NATS account takes, if it has a limit that the login may see.
+	AccountRoom *uint64 `json:"accountRoom,omitempty"`
 	// BytesPerDay is the average over the last MeasuredOver.
 	BytesPerDay  uint64 `json:"bytesPerDay"`
 	MeasuredOver string `json:"measuredOver"`
 	// DaysLeft is nil if the log will not reach its limit at this rate.
 	DaysLeft *float64 `json:"daysLeft,omitempty"`
 	Full     bool     `json:"full"`
+
+	maxAge time.Duration
 }
 
 func storage(ctx context.Context, log *history.Log, info history.Info) (*Storage, error) {
@@ -54,30 +59,57 @@ func forecast(info history.Info, recent uint64, over time.Duration) *Storage {
 	over = max(over, time.Second)
 	s := &Storage{Messages: info.Messages, Bytes: info.Bytes, MaxBytes: info.MaxBytes, MeasuredOver: units.Duration(roughly(over))}
 	if info.Retention > 0 {
-		s.Retention = units.Duration(info.Retention)
+		s.Retention, s.maxAge = units.Duration(info.Retention), record.StreamMetadata{Retention: info.Retention}.MaxAge()
 	}
 	if info.Messages == 0 {
 		return s
 	}
 	s.Oldest = info.FirstStored
-	average := float64(info.Bytes) / float64(info.Messages)
-	perDay := average * float64(recent) * float64(day) / float64(over)
-	s.BytesPerDay = uint64(perDay)
-	if info.MaxBytes == 0 {
-		return s
+	s.BytesPerDay = uint64(s.average() * float64(recent) * float64(day) / float64(over))
+	if s.MaxBytes > 0 {
+		s.project(s.MaxBytes)
 	}
-	free := max(0, float64(info.MaxBytes)-float64(info.Bytes))
+	return s
+}
+
+func (s *Storage) average() float64 { return float64(s.Bytes) / float64(max(s.Messages, 1)) }
+
+// project works out when the log reaches a size.
+func (s *Storage) project(limit uint64) {
+	free, perDay := max(0, float64(limit)-float64(s.Bytes)), float64(s.BytesPerDay)
 	// The stream refuses whole messages, so it seldom reaches its limit exactly.
-	s.Full = free < max(2*average, float64(info.MaxBytes)/1000)
-	maxAge := record.StreamMetadata{Retention: info.Retention}.MaxAge()
-	levelsOff := maxAge > 0 && perDay*float64(maxAge)/float64(day) < float64(info.MaxBytes)
+	s.Full = free <= max(2*s.average(), float64(limit)/1000)
+	levelsOff := s.maxAge > 0 && perDay*float64(s.maxAge)/float64(day) < float64(limit)
 	switch {
 	case s.Full:
 		s.DaysLeft = new(0.0)
 	case perDay > 0 && !levelsOff:
 		s.DaysLeft = new(free / perDay)
 	}
-	return s
+}
+
+// accountBinds reports whether the account fills up before the log reaches its own limit.
+func (s *Storage) accountBinds() bool {
+	return s.AccountRoom != nil && (s.MaxBytes == 0 || s.Bytes+*s.AccountRoom < s.MaxBytes)
+}
+
+// AddAccount takes the NATS account's storage limit into the forecast, if the login may see it.
+func (r *Report) AddAccount(ctx context.Context, source history.Stream) error {
+	s := r.Storage
+	if s == nil {
+		return nil
+	}
+	room, limited, err := source.Room(ctx)
+	if errors.Is(err, history.ErrDenied) {
+		r.Hidden = append(r.Hidden, "account")
+		return nil
+	}
+	if limited {
+		if s.AccountRoom = &room; s.accountBinds() {
+			s.project(s.Bytes + room)
+		}
+	}
+	return err
 }
 
 // roughly keeps only a duration's largest unit.
