@@ -29,7 +29,8 @@ type position struct {
 
 func positionOf(info *jetstream.ConsumerInfo) position {
 	caughtUp, _ := strconv.ParseUint(info.Config.Metadata[caughtUpKey], 10, 64) // A damaged one costs a needless warning.
-	return position{sequence: max(caughtUp, info.Delivered.Stream-min(info.Delivered.Stream, uint64(info.NumAckPending)))}
+	acknowledged := info.Delivered.Stream - min(info.Delivered.Stream, uint64(info.NumAckPending))
+	return position{sequence: max(caughtUp, acknowledged, max(info.Config.OptStartSeq, 1)-1)}
 }
 
 // checkExpiry warns if messages after the position have expired. If it cannot
