@@ -54,8 +54,9 @@ func newReviewer(config *rest.Config, audiences []string, lifetime time.Duration
 	return &reviewer{client: client, audiences: audiences, lifetime: lifetime, viewers: cache.NewLRUExpireCache(viewersKept)}, nil
 }
 
-func (r *reviewer) create(ctx context.Context, group, resource string, review runtime.Object) error {
-	if err := r.client.Post().AbsPath("/apis", group, "v1", resource).Body(review).Do(ctx).Into(review); err != nil {
+// create decodes into an object of its own, because reviews that run at once share their lists.
+func (r *reviewer) create(ctx context.Context, group, resource string, review, answer runtime.Object) error {
+	if err := r.client.Post().AbsPath("/apis", group, "v1", resource).Body(review).Do(ctx).Into(answer); err != nil {
 		return fmt.Errorf("access cannot be checked, so nothing is shown: %w; the API server must be up, and the page's ServiceAccount must be allowed to create %s", err, resource)
 	}
 	return nil
@@ -74,13 +75,14 @@ func (r *reviewer) authenticate(ctx context.Context, token string) (*viewer, err
 		return known.(*viewer), nil
 	}
 	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: r.audiences}}
-	if err := r.create(ctx, authenticationv1.GroupName, "tokenreviews", review); err != nil {
+	var answer authenticationv1.TokenReview
+	if err := r.create(ctx, authenticationv1.GroupName, "tokenreviews", review, &answer); err != nil {
 		return nil, err
 	}
-	if !review.Status.Authenticated || !r.meantForUs(review.Status.Audiences) {
+	if !answer.Status.Authenticated || !r.meantForUs(answer.Status.Audiences) {
 		return nil, errBadToken
 	}
-	v := &viewer{reviewer: r, user: review.Status.User, expires: time.Now().Add(r.lifetime)}
+	v := &viewer{reviewer: r, user: answer.Status.User, expires: time.Now().Add(r.lifetime)}
 	r.viewers.Add(digest, v, r.lifetime)
 	return v, nil
 }
@@ -123,11 +125,12 @@ func (v *viewer) mayList(ctx context.Context, namespace string, kind subjects.Ki
 	for key, values := range v.user.Extra {
 		review.Spec.Extra[key] = authorizationv1.ExtraValue(values)
 	}
-	if err := v.reviewer.create(ctx, authorizationv1.GroupName, "subjectaccessreviews", review); err != nil {
+	var answer authorizationv1.SubjectAccessReview
+	if err := v.reviewer.create(ctx, authorizationv1.GroupName, "subjectaccessreviews", review, &answer); err != nil {
 		return false, err
 	}
-	v.rights.Store(right{namespace, kind}, review.Status.Allowed)
-	return review.Status.Allowed, nil
+	v.rights.Store(right{namespace, kind}, answer.Status.Allowed)
+	return answer.Status.Allowed, nil
 }
 
 // mayKnowOf is [viewer.mayList] for gaps and coverage. There the resource "*"
