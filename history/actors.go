@@ -43,6 +43,19 @@ func (l *Log) Sources(ctx context.Context) ([]record.SourceState, error) {
 	return states, err
 }
 
+// Attribute says who made each of some manifests' records, as [Log.Replay] does,
+// for a caller that reads them itself. They need no bodies, and must be of q's
+// objects and in the order of their sequences.
+func (l *Log) Attribute(ctx context.Context, q Query, records iter.Seq2[record.Record, error]) iter.Seq2[Entry, error] {
+	return l.joiner(q, false).attribute(ctx, func(yield func(Entry, error) bool) {
+		for r, err := range records {
+			if !yield(Entry{Record: r}, err) {
+				return
+			}
+		}
+	})
+}
+
 // joiner joins actors to the changes of one read.
 type joiner struct {
 	log     *Log
@@ -132,8 +145,13 @@ func (j *joiner) decide(ctx context.Context, r *record.Record, again bool) (verd
 		return verdict{}, err
 	}
 	// Without actors, only a deletion can have been asked for before the evidence begins.
-	if len(e.writes) == 0 && (r.Type != record.Deleted || e.since.IsZero() || j.live && len(j.readSources(ctx)) == 0) {
-		return verdict{}, nil
+	if len(e.writes) == 0 {
+		if r.Type != record.Deleted || e.since.IsZero() {
+			return verdict{}, nil
+		}
+		if found, err := e.findsEarlierActors(ctx); !found {
+			return verdict{}, err
+		}
 	}
 	if err := e.readDelays(ctx); err != nil {
 		return verdict{}, err

@@ -31,6 +31,8 @@ type evidence struct {
 	delays []record.Interval
 	// fromWebhook is true if the audit webhook stored any of the actors.
 	fromWebhook bool
+	// earlierActors is nil until it has been asked for.
+	earlierActors *bool
 }
 
 func newEvidence(log *Log, pattern subjects.Object, since time.Time, through uint64) *evidence {
@@ -89,6 +91,22 @@ func (e *evidence) readActors(ctx context.Context) error {
 		err = e.scan(ctx, e.log.Source.Log().Actor(unnamedOf(e.pattern)), false, take)
 	}
 	return err
+}
+
+// findsEarlierActors looks, once, for any actor of the pattern's kinds. It spares
+// a log without actors the search through each deleted object's whole life.
+func (e *evidence) findsEarlierActors(ctx context.Context) (bool, error) {
+	if e.earlierActors == nil {
+		kinds, found := subjects.Object{Namespace: e.pattern.Namespace, Kind: e.pattern.Kind}, false
+		for _, err := range e.log.Source.Scan(ctx, Scan{Filter: e.log.Source.Log().Actor(kinds), HeadersOnly: true}) {
+			if found = err == nil; !found && !errors.Is(err, ErrDenied) {
+				return false, err
+			}
+			break
+		}
+		e.earlierActors = &found
+	}
+	return *e.earlierActors, nil
 }
 
 func (e *evidence) readDelays(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -115,6 +116,31 @@ func TestADeleteIsCreditedFromBeforeTheWindow(t *testing.T) {
 	}
 	if got := l.authors(history.Query{Types: []record.Type{record.Deleted}}); got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+// manifestScans counts how often a source is asked for manifests.
+type manifestScans struct {
+	history.Source
+	count int
+}
+
+func (s *manifestScans) Scan(ctx context.Context, scan history.Scan) iter.Seq2[history.Message, error] {
+	if !strings.Contains(scan.Filter, "._") {
+		s.count++
+	}
+	return s.Source.Scan(ctx, scan)
+}
+
+func TestALogWithoutActorsIsReadOnce(t *testing.T) {
+	t.Parallel()
+	l := newActorLog(t)
+	scans := &manifestScans{Source: l.Source}
+	l.Source = scans
+	l.change("a", record.Created, 1, time.Now())
+	l.change("a", record.Deleted, 2, time.Now())
+	if got := l.authors(history.Query{}); got != "[ manager][ ]" || scans.count != 1 {
+		t.Errorf("got %s in %d scans", got, scans.count)
 	}
 }
 
