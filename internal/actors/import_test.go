@@ -17,7 +17,7 @@ import (
 func gzipped(text string) string {
 	var out bytes.Buffer
 	writer := gzip.NewWriter(&out)
-	writer.Write([]byte(text))
+	_, _ = writer.Write([]byte(text)) // A buffer takes everything.
 	writer.Close()
 	return out.String()
 }

@@ -29,10 +29,12 @@ const (
 	announceEvery = time.Minute
 	// maxEarly bounds the claims that wait to see whether their namespace has just opted in.
 	maxEarly = 10_000
-	// callsAtOnce bounds the memory of one endpoint. Further callers wait their turn.
-	callsAtOnce  = 32
-	readTimeout  = 30 * time.Second
-	drainTimeout = 500 * time.Millisecond
+	// largeCallsAtOnce bounds the memory of one endpoint. Further ones wait their turn. Small
+	// calls never do, so that neither slow callers nor a slow NATS make the cluster's writes queue.
+	largeCallsAtOnce = 32
+	smallCall        = 128 << 10
+	readTimeout      = 30 * time.Second
+	drainTimeout     = 500 * time.Millisecond
 )
 
 var errStarting = errors.New("the webhooks are waiting for the log")
@@ -99,7 +101,7 @@ func New(config Config) (*Service, error) {
 	add := func(endpoint Endpoint, source record.Source, maxBody int64, serve func(http.ResponseWriter, *http.Request) error) error {
 		gate, err := newGate(endpoint, source, s.complaints)
 		if endpoint.Listen != "" {
-			s.webhooks = append(s.webhooks, &webhook{gate: gate, maxBody: maxBody, serve: serve, turns: make(chan struct{}, callsAtOnce)})
+			s.webhooks = append(s.webhooks, &webhook{gate: gate, maxBody: maxBody, serve: serve, turns: make(chan struct{}, largeCallsAtOnce)})
 		}
 		return err
 	}
@@ -168,11 +170,13 @@ func (s *Service) answer(hook *webhook, w http.ResponseWriter, r *http.Request) 
 	}
 	var err error = &http.MaxBytesError{Limit: hook.maxBody}
 	if r.ContentLength <= hook.maxBody {
-		select {
-		case hook.turns <- struct{}{}:
-			defer func() { <-hook.turns }()
-		case <-r.Context().Done():
-			return
+		if r.ContentLength < 0 || r.ContentLength > smallCall {
+			select {
+			case hook.turns <- struct{}{}:
+				defer func() { <-hook.turns }()
+			case <-r.Context().Done():
+				return
+			}
 		}
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
 		r.Body = http.MaxBytesReader(w, r.Body, hook.maxBody)

@@ -1,12 +1,10 @@
 package actors
 
 import (
+	"bufio"
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,7 +17,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
-	"k8s.io/client-go/util/cert"
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/streams"
@@ -113,22 +110,13 @@ func writeFile(t *testing.T, text []byte) string {
 
 // secured returns an endpoint with TLS, and a client that trusts it.
 func secured(t *testing.T) (Endpoint, *http.Client) {
-	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	pair := testenv.NewKeyPair(t)
+	certPEM, err := os.ReadFile(pair.Cert)
 	testenv.Must(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certPEM)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
-	return Endpoint{Listen: testenv.FreeAddress(), CertFile: writeFile(t, certPEM), KeyFile: writeFile(t, keyPEM)}, client
-}
-
-// clientCertificate returns a certificate that is its own CA, and the same as PEM.
-func clientCertificate(t *testing.T) (tls.Certificate, []byte) {
-	public, private, err := ed25519.GenerateKey(nil)
-	testenv.Must(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	testenv.Must(t, err)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	return Endpoint{Listen: testenv.FreeAddress(), CertFile: pair.Cert, KeyFile: pair.Key}, client
 }
 
 func TestAuditWebhookStoresOnlyWhatIsRecorded(t *testing.T) {
@@ -209,11 +197,45 @@ func TestWithoutStorageAuditFailsAndAdmissionAllows(t *testing.T) {
 	}
 }
 
+func TestSlowCallersDoNotHoldUpAdmission(t *testing.T) {
+	t.Parallel()
+	endpoint, client := secured(t)
+	newBench(t).serve(Config{Admission: endpoint})
+	const review = `{"request":{"uid":"42"}}`
+	large := review + strings.Repeat(" ", smallCall)
+	var finish []func()
+	for range largeCallsAtOnce {
+		conn, err := tls.Dial("tcp", endpoint.Listen, client.Transport.(*http.Transport).TLSClientConfig)
+		testenv.Must(t, err)
+		defer conn.Close()
+		answers := bufio.NewReader(conn)
+		send := func(text string, want int) {
+			_, err := io.WriteString(conn, text)
+			testenv.Must(t, err)
+			if response, err := http.ReadResponse(answers, nil); err != nil || response.StatusCode != want {
+				t.Fatalf("a slow caller got %+v, %v; want status %d", response, err, want)
+			}
+		}
+		// The server asks for the body once the call has its turn.
+		send(fmt.Sprintf("POST /admission HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", len(large)), http.StatusContinue)
+		finish = append(finish, func() { send(large, http.StatusOK) })
+	}
+	if status, text := post(t, client, "https://"+endpoint.Listen+"/admission", strings.NewReader(review)); status != http.StatusOK {
+		t.Fatal(status, text)
+	}
+	// Had the small call waited for a turn, one of these would have been cut off.
+	for _, rest := range finish {
+		rest()
+	}
+}
+
 func TestAuditCallersMustProveThemselves(t *testing.T) {
 	t.Parallel()
 	endpoint, client := secured(t)
-	trusted, ca := clientCertificate(t)
-	endpoint.TokenFile, endpoint.ClientCAFile = writeFile(t, []byte("the-first-long-token\r\n")), writeFile(t, ca)
+	caller := testenv.NewKeyPair(t)
+	trusted, err := tls.LoadX509KeyPair(caller.Cert, caller.Key)
+	testenv.Must(t, err)
+	endpoint.TokenFile, endpoint.ClientCAFile = writeFile(t, []byte("the-first-long-token\r\n")), caller.Cert
 	newBench(t).serve(Config{Audit: endpoint})
 	expect := func(token string, want int) error {
 		if got, text := post(t, client, "https://"+endpoint.Listen+"/audit", strings.NewReader(batch()), "Authorization", "Bearer "+token); got != want {
