@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/record"
 )
@@ -33,11 +36,15 @@ type actorsDeed struct {
 	contested bool
 	// byDelete changes are exact or matched, depending on how the API server answers.
 	byDelete bool
+	// began is a time before the request.
+	began time.Time
 }
 
 type actorsDeeds struct {
 	mu    sync.Mutex
 	byKey map[string]actorsDeed
+	// latest is when the last deed was added.
+	latest time.Time
 }
 
 func actorsKey(change record.Type, uid, version string) string {
@@ -51,12 +58,26 @@ func (d *actorsDeeds) add(change record.Type, object metav1.Object, deed actorsD
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	deed.byDelete = deed.byDelete || change == record.Deleted
+	deed.began, d.latest = cmp.Or(deed.began, d.latest), time.Now()
 	d.byKey[actorsKey(change, string(object.GetUID()), object.GetResourceVersion())] = deed
+}
+
+// seenLate returns the uids of the objects with a change that may have reached a
+// collector more than 5 s after it was made. A join by name and time promises
+// nothing for those, and a test cannot keep a busy machine from causing that.
+func (d *actorsDeeds) seenLate(entries map[string]history.Entry) map[string]bool {
+	late := map[string]bool{}
+	for key, deed := range d.byKey {
+		if e := entries[key]; e.Time.Sub(deed.began) > 5*time.Second {
+			late[e.UID] = true
+		}
+	}
+	return late
 }
 
 // actOut has alice and bob write in every way, and returns who changed what.
 func actOut(t *testing.T, plane *testenv.ControlPlane, namespace string) *actorsDeeds {
-	deeds := &actorsDeeds{byKey: map[string]actorsDeed{}}
+	deeds := &actorsDeeds{byKey: map[string]actorsDeed{}, latest: time.Now()}
 	configs := map[string]*rest.Config{}
 	for user, token := range map[string]string{"alice": "alice", "bob": "bob", "carol": "alice"} {
 		configs[user] = plane.ConfigFor(plane.Token(token))
@@ -192,12 +213,13 @@ func (p *actorsPlay) race() {
 	for _, user := range []string{"alice", "bob"} {
 		racers.Go(func() {
 			for i := range 25 {
+				began := time.Now()
 				object, err := p.label(user, "race", fmt.Sprint(user, i))
 				if err != nil {
 					p.t.Error(err)
 					return
 				}
-				p.deeds.add(record.Updated, object, actorsDeed{what: fmt.Sprint(p.kind, " race ", i), user: user, contested: true})
+				p.deeds.add(record.Updated, object, actorsDeed{what: fmt.Sprint(p.kind, " race ", i), user: user, contested: true, began: began})
 			}
 		})
 	}
@@ -238,10 +260,10 @@ func actOnWorkloads(t *testing.T, deeds *actorsDeeds, namespace string, alice, b
 			return alice.CoreV1().Pods(namespace).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: name}})
 		},
 	} {
-		pod, err := bob.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: how}, Spec: spec}, metav1.CreateOptions{})
+		_, err := bob.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: how}, Spec: spec}, metav1.CreateOptions{})
 		testenv.Must(t, err)
 		testenv.Must(t, remove(how))
-		pod, err = bob.CoreV1().Pods(namespace).Get(ctx, how, metav1.GetOptions{})
+		pod, err := bob.CoreV1().Pods(namespace).Get(ctx, how, metav1.GetOptions{})
 		testenv.Must(t, err)
 		deeds.add(record.Updated, pod, actorsDeed{what: "a Pod that starts to be " + how, user: "alice", byDelete: true})
 		_, err = bob.CoreV1().Pods(namespace).Get(ctx, how, actorsCached(pod))

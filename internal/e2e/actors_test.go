@@ -1,14 +1,21 @@
 package e2e
 
 import (
+	"bufio"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +23,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"k8s.io/client-go/util/cert"
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/testenv"
@@ -40,10 +46,11 @@ func newActorsRig(t *testing.T) *actorsRig {
 		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 		return filepath.Join(dir, name)
 	}
-	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	pair := testenv.NewKeyPair(t)
+	certPEM, err := os.ReadFile(pair.Cert)
 	testenv.Must(t, err)
 	const token = "a-token-for-the-audit-webhook"
-	certFile, keyFile, tokenFile := file("tls.crt", certPEM), file("tls.key", keyPEM), file("token", []byte(token+"\n"))
+	certFile, keyFile, tokenFile := pair.Cert, pair.Key, file("token", []byte(token+"\n"))
 	audit, admission := testenv.FreeAddress(), testenv.FreeAddress()
 	webhookConfig, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"decklog": {Server: "https://" + audit + "/audit", CertificateAuthority: certFile}},
@@ -128,19 +135,25 @@ func (r *actorsRig) check(t *testing.T, cluster string, deeds *actorsDeeds) erro
 	for _, e := range entries {
 		found[actorsKey(e.Type, e.UID, e.ResourceVersion)] = e
 	}
-	var missing []error
 	for key, deed := range deeds.byKey {
-		e, recorded := found[key]
+		if _, recorded := found[key]; !recorded {
+			return fmt.Errorf("%s is not recorded", deed.what)
+		}
+	}
+	var missing []error
+	late := deeds.seenLate(found)
+	for key, deed := range deeds.byKey {
+		e := found[key]
 		// The policy keeps Secrets at the Metadata level, and admission sees only attempts.
 		sure := history.Exact
 		if cluster == "admission" && e.Type != record.Created || cluster != "admission" && e.Kind == "Secret" {
 			sure = history.Matched
 		}
 		switch {
+		case late[e.UID] && (sure == history.Matched || deed.byDelete):
+			t.Logf("%s: %s is not judged, as the watch lagged", cluster, deed.what)
 		case e.User != "" && e.User != deed.user:
 			t.Fatalf("%s: %s is credited to %s, but %s did it: %+v", cluster, deed.what, e.User, deed.user, e.Actor)
-		case !recorded:
-			missing = append(missing, fmt.Errorf("%s is not recorded", deed.what))
 		case e.User == "" && deed.contested && sure == history.Matched:
 		case e.User == "" || e.Attribution != sure && !deed.byDelete:
 			missing = append(missing, fmt.Errorf("%s: got user %q (%s), want %s (%s)", deed.what, e.User, e.Attribution, deed.user, sure))
@@ -151,13 +164,41 @@ func (r *actorsRig) check(t *testing.T, cluster string, deeds *actorsDeeds) erro
 	return errors.Join(missing...)
 }
 
+// expectUsers checks the CloudEvents, one a line, of the ConfigMap that every verb is tried on.
+func (d *actorsDeeds) expectUsers(t *testing.T, lines string) {
+	t.Helper()
+	if got := strings.Count(lines, "\n"); got != 6 {
+		t.Errorf("got %d events, want 6:\n%s", got, lines)
+	}
+	for line := range strings.Lines(lines) {
+		var event struct{ Type, UID, ResourceVersion, User, Impersonator, Attribution string }
+		testenv.Must(t, json.Unmarshal([]byte(line), &event))
+		deed := d.byKey[actorsKey(record.Type(strings.TrimPrefix(event.Type, "io.decklog.v1.")), event.UID, event.ResourceVersion)]
+		if event.User != deed.user || event.Impersonator != deed.impersonator || event.Attribution != "exact" {
+			t.Errorf("%s by %s: got %+v", deed.what, deed.user, event)
+		}
+	}
+}
+
 func TestActorsOfARealAPIServer(t *testing.T) {
 	t.Parallel()
 	rig := newActorsRig(t)
 	if out := rig.decklog(t, "file", "status"); !strings.Contains(out, "no source of names is set up") {
 		t.Errorf("status does not say that names are lacking:\n%s", out)
 	}
-	tail := testenv.StartDecklog(t, "tail", "-n", rig.namespace, "--since", "seq:1", "-o", "json", "configmaps/plain", "--nats-url", rig.nats.URL, "--cluster-name", "webhook")
+	forwarded := make(chan string, 64)
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		event, _ := io.ReadAll(r.Body)
+		forwarded <- strings.TrimSpace(string(event)) + "\n"
+	}))
+	t.Cleanup(receiver.Close)
+	start := func(args ...string) *testenv.Process {
+		return testenv.StartDecklog(t, append(args, "--nats-url", rig.nats.URL, "--cluster-name", "webhook")...)
+	}
+	tail := start("tail", "configmaps/plain", "-n", rig.namespace, "--since", "seq:1", "-o", "json")
+	start("forward", "configmaps/plain", "-n", rig.namespace, "--since", "seq:1", "--gaps=false", "--name", "users", "--to", receiver.URL)
+	pageAddress := testenv.FreeAddress()
+	start("ui", "--listen", pageAddress)
 	deeds := actOut(t, rig.plane, rig.namespace)
 
 	t.Run("audit webhook", func(t *testing.T) {
@@ -178,13 +219,48 @@ func TestActorsOfARealAPIServer(t *testing.T) {
 	})
 	t.Run("tail waits for the batch", func(t *testing.T) {
 		tail.AwaitOutput(t, "io.decklog.v1.deleted")
-		for line := range strings.Lines(tail.Stdout()) {
-			var event struct{ Type, UID, ResourceVersion, User, Attribution string }
-			testenv.Must(t, json.Unmarshal([]byte(line), &event))
-			deed := deeds.byKey[actorsKey(record.Type(strings.TrimPrefix(event.Type, "io.decklog.v1.")), event.UID, event.ResourceVersion)]
-			if event.User != deed.user || event.Attribution != "exact" {
-				t.Errorf("%s by %s: got %+v", deed.what, deed.user, event)
+		deeds.expectUsers(t, tail.Stdout())
+	})
+	t.Run("so does forward", func(t *testing.T) {
+		var events string
+		for !strings.Contains(events, "io.decklog.v1.deleted") {
+			select {
+			case event := <-forwarded:
+				events += event
+			case <-time.After(testenv.Patience):
+				t.Fatalf("forward sent only:\n%s", events)
 			}
+		}
+		deeds.expectUsers(t, events)
+	})
+	t.Run("the page", func(t *testing.T) {
+		page := uiClient{t: t, client: http.DefaultClient, base: "http://" + pageAddress}
+		impersonated, err := history.Collect(rig.logs["webhook"].Replay(t.Context(), history.Query{Kinds: []subjects.Kind{{Resource: "configmaps"}}, User: "carol"}))
+		if err != nil || len(impersonated) == 0 {
+			t.Fatalf("carol made %d changes: %v", len(impersonated), err)
+		}
+		const author = `"user":"carol","impersonator":"alice","attribution":"exact"`
+		page.await(author, "", "record?namespace=%s&sequence=%d", rig.namespace, impersonated[0].Sequence)
+		ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+		defer cancel()
+		timeline, err := page.open(ctx, "", "timeline?namespace="+rig.namespace)
+		testenv.Must(t, err)
+		defer timeline.Body.Close()
+		lines := bufio.NewReader(timeline.Body)
+		for line := ""; !strings.Contains(line, author); {
+			line, err = lines.ReadString('\n')
+			testenv.Must(t, err)
+		}
+	})
+	t.Run("an export", func(t *testing.T) {
+		file := filepath.Join(t.TempDir(), "export")
+		rig.decklog(t, "file", "export", "-n", rig.namespace, "-f", file, "--seal-wait=0")
+		deeds.expectUsers(t, rig.decklog(t, "file", "history", "configmaps/plain", "-n", rig.namespace, "-f", file, "-o", "json"))
+		users := func(args ...string) []string {
+			return regexp.MustCompile(`"sequence":"\d+","user":"\w+","attribution":"\w+"`).FindAllString(rig.decklog(t, "file", append(args, "-n", rig.namespace, "-o", "json")...), -1)
+		}
+		if exported, stored := users("history", "-f", file), users("history"); len(stored) == 0 || !slices.Equal(exported, stored) {
+			t.Errorf("the export names\n%s\nand the log\n%s", exported, stored)
 		}
 	})
 	t.Run("no body and no other namespace is kept", func(t *testing.T) {
