@@ -11,13 +11,17 @@ type batch struct {
 	Objects []object    `json:"objects,omitempty"`
 	Authors []author    `json:"authors,omitempty"`
 	Owners  []ownership `json:"owners,omitempty"`
-	// Changes has six numbers for each record: sequence, time, object, type,
-	// author, and 1 if inferred. A record is sent again when its user becomes known.
-	Changes  []int64           `json:"changes,omitempty"`
+	// Changes has six numbers for each record: sequence, time, object, type, author, and 1 if inferred.
+	Changes []int64 `json:"changes,omitempty"`
+	// Credits has two for each record that was sent with another author: sequence and author.
+	Credits  []int64           `json:"credits,omitempty"`
 	Gaps     []gap             `json:"gaps,omitempty"`
 	Switches []recordingSwitch `json:"switches,omitempty"`
-	// Current is true once everything that was stored at the start has been sent.
+	// Reset voids what earlier connections sent, because it is no longer in the log.
+	Reset bool `json:"reset,omitempty"`
+	// Current is true once every record that was stored at the start has been sent, and Joined once their users have.
 	Current bool `json:"current,omitempty"`
+	Joined  bool `json:"joined,omitempty"`
 	// Resume is what a new connection gives as "after".
 	Resume string `json:"resume,omitempty"`
 	// Now lets the page allow for a browser's clock being wrong. Times are in milliseconds since 1970.
@@ -39,16 +43,20 @@ func objectOf(r *record.Record) object {
 }
 
 type author struct {
-	User        string              `json:"user,omitempty"`
-	Attribution history.Attribution `json:"attribution,omitempty"`
-	Manager     string              `json:"manager,omitempty"`
+	User         string              `json:"user,omitempty"`
+	Impersonator string              `json:"impersonator,omitempty"`
+	Attribution  history.Attribution `json:"attribution,omitempty"`
+	Manager      string              `json:"manager,omitempty"`
 }
 
 func authorOf(e *history.Entry) author {
-	who := author{User: e.User, Attribution: e.Attribution}
+	var who author
 	// The last writer of an object that was deleted, or only found, is not the author of that.
-	if e.Type == record.Created || e.Type == record.Updated {
-		who.Manager = e.Manager
+	if e.Manager != "" && (e.Type == record.Created || e.Type == record.Updated) {
+		who.Manager, who.Attribution = e.Manager, history.ManagerOnly
+	}
+	if e.Actor != nil {
+		who.User, who.Impersonator, who.Attribution = e.User, e.Actor.Impersonator, e.Attribution
 	}
 	return who
 }
@@ -69,7 +77,7 @@ type gap struct {
 }
 
 func gapOf(sequence uint64, t record.Type, interval record.Interval) gap {
-	return gap{Sequence: sequence, Type: t, Resource: interval.Kind.String(), From: max(0, interval.From.UnixMilli()), To: interval.To.UnixMilli(), Reason: sentence(interval.Reason)}
+	return gap{Sequence: sequence, Type: t, Resource: interval.String(), From: max(0, interval.From.UnixMilli()), To: interval.To.UnixMilli(), Reason: sentence(interval.Reason)}
 }
 
 // recordingSwitch is a start or stop of the recording. It is sent even to a viewer who may not see the Namespace object.
@@ -108,17 +116,30 @@ func (b *batcher) add(x *index, m mark) {
 		b.lanes[m.lane] = sentLane{place: sent.place, owner: lane.owner}
 		b.next.Owners = append(b.next.Owners, ownership{Object: sent.place, Owner: lane.owner})
 	}
-	author, known := b.authors[m.author]
-	if !known {
-		author = len(b.authors)
-		b.authors[m.author] = author
-		b.next.Authors = append(b.next.Authors, x.authors[m.author])
-	}
 	var inferred int64
 	if m.inferred {
 		inferred = 1
 	}
-	b.next.Changes = append(b.next.Changes, int64(m.sequence), m.time, int64(sent.place), int64(m.change), int64(author), inferred)
+	b.next.Changes = append(b.next.Changes, int64(m.sequence), m.time, int64(sent.place), int64(m.change), b.author(x, m), inferred)
+}
+
+func (b *batcher) credit(x *index, m mark) {
+	b.next.Credits = append(b.next.Credits, int64(m.sequence), b.author(x, m))
+}
+
+func (b *batcher) author(x *index, m mark) int64 {
+	place, known := b.authors[m.author]
+	if !known {
+		place = len(b.authors)
+		b.authors[m.author] = place
+		b.next.Authors = append(b.next.Authors, x.authors[m.author])
+	}
+	return int64(place)
+}
+
+// size counts the numbers and intervals that have been added.
+func (b *batcher) size() int {
+	return len(b.next.Changes) + len(b.next.Credits) + len(b.next.Gaps) + len(b.next.Switches)
 }
 
 // take returns what has been added since the last call.

@@ -139,10 +139,17 @@ func (b *tab) pointAt(name string, share float64) {
 	b.Mouse.MustMoveTo(lanes.X+margin+share*(lanes.Width-2*margin), row.Y+row.Height/2)
 }
 
-// shoot saves a screenshot if DECKLOG_SCREENSHOTS names a folder.
+// shoot saves a screenshot in each theme if DECKLOG_SCREENSHOTS names a folder.
 func (b *tab) shoot(name string) {
-	if dir := os.Getenv("DECKLOG_SCREENSHOTS"); dir != "" {
-		b.MustEval(`() => new Promise((resolve) => setTimeout(resolve, 250))`)
-		b.MustScreenshot(filepath.Join(dir, name+".png"))
+	dir := os.Getenv("DECKLOG_SCREENSHOTS")
+	if dir == "" {
+		return
+	}
+	const setTheme = `(theme) => { document.documentElement.dataset.theme = theme; dispatchEvent(new Event("theme")); }`
+	defer b.MustEval(setTheme, b.MustEval(`() => document.documentElement.dataset.theme`).Str())
+	b.MustEval(`() => new Promise((resolve) => setTimeout(resolve, 250))`)
+	for theme, suffix := range map[string]string{"light": ".png", "dark": "-dark.png"} {
+		b.MustEval(setTheme, theme)
+		b.MustScreenshot(filepath.Join(dir, name+suffix))
 	}
 }

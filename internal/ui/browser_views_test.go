@@ -13,6 +13,8 @@ import (
 	"github.com/go-rod/rod/lib/input"
 	"github.com/go-rod/rod/lib/proto"
 
+	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -163,7 +165,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.sees(".manifest", "replicas: 3")
 	b.press(input.KeyT)
 	b.lists(`[data-theme="dark"] .brand`, "decklog")
-	b.shoot("dark")
+	b.shoot("manifest")
 	b.press(input.KeyT, input.Escape)
 	b.lists(".detail")
 
@@ -241,6 +243,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.lists(".row .name", "hotfix", "settings")
 	f.nats.Stop()
 	b.sees(".status", "Reconnecting")
+	b.shoot("reconnecting")
 	f.nats.Start(t)
 	b.lists(".status", "Live")
 	f.write(record.Created, shop("ConfigMap", "later", nil), "")
@@ -255,8 +258,21 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.shoot("error")
 	b.open(f.url + "?namespace=shop&change=99999")
 	b.sees(".detail", "no record 99999")
+	b.shoot("no-record")
+	b.open(f.url + "?namespace=shop&view=state&at=3h")
+	b.sees(".empty", "No objects at that moment")
+	b.shoot("no-objects")
+	b.open(f.url + "?namespace=shop&view=compare&since=now")
+	b.sees(".empty", "No differences")
+	b.shoot("no-differences")
 	b.open(f.url + "?namespace=shoq")
 	b.sees(".overlay", "Nothing is recorded for shoq")
+	b.shoot("unknown-namespace")
+	f.nats.Stop()
+	b.sees("[role=alert]", "NATS is down")
+	b.press(input.Digit4)
+	b.sees(".page [role=alert]", "Try again")
+	b.shoot("no-nats")
 }
 
 func (b *tab) awaitAddress(part string) {
@@ -272,15 +288,28 @@ func TestBrowserShowsObjectsThatOwnEachOtherAndHostileAuthors(t *testing.T) {
 	f.start("shop")
 	f.write(record.Created, egg, "")
 	f.write(record.Created, hen, "")
+	f.impersonator = "root"
 	f.credit(hen, record.Created, hostileName)
 	f.stored()
 	b := newTab(t)
 	b.open(f.url + "?namespace=shop")
 	b.lists(".row .name", "shop", "hen", "egg")
 	b.click(".row .name", "hen")
-	b.sees(".byline", hostileName)
+	b.sees(".byline", "root as "+hostileName)
 	b.sees("select[name=user] option, select[name=user]", hostileName)
 	b.expectNoInjection()
+	b.element("select[name=user]", "root").MustSelect("root")
+	b.lists(".row .name", "hen")
+
+	t.Log("an open page drops what a new log does not hold")
+	b.open(f.url + "?namespace=shop")
+	b.lists(".status", "Live")
+	testenv.Must(t, f.js.DeleteStream(t.Context(), testLog.Stream()))
+	b.sees(".status", "Reconnecting")
+	_, err := streams.OpenLog(t.Context(), f.js, testLog)
+	testenv.Must(t, err)
+	f.write(record.Created, shop("ConfigMap", "chick", nil), "")
+	b.lists(".row .name", "chick")
 }
 
 // BenchmarkBrowserLargeNamespace opens 2,000 objects and 100,000 records, and then scrolls through them.
@@ -292,6 +321,7 @@ func BenchmarkBrowserLargeNamespace(b *testing.B) {
 			/2,000 objects100,000 records/.test(document.querySelector(".summary")?.textContent) ? resolve() : setTimeout(check, 10, resolve);
 		})`)
 	})
+	page.lists(".status", "Live")
 	b.Run("scroll", func(b *testing.B) {
 		var frames []float64
 		for b.Loop() {

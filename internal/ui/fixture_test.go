@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -36,6 +37,8 @@ type fixture struct {
 	url    string
 	// at is the time of the next record.
 	at time.Time
+	// impersonator is that of the next actors.
+	impersonator string
 	// last is the sequence of the last message, and heads holds it for each subject.
 	last  uint64
 	heads map[string]uint64
@@ -148,12 +151,12 @@ func (f *fixture) announceAudit() {
 // credit says that a user made the change just written.
 func (f *fixture) credit(o thing, effect record.Type, user string) {
 	f.note(testLog.Actor(o.address()), record.ActorNote, record.Actor{
-		User: user, Groups: []string{"developers"}, Verb: "update", UserAgent: "kubectl/v1.34.3", SourceIPs: []string{"192.0.2.7"}, Source: record.FromAudit,
+		User: user, Impersonator: f.impersonator, Groups: []string{"developers"}, Verb: "update", UserAgent: "kubectl/v1.34.3", SourceIPs: []string{"192.0.2.7"}, Source: record.FromAudit,
 		Began: f.at.Add(-time.Millisecond), Ended: f.at, Effect: effect, UID: o.uid(), Version: strconv.FormatUint(f.heads[testLog.Object(o.address())], 10),
 	})
 }
 
-// fillLarge writes 2,000 objects with 50 records each, of about 2 KiB.
+// fillLarge writes 2,000 objects with 50 records each, of about 2 KiB and with an actor, which end about now.
 func (f *fixture) fillLarge(namespace string) (objects, records int) {
 	const deployments, pods, versions = 100, 18, 50
 	var things []thing
@@ -170,14 +173,18 @@ func (f *fixture) fillLarge(namespace string) (objects, records int) {
 		env = append(env, fmt.Sprintf(`{"name":"SETTING_%d","value":%q}`, i, record.NewID("", strconv.Itoa(i))))
 	}
 	spec := `"spec":{"env":[` + strings.Join(env, ",") + `]},"status":{"observedGeneration":`
+	const pace = 30 * time.Millisecond
+	f.announceAudit()
+	f.at = time.Now().Add(-time.Duration(len(things)*versions) * (pace + time.Millisecond))
 	for version := range versions {
 		change := record.Updated
 		if version == 0 {
 			change = record.Created
 		}
 		for _, i := range rand.New(rand.NewPCG(1, uint64(version))).Perm(len(things)) {
-			f.at = f.at.Add(30 * time.Millisecond)
+			f.at = f.at.Add(pace)
 			f.write(change, things[i], spec+strconv.Itoa(version)+"}")
+			f.credit(things[i], change, fmt.Sprint("user-", version%5))
 		}
 	}
 	f.stored()
@@ -214,7 +221,16 @@ type feed struct {
 	lines *json.Decoder
 }
 
+// follow returns once the stored records and their users have come.
 func (f *fixture) follow(namespace, after string) *feed {
+	f.t.Helper()
+	all := f.open(namespace, after)
+	all.until(func() bool { return all.Joined })
+	return all
+}
+
+// open returns once the stored records have come.
+func (f *fixture) open(namespace, after string) *feed {
 	f.t.Helper()
 	ctx, cancel := context.WithTimeout(f.t.Context(), testenv.Patience)
 	f.t.Cleanup(cancel)
@@ -234,7 +250,7 @@ func (f *feed) until(done func() bool) {
 		f.batch = batch{
 			Objects: append(f.Objects, next.Objects...), Authors: append(f.Authors, next.Authors...), Owners: append(f.Owners, next.Owners...),
 			Changes: append(f.Changes, next.Changes...), Gaps: append(f.Gaps, next.Gaps...), Switches: append(f.Switches, next.Switches...),
-			Current: next.Current, Resume: next.Resume, Error: next.Error,
+			Credits: append(f.Credits, next.Credits...), Reset: f.Reset || next.Reset, Joined: next.Joined, Current: next.Current, Resume: next.Resume, Error: next.Error,
 		}
 	}
 }
@@ -242,8 +258,16 @@ func (f *feed) until(done func() bool) {
 // story returns "sequence name" for each change, followed by its user if known.
 func (f *feed) story() []string {
 	var lines []string
-	for c := f.Changes; len(c) > 0; c = c[6:] {
-		lines = append(lines, strings.TrimSpace(fmt.Sprintf("%d %s %s", c[0], f.Objects[c[2]].Name, f.Authors[c[4]].User)))
+	credits := map[int64]int64{}
+	for c := range slices.Chunk(f.Credits, 2) {
+		credits[c[0]] = c[1]
+	}
+	for c := range slices.Chunk(f.Changes, 6) {
+		author, credited := credits[c[0]]
+		if !credited {
+			author = c[4]
+		}
+		lines = append(lines, strings.TrimSpace(fmt.Sprintf("%d %s %s", c[0], f.Objects[c[2]].Name, f.Authors[author].User)))
 	}
 	return lines
 }

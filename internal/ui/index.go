@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"hash/maphash"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -17,19 +18,24 @@ import (
 	"github.com/decklog/decklog/subjects"
 )
 
-// unsettled is how far back a kept index is read again. It covers requests in
-// flight, clocks that differ, and the writes that NATS can lose in a power cut.
-const unsettled = 5 * time.Minute
+// longRead is how many messages an index must be behind for reading headers, and then each object's last manifest, to pay.
+const longRead = 20_000
 
-// index is what a timeline shows of a namespace's records, without their manifests.
+// index is what a timeline shows of a namespace's records, without their
+// manifests. It grows in two steps, so that the slow one holds nothing up:
+// [index.extend] adds records, and [index.join] finds their users.
 type index struct {
+	history   *history.Log
 	namespace string
 	// marks has one for each record up to the sequence through, in order.
 	marks   []mark
 	through uint64
-	// log is as it was, at the time read, when the index was last extended.
-	log  history.Info
+	// read is when the log ended at through.
 	read time.Time
+	// joined and joinedAt are through and read as of the last join.
+	joined    uint64
+	joinedAt  time.Time
+	hasActors bool
 
 	lanes    []lane
 	laneOf   map[string]int32
@@ -62,8 +68,8 @@ type lane struct {
 }
 
 // newIndex returns an empty index that goes on after a sequence.
-func newIndex(namespace string, after uint64) *index {
-	return &index{namespace: namespace, through: after, laneOf: map[string]int32{}, authorOf: map[author]int32{}, seed: maphash.MakeSeed()}
+func newIndex(log *history.Log, namespace string, after uint64) *index {
+	return &index{history: log, namespace: namespace, through: after, laneOf: map[string]int32{}, authorOf: map[author]int32{}, seed: maphash.MakeSeed()}
 }
 
 // clone returns an index that can be extended without changing this one.
@@ -77,57 +83,82 @@ func (x *index) clone() *index {
 // weight is the memory that an index takes, in marks.
 func (x *index) weight() int { return len(x.marks) + 10*len(x.lanes) }
 
-// rewind drops the marks that have expired, and those whose authors may have changed since they were read.
-func (x *index) rewind(ctx context.Context, log *history.Log, now history.Info) error {
-	replaced := now.Last < x.log.Last || now.First < x.log.First || now.First == x.log.First && !now.FirstStored.Equal(x.log.FirstStored)
-	if replaced {
-		*x = *newIndex(x.namespace, 0)
-		return nil
-	}
-	earliest := x.read
-	for r, err := range log.Records(ctx, history.Scan{Filter: log.Source.Log().NamespaceSection(subjects.Actors, x.namespace), From: x.log.Last + 1}) {
-		if err != nil {
-			return err
-		}
-		if actor, err := record.Note[record.Actor](r); err == nil && actor.Began.Before(earliest) {
-			earliest = actor.Began
-		}
-	}
-	cut := earliest.Add(-unsettled).UnixMilli()
-	if i := slices.IndexFunc(x.marks, func(m mark) bool { return m.time >= cut }); i >= 0 {
-		x.marks, x.through = x.marks[:i:i], x.marks[i].sequence-1
-	}
-	for len(x.marks) > 0 && x.marks[0].sequence < now.First {
-		x.marks = x.marks[1:]
-	}
-	return nil
+// records reads the namespace's manifests.
+func (x *index) records(ctx context.Context, scan history.Scan) iter.Seq2[record.Record, error] {
+	scan.Filter = x.history.Source.Log().Namespace(x.namespace)
+	return x.history.Records(ctx, scan)
 }
 
-// extend reads up to the end of the log, and calls each with every new mark.
-func (x *index) extend(ctx context.Context, log *history.Log, now history.Info, each func(mark) error) error {
-	x.log, x.read = now, time.Now()
-	query := history.Query{Namespace: x.namespace, Since: history.Moment{Sequence: x.through + 1}, Until: history.Moment{Sequence: now.Last}}
-	for e, err := range log.Replay(ctx, query) {
-		if err != nil {
+// logHolds reports whether a mark's record is still there. Its sequence passes
+// to another when NATS loses its last writes, or the log is restored or made anew.
+func (x *index) logHolds(ctx context.Context, m mark) (bool, error) {
+	found, err := history.Collect(x.records(ctx, history.Scan{From: m.sequence, To: m.sequence, HeadersOnly: true}))
+	return len(found) == 1 && found[0].Time.UnixMilli() == m.time, err
+}
+
+// extend reads up to the sequence last, and calls each with every new mark.
+func (x *index) extend(ctx context.Context, last uint64, each func(mark) error) error {
+	scan := history.Scan{From: x.through + 1, To: last, HeadersOnly: x.through == 0 || last > x.through+longRead}
+	// What followed the last mark may have been lost and written over.
+	if len(x.marks) > 0 {
+		scan.From = x.marks[len(x.marks)-1].sequence + 1
+	}
+	if x.through, x.read = last, time.Now(); scan.From > last {
+		return nil
+	}
+	if scan.HeadersOnly {
+		if err := x.take(ctx, history.Scan{Latest: true}, func(mark) error { return nil }); err != nil {
 			return err
 		}
-		m, known := x.markOf(&e)
-		if !known {
-			continue
-		}
+	}
+	return x.take(ctx, scan, func(m mark) error {
 		// Past this weight the index will not be kept.
 		if x.weight() <= maxKeptWeight {
 			x.marks = append(x.marks, m)
 		}
-		if err := each(m); err != nil {
+		return each(m)
+	})
+}
+
+func (x *index) take(ctx context.Context, scan history.Scan, each func(mark) error) error {
+	for r, err := range x.records(ctx, scan) {
+		if err == nil {
+			err = x.note(ctx, &r, each)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	x.through = now.Last
 	return nil
 }
 
-// markOf notes an entry's object, owner and author. It returns false for a type that a later release added.
+// note takes in a record's object and, if it has a body, its owner, and calls each with its mark.
+func (x *index) note(ctx context.Context, r *record.Record, each func(mark) error) error {
+	e := history.Entry{Record: *r}
+	if _, met := x.laneOf[r.Subject]; met && r.ManifestRef != nil {
+		e.Data = nil
+	} else if r.ManifestRef != nil {
+		// The body of an oversized record lacks its owner. The pieces are read once for each object.
+		whole, err := history.Collect(x.history.Replay(ctx, queryFor(r)))
+		if err != nil {
+			return err
+		}
+		if len(whole) > 0 {
+			e.Record = whole[0].Record
+		}
+	}
+	m, known := x.markOf(&e)
+	if !known {
+		return nil
+	}
+	// Parsing every manifest would take longer than reading the log.
+	if l, hash := &x.lanes[m.lane], x.hashOwners(e.Data); hash != l.references && len(e.Data) > 0 && e.Omitted == "" {
+		l.owner, l.references = ownerOf(e.Data), hash
+	}
+	return each(m)
+}
+
+// markOf numbers an entry's object and author. It returns false for a type that a later release added.
 func (x *index) markOf(e *history.Entry) (mark, bool) {
 	types := changeTypes()
 	m := mark{sequence: e.Sequence, time: e.Time.UnixMilli(), change: int8(slices.Index(types[:], e.Type)), inferred: e.Inferred}
@@ -138,10 +169,6 @@ func (x *index) markOf(e *history.Entry) (mark, bool) {
 	if m.lane, known = x.laneOf[e.Subject]; !known {
 		m.lane = int32(len(x.lanes))
 		x.laneOf[e.Subject], x.lanes = m.lane, append(x.lanes, lane{object: objectOf(&e.Record), kind: e.Address.Object.Kind})
-	}
-	// Parsing every manifest would take longer than reading the log.
-	if l, hash := &x.lanes[m.lane], x.hashOwners(e.Data); hash != l.references && e.Omitted == "" {
-		l.owner, l.references = ownerOf(e.Data), hash
 	}
 	who := authorOf(e)
 	if m.author, known = x.authorOf[who]; !known {

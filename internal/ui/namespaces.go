@@ -132,7 +132,7 @@ func (s *Server) coverage(ctx context.Context, r request) (coverage, error) {
 	}
 	for _, kind := range kinds {
 		if kind.State != "" {
-			result.Kinds = append(result.Kinds, kindCoverage{Resource: kind.Kind.String(), Kind: kind.KindName, State: kind.State, Reason: sentence(kind.Reason)})
+			result.Kinds = append(result.Kinds, kindCoverage{Resource: kind.String(), Kind: kind.KindName, State: kind.State, Reason: sentence(kind.Reason)})
 		}
 	}
 

@@ -108,13 +108,19 @@ func (s *Server) entry(ctx context.Context, r request, parameter string) (histor
 	if err != nil || len(found) == 0 {
 		return history.Entry{}, cmp.Or[error](err, missing)
 	}
-	object, at := found[0].Address.Object, history.Moment{Sequence: sequence}
-	if allowed, err := r.viewer.mayList(ctx, r.namespace, object.Kind); !allowed {
+	if allowed, err := r.viewer.mayList(ctx, r.namespace, found[0].Address.Object.Kind); !allowed {
 		return history.Entry{}, cmp.Or[error](err, missing)
 	}
-	query := history.Query{Namespace: r.namespace, Kinds: []subjects.Kind{object.Kind}, Name: object.Name, Since: at, Until: at, WithBefore: true}
+	query := queryFor(&found[0])
+	query.WithBefore = true
 	for e, err := range s.history.Replay(ctx, query) {
 		return e, err
 	}
 	return history.Entry{}, missing
+}
+
+// queryFor selects just one record.
+func queryFor(r *record.Record) history.Query {
+	object, at := r.Address.Object, history.Moment{Sequence: r.Sequence}
+	return history.Query{Namespace: object.Namespace, Kinds: []subjects.Kind{object.Kind}, Name: object.Name, Since: at, Until: at}
 }

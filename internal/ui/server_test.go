@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -16,8 +17,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"k8s.io/client-go/util/cert"
 
 	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/record"
@@ -186,10 +185,10 @@ func TestARenewedCertificateIsServedAndAHalfWrittenOneIsNot(t *testing.T) {
 	t.Parallel()
 	certFile, keyFile := filepath.Join(t.TempDir(), "crt"), filepath.Join(t.TempDir(), "key")
 	issue := func() []byte {
-		chain, key, err := cert.GenerateSelfSignedCertKey("localhost", nil, nil)
+		pair := testenv.NewKeyPair(t)
+		testenv.Must(t, errors.Join(os.Rename(pair.Cert, certFile), os.Rename(pair.Key, keyFile)))
+		chain, err := os.ReadFile(certFile)
 		testenv.Must(t, err)
-		testenv.Must(t, os.WriteFile(certFile, chain, 0o600))
-		testenv.Must(t, os.WriteFile(keyFile, key, 0o600))
 		leaf, _ := pem.Decode(chain)
 		return leaf.Bytes
 	}

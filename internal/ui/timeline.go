@@ -24,12 +24,23 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// timeline streams a namespace's records, as lines of [batch]: what is stored, and then what arrives.
+// placeFormat spells a [place].
+const placeFormat = "%d.%d.%d.%d"
+
+// place is how far a viewer has read.
+type place struct {
+	// settled is the sequence up to which records have been sent with their final author.
+	settled, lastGap uint64
+	// newest is the last mark sent. It tells whether the log is still the same one.
+	newest mark
+}
+
+// timeline streams a namespace's records, as lines of [batch]: what is stored, who made it, and then what arrives.
 func (s *Server) timeline(ctx context.Context, w http.ResponseWriter, r request) error {
 	t := &timeline{history: s.history, request: r, out: w, batcher: newBatcher()}
 	if after := r.query.Get("after"); after != "" {
-		if _, err := fmt.Sscanf(after, "%d.%d", &t.settled, &t.lastGap); err != nil {
-			return badRequest("%q is not a place in a timeline", after)
+		if _, err := fmt.Sscanf(after, placeFormat, &t.settled, &t.lastGap, &t.newest.sequence, &t.newest.time); err != nil {
+			return badRequest("%q is not a place in a timeline. Load the page again", after)
 		}
 	}
 	select {
@@ -42,19 +53,21 @@ func (s *Server) timeline(ctx context.Context, w http.ResponseWriter, r request)
 	if err != nil {
 		return err
 	}
-	fromStart := t.settled == 0
-	if t.index = newIndex(r.namespace, t.settled); fromStart {
+	if err := t.checkPlace(ctx, info); err != nil {
+		return err
+	}
+	// Only an index that starts where the log does is of use to others.
+	keep := func(*index) {}
+	if t.settled == 0 {
 		if t.index, err = s.shelf.take(ctx, r.namespace, info); err != nil {
 			return err
 		}
+		keep = s.shelf.keep
 	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	// Asks nginx not to hold lines back.
 	w.Header().Set("X-Accel-Buffering", "no")
-	if err = t.sendStored(ctx, info); err == nil {
-		if fromStart {
-			s.shelf.keep(t.index)
-		}
+	if err = t.sendStored(ctx, info.Last, keep); err == nil {
 		// From here on the index only numbers lanes and authors.
 		t.index.marks = nil
 		err = t.sendLive(ctx, info.Last, s.Ready)
@@ -68,22 +81,34 @@ func (s *Server) timeline(ctx context.Context, w http.ResponseWriter, r request)
 // timeline is one connection's progress through the log.
 type timeline struct {
 	request
+	place
 	history *history.Log
 	out     http.ResponseWriter
 	index   *index
 	batcher *batcher
-	// settled is the sequence up to which records have been sent with their final author.
-	settled uint64
-	// lastRecord and lastGap are the highest sequences dealt with.
-	lastRecord, lastGap uint64
-	current             bool
+	// lastRecord is the highest sequence dealt with.
+	lastRecord      uint64
+	current, joined bool
+}
+
+// checkPlace sets up an index that goes on from the viewer's place, or from the start if the log no longer has that.
+func (t *timeline) checkPlace(ctx context.Context, info history.Info) (err error) {
+	t.index = newIndex(t.history, t.namespace, t.settled)
+	holds := max(t.settled, t.lastGap, t.newest.sequence) <= info.Last
+	if holds && t.newest.sequence != 0 {
+		holds, err = t.index.logHolds(ctx, t.newest)
+	}
+	if !holds {
+		t.place, t.index.through, t.batcher.next.Reset = place{}, 0, true
+	}
+	return err
 }
 
 func (t *timeline) gapScan() history.Scan {
 	return history.Scan{Filter: t.history.Source.Log().Section(subjects.Gaps), From: t.lastGap + 1}
 }
 
-func (t *timeline) sendStored(ctx context.Context, info history.Info) error {
+func (t *timeline) sendStored(ctx context.Context, last uint64, keep func(*index)) error {
 	for r, err := range t.history.Records(ctx, t.gapScan()) {
 		if err == nil {
 			err = t.addGap(ctx, r)
@@ -92,36 +117,36 @@ func (t *timeline) sendStored(ctx context.Context, info history.Info) error {
 			return err
 		}
 	}
-	recent, waiting := time.Now().Add(-history.AuditDelay).UnixMilli(), false
+	recent, settled := time.Now().Add(-history.AuditDelay).UnixMilli(), last
 	send := func(m mark) error {
-		if waiting = waiting || m.time > recent && t.index.authors[m.author].User == ""; !waiting {
-			t.settled = m.sequence
+		if m.time > recent && t.index.authors[m.author].User == "" {
+			settled = min(settled, m.sequence-1)
 		}
-		if err := t.addMark(ctx, m); err != nil || len(t.batcher.next.Changes) < batchNumbers {
-			return err
-		}
-		return t.flush()
+		return t.addMark(ctx, m)
 	}
 	for _, m := range t.index.marks {
 		if err := send(m); err != nil {
 			return err
 		}
 	}
-	if err := t.index.extend(ctx, t.history, info, send); err != nil {
+	if err := t.index.extend(ctx, last, send); err != nil {
 		return err
 	}
-	if !waiting {
-		t.settled = max(t.settled, info.Last)
-	}
+	keep(t.index)
 	t.current = true
-	return nil
+	if err := t.flush(); err != nil {
+		return err
+	}
+	if err := t.index.join(ctx, func(m mark) error { return t.addCredit(ctx, m) }); err != nil {
+		return err
+	}
+	keep(t.index)
+	t.settled, t.joined = settled, true
+	return t.flush()
 }
 
 // sendLive reads new records twice: at once, and again when history has waited for their users.
 func (t *timeline) sendLive(ctx context.Context, last uint64, reachable func() error) error {
-	if err := t.flush(); err != nil {
-		return err
-	}
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -129,7 +154,7 @@ func (t *timeline) sendLive(ctx context.Context, last uint64, reachable func() e
 	gapScan := t.gapScan()
 	gapScan.Follow = true
 	gaps := relay(ctx, &readers, t.history.Records(ctx, gapScan))
-	records := relay(ctx, &readers, t.history.Records(ctx, history.Scan{Filter: t.history.Source.Log().Namespace(t.namespace), From: last + 1, Follow: true}))
+	records := relay(ctx, &readers, t.index.records(ctx, history.Scan{From: last + 1, Follow: true}))
 	entries := relay(ctx, &readers, t.history.Follow(ctx, history.Query{Namespace: t.namespace, Since: history.Moment{Sequence: t.settled + 1}, ActorWait: history.AuditDelay}))
 
 	ticker := time.NewTicker(liveDelay)
@@ -149,16 +174,15 @@ func (t *timeline) sendLive(ctx context.Context, last uint64, reachable func() e
 			}
 		case next := <-entries:
 			if err = next.err; err == nil {
-				t.settled = next.value.Sequence
 				err = t.addEntry(ctx, &next.value)
+				t.settled = next.value.Sequence
 			}
 		case now := <-ticker.C:
 			// The page connects again, and so has its token and rights reviewed again.
 			if t.viewer.expired(now) {
 				return t.flush()
 			}
-			next := &t.batcher.next
-			if err = reachable(); err == nil && (len(next.Changes)+len(next.Gaps)+len(next.Switches) > 0 || now.Sub(written) > keepAlive) {
+			if err = reachable(); err == nil && (t.batcher.size() > 0 || now.Sub(written) > keepAlive) {
 				written, err = now, t.flush()
 			}
 		}
@@ -169,11 +193,13 @@ func (t *timeline) sendLive(ctx context.Context, last uint64, reachable func() e
 }
 
 func (t *timeline) addEntry(ctx context.Context, e *history.Entry) error {
-	if e.Sequence <= t.lastRecord && e.User == "" {
-		return nil
+	if e.Sequence > t.lastRecord {
+		if err := t.index.note(ctx, &e.Record, func(m mark) error { return t.addMark(ctx, m) }); err != nil {
+			return err
+		}
 	}
-	if m, known := t.index.markOf(e); known {
-		return t.addMark(ctx, m)
+	if m, known := t.index.markOf(e); known && e.User != "" {
+		return t.addCredit(ctx, m)
 	}
 	return nil
 }
@@ -184,10 +210,20 @@ func (t *timeline) addMark(ctx context.Context, m mark) error {
 		t.batcher.next.Switches = append(t.batcher.next.Switches, recordingSwitch{Sequence: m.sequence, Time: m.time, On: change == record.Started})
 	}
 	allowed, err := t.viewer.mayList(ctx, t.namespace, t.index.lanes[m.lane].kind)
-	if allowed {
-		t.batcher.add(t.index, m)
+	if !allowed {
+		return err
 	}
-	return err
+	t.batcher.add(t.index, m)
+	t.newest = m
+	return t.flushIfFull()
+}
+
+func (t *timeline) addCredit(ctx context.Context, m mark) error {
+	if allowed, err := t.viewer.mayList(ctx, t.namespace, t.index.lanes[m.lane].kind); !allowed {
+		return err
+	}
+	t.batcher.credit(t.index, m)
+	return t.flushIfFull()
 }
 
 func (t *timeline) addGap(ctx context.Context, r record.Record) error {
@@ -204,9 +240,17 @@ func (t *timeline) addGap(ctx context.Context, r record.Record) error {
 	return err
 }
 
+func (t *timeline) flushIfFull() error {
+	if t.batcher.size() < batchNumbers {
+		return nil
+	}
+	return t.flush()
+}
+
 func (t *timeline) flush() error {
 	next := t.batcher.take()
-	next.Current, next.Resume = t.current, fmt.Sprintf("%d.%d", t.settled, t.lastGap)
+	next.Current, next.Joined = t.current, t.joined
+	next.Resume = fmt.Sprintf(placeFormat, t.settled, t.lastGap, t.newest.sequence, t.newest.time)
 	return t.write(next)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/decklog/decklog/internal/streams"
 	"github.com/decklog/decklog/internal/testenv"
+	"github.com/decklog/decklog/internal/testenv/testlog"
 	"github.com/decklog/decklog/record"
 )
 
@@ -51,23 +52,26 @@ func TestTimelineGivesStoredThenLiveRecordsAndResumes(t *testing.T) {
 	f.stored()
 	second := f.follow("shop", first.Resume)
 	// A record whose author was not settled yet may come again.
-	if story := strings.TrimPrefix(strings.Join(second.story(), ","), "6 web-1,"); story != "8 shop" || len(second.Gaps) != 0 {
+	if story := strings.TrimPrefix(strings.Join(second.story(), ","), "6 web-1,"); story != "8 shop" || len(second.Gaps) != 0 || second.Reset {
 		t.Errorf("resuming gave %q and gaps %+v", story, second.Gaps)
 	}
 	if len(second.Switches) != 1 || second.Switches[0].On {
 		t.Errorf("switches are %+v", second.Switches)
 	}
 	second.body.Close()
-	testenv.Eventually(t, func() error {
-		stream, err := f.js.Stream(t.Context(), testLog.Stream())
-		if err == nil && consumers(stream) > 0 {
-			return fmt.Errorf("closed timelines left %d consumers", consumers(stream))
+	f.awaitConsumers(0)
+}
+
+func (f *fixture) awaitConsumers(want int) {
+	f.t.Helper()
+	testenv.Eventually(f.t, func() error {
+		stream, err := f.js.Stream(f.t.Context(), testLog.Stream())
+		if err == nil && stream.CachedInfo().State.Consumers != want {
+			return fmt.Errorf("the log has %d consumers, want %d", stream.CachedInfo().State.Consumers, want)
 		}
 		return err
 	})
 }
-
-func consumers(stream jetstream.Stream) int { return stream.CachedInfo().State.Consumers }
 
 func TestTimelineShowsAChangeBeforeItsUserIsKnown(t *testing.T) {
 	t.Parallel()
@@ -88,6 +92,8 @@ func TestTimelineSaysWhenNATSIsLost(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	feed := f.follow("shop", "")
+	// A request that is cut off would take its whole time-out.
+	f.awaitConsumers(3)
 	f.nats.Kill()
 	feed.until(func() bool { return feed.Error != "" })
 	if _, err := testenv.Get(f.url + "readyz"); err == nil {
@@ -113,12 +119,13 @@ func TestOwnerIsTheController(t *testing.T) {
 func TestAKeptIndexFollowsTheLog(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
+	var place string
 	expect := func(when string, want ...string) {
 		t.Helper()
 		f.stored()
 		feed := f.follow("shop", "")
 		feed.body.Close()
-		if !slices.Equal(feed.story(), want) {
+		if place = feed.Resume; !slices.Equal(feed.story(), want) {
 			t.Fatalf("%s the timeline is %q, want %q", when, feed.story(), want)
 		}
 	}
@@ -126,30 +133,38 @@ func TestAKeptIndexFollowsTheLog(t *testing.T) {
 	f.start("shop")
 	f.write(record.Created, old, "")
 	created := f.at
-	f.stored()
-	testenv.Must(t, f.server.shelf.refresh(t.Context()))
-	info, err := f.server.history.Source.Info(t.Context())
-	testenv.Must(t, err)
-	if kept, err := f.server.shelf.take(t.Context(), "shop", info); err != nil || len(kept.marks) != 2 {
-		t.Fatalf("reading ahead kept %+v: %v", kept, err)
+	readAhead := func(limit uint64, want int) {
+		t.Helper()
+		f.stored()
+		testenv.Must(t, f.server.shelf.refresh(t.Context(), limit))
+		info, err := f.server.history.Source.Info(t.Context())
+		testenv.Must(t, err)
+		if kept, err := f.server.shelf.take(t.Context(), "shop", info); err != nil || len(kept.marks) != want {
+			t.Fatalf("reading ahead with the limit %d kept %+v: %v", limit, kept, err)
+		}
 	}
+	readAhead(readAheadLimit, 2)
 	expect("at first", "1 shop", "2 old")
 
 	f.at = time.Now()
 	f.write(record.Created, young, "")
+	readAhead(0, 3)
 	expect("after a new record", "1 shop", "2 old", "3 young")
 
 	f.at = created
 	f.credit(old, record.Created, "alice")
 	expect("after an old audit log is imported", "1 shop", "2 old alice", "3 young")
 
+	f.credit(old, record.Created, "bob")
+	expect("after a second user claims the change", "1 shop", "2 old", "3 young")
+
 	stream, err := f.js.Stream(t.Context(), testLog.Stream())
 	testenv.Must(t, err)
 	config := stream.CachedInfo().Config
-	config.MaxMsgs, config.Discard = 3, jetstream.DiscardOld
+	config.MaxMsgs, config.Discard = 4, jetstream.DiscardOld
 	_, err = f.js.UpdateStream(t.Context(), config)
 	testenv.Must(t, err)
-	expect("after a record has gone", "2 old alice", "3 young")
+	expect("after a record has gone", "2 old", "3 young")
 
 	testenv.Must(t, f.js.DeleteStream(t.Context(), testLog.Stream()))
 	_, err = streams.OpenLog(t.Context(), f.js, testLog)
@@ -157,7 +172,25 @@ func TestAKeptIndexFollowsTheLog(t *testing.T) {
 	for range 5 {
 		f.write(record.Updated, young, "")
 	}
+	earlier := place
 	expect("in a new log", "1 young", "2 young", "3 young", "4 young", "5 young")
+	if resumed := f.follow("shop", earlier); !resumed.Reset || len(resumed.story()) != 5 {
+		t.Errorf("a page that was open on the old log gets %q, with reset %v", resumed.story(), resumed.Reset)
+	}
+}
+
+func TestAnOversizedObjectKeepsItsOwner(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	log := testlog.New(t, f.js, string(testLog))
+	big := thing{namespace: "shop", kind: "ConfigMap", name: "big", owner: &thing{kind: "Pod", name: "web"}}
+	log.StoreInPieces(f.record(record.Created, big, ""), 100)
+	feed := f.follow("shop", "")
+	log.StoreInPieces(f.record(record.Updated, big, `"data":{}`), 100)
+	feed.until(func() bool { return len(feed.story()) == 2 })
+	if len(feed.Owners) != 1 || feed.Owners[0].Owner == nil {
+		t.Errorf("owners are %+v", feed.Owners)
+	}
 }
 
 func TestTheShelfDropsWhatWasReadLongestAgo(t *testing.T) {
@@ -171,28 +204,40 @@ func TestTheShelfDropsWhatWasReadLongestAgo(t *testing.T) {
 	}
 }
 
-// benchmarkOpening times open on a namespace of 2,000 objects and 100,000
-// records, with and without its index, against a bare JetStream consumer of those records.
+// benchmarkOpening times open on a namespace of 2,000 objects, 100,000 records and as many
+// actors, with and without its index, against a bare JetStream consumer of the records.
 func benchmarkOpening(b *testing.B, f *fixture, open func(objects, records int)) {
 	objects, records := f.fillLarge("shop")
 	bare := f.timeBareRead("shop", records)
-	for _, name := range []string{"unindexed", "indexed"} {
-		b.Run(name, func(b *testing.B) {
+	forget := func() { f.server.shelf.keep(newIndex(f.server.history, "shop", 0)) }
+	timeOpening := func(prepare func()) func(*testing.B) {
+		return func(b *testing.B) {
 			for b.Loop() {
-				if name == "unindexed" {
-					f.server.shelf.keep(newIndex("shop", 0))
-				}
+				prepare()
 				open(objects, records)
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(bare), "times-bare-read")
-		})
+		}
 	}
+	b.Run("unindexed", timeOpening(forget))
+	b.Run("unindexed-until-users", func(b *testing.B) {
+		for b.Loop() {
+			forget()
+			feed := f.follow("shop", "")
+			feed.body.Close()
+			if len(feed.Credits) != 2*records {
+				b.Errorf("%d of %d records got a user", len(feed.Credits)/2, records)
+			}
+		}
+	})
+	testenv.Must(b, f.server.shelf.refresh(b.Context(), readAheadLimit))
+	b.Run("indexed", timeOpening(func() {}))
 }
 
 func BenchmarkTimeline(b *testing.B) {
 	f := newFixture(b)
 	benchmarkOpening(b, f, func(objects, records int) {
-		feed := f.follow("shop", "")
+		feed := f.open("shop", "")
 		feed.body.Close()
 		if len(feed.Objects) != objects || len(feed.Changes) != 6*records {
 			b.Errorf("got %d objects and %d records", len(feed.Objects), len(feed.Changes)/6)

@@ -64,6 +64,7 @@ export function typedTime(text = "") {
 }
 
 /** author says who made a change, and never passes a tool off as a person. */
-export function author({ user, manager }) {
+export function author({ user, impersonator, manager }) {
+  if (impersonator) return visible(`${impersonator} as ${user}`);
   return visible(user || (manager ? `${manager} (field manager)` : "unknown"));
 }

@@ -27,12 +27,18 @@ export class Lanes {
     this.#authors = [];
   }
 
-  /** add takes in a batch. A change that is sent again brings a better author. */
-  add({ objects = [], authors = [], owners = [], changes = [], gaps = [], switches = [] }) {
+  #reset() {
+    for (const known of [this.byKey, this.changes, this.gaps, this.kinds, this.users, this.#switches]) known.clear();
+    [this.first, this.last, this.#roots] = [Infinity, -Infinity, null];
+  }
+
+  /** add takes in a batch. After a lost connection it may repeat changes. */
+  add({ reset, objects = [], authors = [], owners = [], changes = [], credits = [], gaps = [], switches = [] }) {
+    if (reset) this.#reset();
     for (const object of objects) this.#objects.push(this.#lane(object));
     for (const author of authors) {
       this.#authors.push(author);
-      if (author.user) this.users.add(author.user);
+      for (const user of [author.user, author.impersonator]) if (user) this.users.add(user);
     }
     for (const { object, owner } of owners) {
       this.#objects[object].ownerKey = owner && keyOf(owner);
@@ -52,6 +58,10 @@ export class Lanes {
       lane.changes.push(change);
       this.first = Math.min(this.first, time);
       this.last = Math.max(this.last, time);
+    }
+    for (let i = 0; i < credits.length; i += 2) {
+      const change = this.changes.get(credits[i]);
+      if (change) change.author = this.#authors[credits[i + 1]];
     }
   }
 
@@ -92,7 +102,7 @@ export class Lanes {
     const inWindow = (change) => change.time >= from && change.time <= to;
     const rows = [], matching = [];
     const visit = (lane, depth) => {
-      const changes = route.user ? lane.changes.filter((change) => change.author.user === route.user) : lane.changes;
+      const changes = route.user ? lane.changes.filter(({ author }) => author.user === route.user || author.impersonator === route.user) : lane.changes;
       const wanted = matches(lane) && (changes.some(inWindow) || (!route.user && aliveAt(lane, from)));
       const row = { lane, depth, changes: wanted ? changes : [], context: !wanted, folded: folded.has(lane.key) };
       const at = rows.push(row);
