@@ -219,7 +219,7 @@ func benchmarkOpening(b *testing.B, f *fixture, open func(objects, records int))
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(bare), "times-bare-read")
 		}
 	}
-	b.Run("unindexed", timeOpening(forget))
+	// This comes first, because a browser that is left open would be joining too.
 	b.Run("unindexed-until-users", func(b *testing.B) {
 		for b.Loop() {
 			forget()
@@ -230,6 +230,7 @@ func benchmarkOpening(b *testing.B, f *fixture, open func(objects, records int))
 			}
 		}
 	})
+	b.Run("unindexed", timeOpening(forget))
 	testenv.Must(b, f.server.shelf.refresh(b.Context(), readAheadLimit))
 	b.Run("indexed", timeOpening(func() {}))
 }

@@ -84,7 +84,7 @@ function drawTop({ namespace }, view) {
     session?.user && h("span.viewer", { title: session.user }, visible(session.user)),
     session && api.hasToken() && h("button.quiet", { name: "sign-out", onclick: () => signIn() }, "Sign out"),
     h("button.quiet.icon", { onclick: toggleTheme, title: "Light or dark (t)", "aria-label": "Switch between light and dark" }, h("span.theme")),
-    h("button.quiet.icon", { onclick: () => help.showModal(), title: "Keyboard (?)", "aria-label": "Keyboard help" }, "?"));
+    h("button.quiet.icon", { name: "help", onclick: () => help.showModal(), title: "Keyboard (?)", "aria-label": "Keyboard help" }, "?"));
 }
 
 async function watchHealth(namespace, signal) {

@@ -29,7 +29,7 @@ export function compareView(namespace, signal) {
     ask: ({ since, until }) => ["compare", { since: since || "1h", until }],
     headline: (rows) => [count(rows.length, "difference"), tally(rows)],
     nothing: () => empty("No differences", "Every object was the same at both moments. One that came and went in between is on the timeline."),
-    columns: ["Difference", "Last record"],
+    columns: ["Difference", "State as of"],
     cells: (row) => [badge(row.verdict), moment(row.time)],
     record: ({ sequence, before, verdict }) => ({ sequence, before: String(before ?? 0), verdict }),
     firstTab: "diff",
