@@ -1,6 +1,8 @@
 package main
 
 import (
+	"regexp"
+
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
@@ -17,6 +19,9 @@ type collectorOptions struct {
 	keyFile    string
 }
 
+// listItem ends at a comma outside quotes. pflag reads lists as CSV, which refuses data["tls.key"].
+var listItem = regexp.MustCompile(`(?:'[^']*'|"[^"]*"|[^,])+`)
+
 func (o *collectorOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.namespaces, "namespaces", nil, "record just these namespaces, with no annotation and no cluster-wide rights")
 	flags.StringVar(&o.NamespaceSelector, "namespace-selector", "", "also record the namespaces that match this label selector")
@@ -26,7 +31,10 @@ func (o *collectorOptions) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.Events, "events", false, "record Kubernetes Events too")
 	flags.BoolVar(&o.KeepHeartbeats, "keep-heartbeats", false, "record updates that only renew a Lease")
 	flags.BoolVar(&o.KeepManagedFields, "keep-managed-fields", false, "keep metadata.managedFields in manifests")
-	flags.StringSliceVar(&o.Redact, "redact", nil, "digest a field as Secret values are: `TYPE:PATH`, such as configmaps:data.password")
+	flags.Func("redact", "digest a field as Secret values are: `TYPE:PATH`, such as configmaps:data.password", func(text string) error {
+		o.Redact = append(o.Redact, listItem.FindAllString(text, -1)...)
+		return nil
+	})
 	flags.StringSliceVar(&o.HarmlessAnnotations, "harmless-annotations", nil, "more annotation `keys` whose values stay readable on Secrets and redacted kinds")
 	flags.StringVar(&o.keyFile, "key-file", "", "key from 'decklog keygen' that digests Secret values and signs seals")
 	flags.DurationVar(&o.WatchSilence, "watch-silence", 0, "how long a watch may say nothing before it is opened again (default 75s)")

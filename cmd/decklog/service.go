@@ -42,9 +42,9 @@ func (a *app) runServices(ctx context.Context, listen string, metrics prometheus
 	return group.Wait()
 }
 
-// collectGarbageAt sets GOGC, unless the user has tuned the garbage collector.
+// collectGarbageAt sets GOGC, unless the user has.
 func collectGarbageAt(percent int) {
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(percent)
 	}
 }

@@ -33,7 +33,7 @@ import (
 // TestRecording shares one collector, on every kind, among the behaviours that need no fault.
 func TestRecording(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, testenv.Shared(t), "--redact", "cm:data.password")
+	r := newRig(t, testenv.Shared(t), "--redact", `cm:data.token,cm:data["password"]`)
 	between := r.behindRelay(t)
 	namespace := r.namespace(t)
 	r.put(t, namespace, "before", "1")
