@@ -89,22 +89,6 @@ func BenchmarkMillionRecords(b *testing.B) {
 		b.ReportMetric(100*bare.Seconds()/replay.Seconds(), "%-of-bare")
 		b.ReportMetric(float64(peak)/(1<<20), "heap-MiB")
 	})
-	// The server forgets which subjects a block has two minutes after its last use, as it does in a restart.
-	rare := history.Query{Namespace: "ns0", Kinds: kinds("configmaps"), Name: "rare", WithBefore: true}
-	for _, read := range []struct {
-		name string
-		do   func(*testing.B)
-	}{
-		{"history", func(b *testing.B) { f.replay(b, rare) }},
-		{"bare consumer", func(b *testing.B) { consumeBare(b, js, f, "decklog.log.default.ns0.core.configmaps.rare", 1, 10) }},
-	} {
-		f.restart(b, func() { f.server.Stop() })
-		b.Run("cold "+read.name+" of 10 records", func(b *testing.B) {
-			for b.Loop() {
-				read.do(b)
-			}
-		})
-	}
 }
 
 func heapInUse() uint64 {
