@@ -17,7 +17,8 @@ const (
 	quietCheck = time.Second
 	// scanPatience is how long a scan that has an end tries to get its consumer back.
 	scanPatience = 30 * time.Second
-	pullBytes    = 4 << 20
+	// These bound one pull. With a limit on bytes alone, nats.go would allocate room for a million messages.
+	pullMessages, pullBytes = 2000, 4 << 20
 )
 
 // ErrRolledBack ends a read when the log no longer has a message that the read has
@@ -129,7 +130,7 @@ func (r *scanner) read(ctx context.Context, consumer temporary, resumed bool) er
 	if consumer.CachedInfo().NumPending == 0 && !r.scan.Follow {
 		return r.drained(ctx)
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(max(pullBytes, 4*int(r.stream.JetStream.Conn().MaxPayload()))))
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(pullMessages, max(pullBytes, 4*int(r.stream.JetStream.Conn().MaxPayload()))))
 	if err != nil {
 		return err
 	}
