@@ -73,8 +73,8 @@ soak: tools ## Inject FAULTS faults from SEED into a whole system, and check eve
 	go test -count=1 -timeout 0 -v ./internal/e2e/soak -faults $(FAULTS) -seed $(SEED) -spacing 2s
 
 .PHONY: bench
-bench: tools ## Run the benchmarks that match BENCH, one at a time
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./...
+bench: tools ## Run the benchmarks that match BENCH, one at a time; the page's needs Chromium
+	go test -tags browser -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./...
 
 .PHONY: reference
 reference: ## Write docs/commands.md from the commands

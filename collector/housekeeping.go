@@ -9,9 +9,9 @@ import (
 
 	"github.com/decklog/decklog/collector/internal/sealer"
 	"github.com/decklog/decklog/collector/internal/store"
-	"github.com/decklog/decklog/collector/internal/wake"
 	"github.com/decklog/decklog/collector/internal/worker"
 	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/wake"
 	"github.com/decklog/decklog/record"
 )
 

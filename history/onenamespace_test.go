@@ -23,7 +23,7 @@ func shopPermissions() string {
 		for _, filter := range []string{"shop", "_gap", "_actor.shop", "_blob.shop"} {
 			allowed = append(allowed, "$JS.API.CONSUMER.CREATE."+name+".decklog.log.default."+filter+".>")
 		}
-		allowed = append(allowed, "$JS.API.CONSUMER.INFO."+name, "$JS.API.CONSUMER.DELETE."+name, "$JS.API.CONSUMER.MSG.NEXT."+name, "$JS.ACK."+name+".>", "$JS.ACK.*.*."+name+".>")
+		allowed = append(allowed, "$JS.API.CONSUMER.INFO."+name, "$JS.API.CONSUMER.DELETE."+name, "$JS.API.CONSUMER.MSG.NEXT."+name, "$JS.ACK."+name+".*.*.*.*.*", "$JS.ACK.*.*."+name+".*.*.*.*.>")
 	}
 	return fmt.Sprintf(`{publish: ["%s"], subscribe: "_INBOX_shop.>"}`, strings.Join(allowed, `", "`))
 }

@@ -42,6 +42,8 @@ const (
 	CursorNote Type = "cursor"
 	// RecordingNote holds a [Recording].
 	RecordingNote Type = "recording"
+	// SealNote holds a signed seal, which `decklog verify` checks.
+	SealNote Type = "seal"
 	// HeartbeatNote holds a [Heartbeat].
 	HeartbeatNote Type = "heartbeat"
 	// IdentityNote ties a stream to one Kubernetes cluster.

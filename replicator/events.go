@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/decklog/decklog/internal/wake"
 	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/plan"
 )
@@ -95,7 +96,7 @@ func (e *events) run(ctx context.Context) {
 		for key, t := range e.takeUnsent() {
 			e.send(ctx, key, t)
 		}
-		sleep(ctx, eventPause)
+		wake.Sleep(ctx, eventPause, nil)
 	}
 }
 

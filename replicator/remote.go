@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/internal/wake"
 	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
@@ -103,7 +104,7 @@ func (r *Replicator) runRemote(ctx context.Context, m *remote) {
 		if identity, err = r.local.Identity(ctx); err == nil {
 			break
 		}
-		sleep(ctx, pause)
+		wake.Sleep(ctx, pause, nil)
 	}
 	var group sync.WaitGroup
 	defer group.Wait()

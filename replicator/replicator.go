@@ -29,6 +29,7 @@ import (
 	"github.com/rs/zerolog"
 	"k8s.io/client-go/rest"
 
+	"github.com/decklog/decklog/internal/wake"
 	"github.com/decklog/decklog/replicator/internal/generator"
 	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/policy"
@@ -179,7 +180,7 @@ func (r *Replicator) keepTrying(ctx context.Context, state *atomic.Pointer[error
 		if before := *state.Swap(&err); before == nil || before.Error() != err.Error() {
 			r.log.Warn().Err(err).Msg("replication is waiting")
 		}
-		sleep(ctx, 500*time.Millisecond)
+		wake.Sleep(ctx, 500*time.Millisecond, nil)
 	}
 }
 
@@ -194,14 +195,7 @@ func (r *Replicator) checkAPIServer(ctx context.Context) error {
 				r.log.Info().Msg(err.Error())
 			}
 		}
-		sleep(ctx, 30*time.Second)
+		wake.Sleep(ctx, 30*time.Second, nil)
 	}
 	return ctx.Err()
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
 }

@@ -2,9 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
-	"runtime"
-	"runtime/debug"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
@@ -40,21 +37,6 @@ func (a *app) runServices(ctx context.Context, listen string, metrics prometheus
 		group.Go(func() error { return s.Run(ctx) })
 	}
 	return group.Wait()
-}
-
-// collectGarbageAt sets GOGC, unless the user has.
-func collectGarbageAt(percent int) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(percent)
-	}
-}
-
-// useOneProcessor sets GOMAXPROCS, unless the user has. A change passes through
-// five goroutines, and waking a thread for each costs more than their work.
-func useOneProcessor() {
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(1)
-	}
 }
 
 func allReady(services []service) func() error {

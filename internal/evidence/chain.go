@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/internal/keys"
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/internal/units"
-	"github.com/decklog/decklog/record"
 )
 
 // Trust is what a verification takes for granted.
@@ -29,7 +29,7 @@ type chain struct {
 	// first is the first sequence that is said to be left.
 	first uint64
 
-	previous record.Seal
+	previous proof.Seal
 	// stray is the first message since previous that is on the seals' subject but is not one.
 	stray *Fault
 	// horizon is the latest time at which a message can have been stored and yet have expired since.
@@ -39,12 +39,12 @@ type chain struct {
 	anchored  bool
 	untrusted bool
 	// slowest is the seal that came longest after its range.
-	slowest record.Seal
+	slowest proof.Seal
 }
 
 // add takes the next message on the seals' subject. It returns the seal if its range is one to check.
-func (c *chain) add(sequence uint64, body []byte) (record.Seal, bool) {
-	seal, err := record.OpenSeal(body)
+func (c *chain) add(sequence uint64, body []byte) (proof.Seal, bool) {
+	seal, err := proof.OpenSeal(body)
 	if err != nil || seal.Log != c.report.Cluster {
 		if c.stray == nil {
 			c.stray = &Fault{From: sequence, Detail: "it belongs to another cluster's log"}
@@ -75,7 +75,7 @@ func (c *chain) add(sequence uint64, body []byte) (record.Seal, bool) {
 	return seal, true
 }
 
-func (c *chain) checkKey(seal record.Seal) {
+func (c *chain) checkKey(seal proof.Seal) {
 	id, report := keys.ID(seal.Key), c.report
 	trusted := c.trust.anyKey || slices.ContainsFunc(c.trust.Keys, func(key ed25519.PublicKey) bool { return key.Equal(seal.Key) })
 	at := slices.IndexFunc(report.Keys, func(use KeyUse) bool { return use.ID == id })
@@ -93,7 +93,7 @@ func (c *chain) checkKey(seal record.Seal) {
 	}
 }
 
-func (c *chain) checkLink(seal record.Seal) {
+func (c *chain) checkLink(seal proof.Seal) {
 	from := max(c.previous.To+1, c.first)
 	var linked bool
 	switch {
@@ -125,7 +125,7 @@ func (c *chain) checkLink(seal record.Seal) {
 	}
 }
 
-func (c *chain) checkRetention(seal record.Seal) {
+func (c *chain) checkRetention(seal proof.Seal) {
 	c.advance(seal.Time)
 	if before := c.previous; before.Number != 0 && seal.MaxAge != 0 && (before.MaxAge == 0 || seal.MaxAge < before.MaxAge) {
 		c.report.note("On %s the log's retention had been shortened: messages then expired after %s.", stamp(seal.Time), units.Duration(seal.MaxAge))

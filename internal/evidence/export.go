@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/internal/streams"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -209,8 +210,8 @@ func (e *Exporter) write(ctx context.Context, stream *streams.Stream, end extent
 		return 0, err
 	}
 	var sealed uint64
-	accept := func(msg *jetstream.RawStreamMsg) (record.Seal, bool) {
-		seal, err := record.OpenSeal(msg.Data)
+	accept := func(msg *jetstream.RawStreamMsg) (proof.Seal, bool) {
+		seal, err := proof.OpenSeal(msg.Data)
 		if err != nil || seal.Log != e.Log || seal.From <= sealed || seal.To >= msg.Sequence {
 			return seal, false
 		}

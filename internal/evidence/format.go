@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -60,9 +60,9 @@ type line struct {
 	Body    json.RawMessage `json:"body,omitempty"`
 	Base64  []byte          `json:"bodyBase64,omitempty"`
 	// A withheld message has the rest of its leaf.
-	Type    rawText       `json:"type,omitempty"`
-	Time    rawText       `json:"time,omitempty"`
-	Content record.Digest `json:"content,omitzero"`
+	Type    rawText      `json:"type,omitempty"`
+	Time    rawText      `json:"time,omitempty"`
+	Content proof.Digest `json:"content,omitzero"`
 	// The end says how many lines come before it.
 	Lines uint64 `json:"lines,omitempty"`
 }
@@ -86,11 +86,11 @@ func (l *line) body() []byte {
 	return l.Base64
 }
 
-func (l *line) leaf() record.Leaf {
+func (l *line) leaf() proof.Leaf {
 	if l.Kind == messageLine {
-		return record.NewLeaf(string(l.Subject), l.Sequence, l.Headers, l.body())
+		return proof.NewLeaf(string(l.Subject), l.Sequence, l.Headers, l.body())
 	}
-	return record.Leaf{Sequence: l.Sequence, Subject: string(l.Subject), Type: string(l.Type), Time: string(l.Time), Content: l.Content}
+	return proof.Leaf{Sequence: l.Sequence, Subject: string(l.Subject), Type: string(l.Type), Time: string(l.Time), Content: l.Content}
 }
 
 // rawText survives JSON even if it is not UTF-8. It is escaped like a Go string, which leaves all that decklog writes as it is.

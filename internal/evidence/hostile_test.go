@@ -14,6 +14,7 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/keys"
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -24,7 +25,7 @@ func smallExport(t testing.TB, manifests int) (string, Trust) {
 	key, err := keys.Generate()
 	testenv.Must(t, err)
 	now, log := time.Now().UTC(), subjects.Log("prod")
-	var tally record.Tally
+	var tally proof.Tally
 	var messages []line
 	add := func(subject string, kind record.Type) {
 		note, err := record.NewNote(subject, kind, now, map[string]int{"n": len(messages)})
@@ -42,7 +43,7 @@ func smallExport(t testing.TB, manifests int) (string, Trust) {
 			add(log.Actor(object), record.ActorNote)
 		}
 	}
-	seal, err := record.Seal{Log: log, Number: 1, Time: now, Oldest: now, From: 1, To: tally.Count, Count: tally.Count, Parts: tally.Parts(), Key: key.Public()}.Sign(key.Sign)
+	seal, err := proof.Seal{Log: log, Number: 1, Time: now, Oldest: now, From: 1, To: tally.Count, Count: tally.Count, Parts: tally.Parts(), Key: key.Public()}.Sign(key.Sign)
 	testenv.Must(t, err)
 
 	var text bytes.Buffer

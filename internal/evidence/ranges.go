@@ -5,8 +5,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -30,7 +30,7 @@ const sealBatch = 512 << 10
 // can be stored any distance after its range, so the two are read by turns.
 // accept says which messages on the seals' subject count; their ranges must ascend.
 func walkRanges(ctx context.Context, stream *streams.Stream, log subjects.Log, filters []string, last uint64,
-	accept func(*jetstream.RawStreamMsg) (record.Seal, bool), visitor rangeVisitor,
+	accept func(*jetstream.RawStreamMsg) (proof.Seal, bool), visitor rangeVisitor,
 ) error {
 	for next := uint64(1); next <= last; {
 		var seals []storedSeal
@@ -81,8 +81,8 @@ func walkBatch(ctx context.Context, stream *streams.Stream, filters []string, la
 	return failure
 }
 
-func leafOf(msg *jetstream.RawStreamMsg) record.Leaf {
-	return record.NewLeaf(msg.Subject, msg.Sequence, msg.Header, msg.Data)
+func leafOf(msg *jetstream.RawStreamMsg) proof.Leaf {
+	return proof.NewLeaf(msg.Subject, msg.Sequence, msg.Header, msg.Data)
 }
 
 // Progress is told how far a long read has come, in any unit. It may be nil.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -112,12 +112,12 @@ func (r *Report) note(format string, args ...any) {
 	}
 }
 
-func (r *Report) verified(seal record.Seal, count uint64) {
+func (r *Report) verified(seal proof.Seal, count uint64) {
 	r.Verified += count
 	r.From, r.To = cmp.Or(r.From, seal.From), seal.To
 }
 
-func (r *Report) unsealed(leaf record.Leaf) {
+func (r *Report) unsealed(leaf proof.Leaf) {
 	if section, _ := leaf.Place(); section != subjects.Seals {
 		r.Unsealed++
 		if !routine(section) {
@@ -136,7 +136,7 @@ func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 // Anchor names one seal. Its time tells a seal that has expired from one that was cut off.
 type Anchor struct {
 	Time time.Time
-	Hash record.Digest
+	Hash proof.Digest
 }
 
 const anchorTime = "20060102T150405Z"
@@ -154,7 +154,7 @@ func (a *Anchor) UnmarshalText(text []byte) (err error) {
 		hash = rest
 		a.Time, err = time.Parse(anchorTime, strings.ToUpper(when))
 	}
-	if err != nil || a.Hash.UnmarshalText([]byte(hash)) != nil || a.Hash == (record.Digest{}) {
+	if err != nil || a.Hash.UnmarshalText([]byte(hash)) != nil || a.Hash == (proof.Digest{}) {
 		return fmt.Errorf("give the whole of what an earlier verify printed as the newest seal: a time such as %s, a hyphen and 64 hex digits", anchorTime)
 	}
 	return nil

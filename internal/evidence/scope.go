@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -49,14 +50,14 @@ func (s Scope) String() string {
 }
 
 // holds reports whether the export accounts for each message of a part.
-func (s Scope) holds(part record.Part) bool {
-	return part == record.SharedPart || part != record.PrivatePart && (s.Namespace == "" || part == record.NamespacePart(s.Namespace))
+func (s Scope) holds(part proof.Part) bool {
+	return part == proof.SharedPart || part != proof.PrivatePart && (s.Namespace == "" || part == proof.NamespacePart(s.Namespace))
 }
 
 // digests returns those of a seal's digests that the export must match.
-func (s Scope) digests(seal record.Seal) map[string]record.Digest {
-	private, shared, own := record.PrivatePart.Tag(), record.SharedPart.Tag(), record.NamespacePart(s.Namespace).Tag()
-	wanted := map[string]record.Digest{}
+func (s Scope) digests(seal proof.Seal) map[string]proof.Digest {
+	private, shared, own := proof.PrivatePart.Tag(), proof.SharedPart.Tag(), proof.NamespacePart(s.Namespace).Tag()
+	wanted := map[string]proof.Digest{}
 	for tag, digest := range seal.Parts {
 		if tag == shared || tag == own || s.Namespace == "" && tag != private {
 			wanted[tag] = digest
@@ -106,7 +107,7 @@ type selector struct {
 	newest time.Time
 }
 
-func (s *selector) need(leaf record.Leaf) need {
+func (s *selector) need(leaf proof.Leaf) need {
 	section, _ := leaf.Place()
 	if section == subjects.Blobs {
 		return neededIfReferred

@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/internal/keys"
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -60,12 +60,12 @@ func ReadState(ctx context.Context, js jetstream.JetStream, log subjects.Log) (S
 			return state, err
 		}
 		// A damaged seal reads as zero and ends the walk; naming it is verify's job.
-		if current, _ = record.OpenSeal(msg.Data); current.Number == 0 {
+		if current, _ = proof.OpenSeal(msg.Data); current.Number == 0 {
 			return state, nil
 		}
 	}
 }
 
-func anchorOf(seal record.Seal) Anchor {
+func anchorOf(seal proof.Seal) Anchor {
 	return Anchor{Time: seal.Time.Truncate(time.Second), Hash: seal.Hash}
 }

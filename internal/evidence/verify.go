@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/internal/streams"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -49,7 +50,7 @@ func verifyLog(ctx context.Context, stream *streams.Stream, log subjects.Log, tr
 	seals := chain{trust: trust, report: report, first: max(state.FirstSeq, 1)}
 	ranges := rangeChecker{report: report, first: seals.first, last: state.LastSeq, progress: progress}
 	var newer error
-	accept := func(msg *jetstream.RawStreamMsg) (record.Seal, bool) {
+	accept := func(msg *jetstream.RawStreamMsg) (proof.Seal, bool) {
 		seal, ok := seals.add(msg.Sequence, msg.Data)
 		if _, err := record.Decode(msg.Subject, msg.Sequence, msg.Header, msg.Data); errors.Is(err, record.ErrNewerFormat) {
 			newer = cmp.Or(newer, err)
@@ -96,18 +97,18 @@ type rangeChecker struct {
 	progress    Progress
 
 	seal  storedSeal
-	tally record.Tally
+	tally proof.Tally
 	holes holes
 	// lastEarly is set if the range's last message has come before its end.
 	lastEarly bool
 	// suspect is the latest range that was taken for altered, which later
 	// messages may explain better, and surplus is by how much its Sum was off.
-	suspect record.Seal
+	suspect proof.Seal
 	surplus uint32
 }
 
 func (r *rangeChecker) begin(seal storedSeal) error {
-	r.seal, r.tally, r.holes, r.lastEarly = seal, record.Tally{}, holes{next: max(seal.From, r.first)}, false
+	r.seal, r.tally, r.holes, r.lastEarly = seal, proof.Tally{}, holes{next: max(seal.From, r.first)}, false
 	return nil
 }
 
@@ -121,10 +122,10 @@ func (r *rangeChecker) message(msg *jetstream.RawStreamMsg) error {
 	return nil
 }
 
-func (r *rangeChecker) lookForLast(leaf record.Leaf) {
+func (r *rangeChecker) lookForLast(leaf proof.Leaf) {
 	if r.suspect.Number != 0 && leaf.Checksum() == r.suspect.Last {
 		r.report.reread(r.suspect.From, Inserted, "the last message that was sealed here now comes later")
-		r.suspect = record.Seal{}
+		r.suspect = proof.Seal{}
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/internal/proof"
 )
 
 // VerifyExport checks a file against the seals in it: that its messages are the
@@ -52,8 +52,8 @@ type exportChecker struct {
 	selector selector
 
 	// seal is that of the range being read, and zero outside one.
-	seal     record.Seal
-	tally    record.Tally
+	seal     proof.Seal
+	tally    proof.Tally
 	sequence uint64
 	// withheld is the range's first message that should be there whole, once the range has proven true.
 	withheld uint64
@@ -116,7 +116,7 @@ func (c *exportChecker) addSeal(l *line) {
 }
 
 // account tracks the messages that are withheld though they are needed.
-func (c *exportChecker) account(l *line, leaf record.Leaf) {
+func (c *exportChecker) account(l *line, leaf proof.Leaf) {
 	need, whole, key := c.selector.need(leaf), l.Kind == messageLine, keyOf(leaf.Subject)
 	switch {
 	case need == needed && !whole && c.withheld == 0:
@@ -145,7 +145,7 @@ func (c *exportChecker) endRange() {
 	default:
 		c.report.verified(seal, c.tally.Count)
 	}
-	c.seal, c.tally, c.withheld = record.Seal{}, record.Tally{}, 0
+	c.seal, c.tally, c.withheld = proof.Seal{}, proof.Tally{}, 0
 }
 
 func (c *exportChecker) finish() {

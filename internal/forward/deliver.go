@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/wake"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -45,7 +46,7 @@ func (f *Forwarder) deliver(ctx context.Context, entry history.Entry) error {
 			f.config.Log.Error().Err(err).Uint64("sequence", entry.Sequence).Int("failures", failures+1).
 				Stringer("wait", wait.Round(time.Millisecond)).Msg("a record is not delivered; still trying")
 		}
-		sleep(ctx, wait)
+		wake.Sleep(ctx, wait, nil)
 	}
 	return ctx.Err()
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/natsconn"
 	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/wake"
 )
 
 // gapsSuffix names the second consumer. Gaps need their own, because a reader
@@ -113,7 +114,7 @@ func (f *Forwarder) Run(ctx context.Context) error {
 		if isNew(&f.reading, err) {
 			f.config.Log.Error().Err(err).Msg("cannot read the log; still trying")
 		}
-		sleep(ctx, time.Second)
+		wake.Sleep(ctx, time.Second, nil)
 	}
 	return nil
 }
@@ -173,7 +174,7 @@ func (f *Forwarder) subscribe(ctx context.Context) error {
 	close(bothOpen)
 	for ctx.Err() == nil {
 		f.measure(ctx)
-		sleep(ctx, 5*time.Second)
+		wake.Sleep(ctx, 5*time.Second, nil)
 	}
 	return group.Wait()
 }
@@ -213,11 +214,4 @@ func consumerInfo(ctx context.Context, js jetstream.JetStream, stream, name stri
 func isNew(state *atomic.Pointer[error], problem error) bool {
 	before := state.Swap(&problem)
 	return before == nil || (*before).Error() != problem.Error()
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

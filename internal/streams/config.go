@@ -51,12 +51,12 @@ func syncConfig(feed subjects.Sync, replicas int) jetstream.StreamConfig {
 	}
 }
 
-// LeaseBucket names the KV bucket through which a cluster's collectors share their work.
-func LeaseBucket(cluster string) string { return "DECKLOG_LEASES_" + cluster }
+// leaseBucket names the KV bucket through which a cluster's collectors share their work.
+func leaseBucket(cluster string) string { return "DECKLOG_LEASES_" + cluster }
 
 func leaseConfig(cluster string, replicas int) jetstream.KeyValueConfig {
 	return jetstream.KeyValueConfig{
-		Bucket:      LeaseBucket(cluster),
+		Bucket:      leaseBucket(cluster),
 		Description: "decklog collectors that are alive",
 		// Collectors judge expiry by their own clocks; this only clears away dead keys.
 		TTL:      30 * time.Second,

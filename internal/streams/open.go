@@ -52,12 +52,12 @@ func OpenSync(ctx context.Context, js jetstream.JetStream, feed subjects.Sync) (
 func OpenLeases(ctx context.Context, js jetstream.JetStream, cluster string) (jetstream.KeyValue, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	bucket, err := js.KeyValue(ctx, LeaseBucket(cluster))
+	bucket, err := js.KeyValue(ctx, leaseBucket(cluster))
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
 		bucket, err = js.CreateKeyValue(ctx, leaseConfig(cluster, 0))
 	}
 	if err != nil {
-		return nil, explain(js, "open bucket "+LeaseBucket(cluster), err)
+		return nil, explain(js, "open bucket "+leaseBucket(cluster), err)
 	}
 	return bucket, nil
 }

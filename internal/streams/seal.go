@@ -6,13 +6,14 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
 // StoredSeal is a seal and its place in the stream.
 type StoredSeal struct {
-	record.Seal
+	proof.Seal
 	Sequence uint64
 }
 
@@ -28,7 +29,7 @@ func (s *Stream) NewestSeal(ctx context.Context, log subjects.Log) (newest Store
 		return newest, 0, err
 	}
 	consider := func(msg *jetstream.RawStreamMsg) bool {
-		if seal, err := record.OpenSeal(msg.Data); err == nil && seal.Log == log && seal.To < msg.Sequence {
+		if seal, err := proof.OpenSeal(msg.Data); err == nil && seal.Log == log && seal.To < msg.Sequence {
 			newest = StoredSeal{seal, msg.Sequence}
 		}
 		return true

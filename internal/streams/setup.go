@@ -53,7 +53,7 @@ func Setup(ctx context.Context, js jetstream.JetStream, cluster string, changes 
 		return limits, explain(js, "set up stream "+feed.Stream(), err)
 	}
 	if _, err := js.CreateOrUpdateKeyValue(ctx, leaseConfig(cluster, limits.Replicas)); err != nil {
-		return limits, explain(js, "set up bucket "+LeaseBucket(cluster), err)
+		return limits, explain(js, "set up bucket "+leaseBucket(cluster), err)
 	}
 	return limits, nil
 }

@@ -184,7 +184,7 @@ func TestSetupChangesReplicas(t *testing.T) {
 		// A young cluster may still be electing.
 		testenv.Eventually(t, func() error { _, err := Setup(t.Context(), js, "prod", changes); return err })
 	}
-	for _, name := range []string{subjects.Log("prod").Stream(), subjects.Sync("prod").Stream(), "KV_" + LeaseBucket("prod")} {
+	for _, name := range []string{subjects.Log("prod").Stream(), subjects.Sync("prod").Stream(), "KV_" + leaseBucket("prod")} {
 		testenv.Eventually(t, func() error {
 			stream, err := js.Stream(t.Context(), name)
 			if err == nil && stream.CachedInfo().Config.Replicas != 3 {

@@ -134,7 +134,7 @@ func (c *ControlPlane) startEtcd(ctx context.Context) (err error) {
 	})
 }
 
-// StartAPIServer starts kube-apiserver, again after [ControlPlane.KillAPIServer], and waits until it is ready.
+// StartAPIServer starts kube-apiserver and waits until it is ready. After a restart, earlier resourceVersions answer 410.
 func (c *ControlPlane) StartAPIServer(ctx context.Context) (err error) {
 	c.apiServer, err = spawnTool("kube-apiserver", append([]string{
 		"--etcd-servers=http://" + c.etcdAddress, "--cert-dir=" + c.dir,
@@ -177,9 +177,6 @@ func (c *ControlPlane) connect() (err error) {
 
 // APIServer returns the running kube-apiserver, to pause or measure it.
 func (c *ControlPlane) APIServer() *Process { return c.apiServer }
-
-// KillAPIServer is kill -9. Once it is started again, earlier resourceVersions answer 410.
-func (c *ControlPlane) KillAPIServer() { c.apiServer.Kill() }
 
 // CycleEtcd stops the API server and etcd, calls between with etcd's data folder, and starts them again.
 func (c *ControlPlane) CycleEtcd(ctx context.Context, between func(dataDir string) error) error {

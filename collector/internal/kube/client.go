@@ -107,7 +107,7 @@ func (c *Client) page(ctx context.Context, request *rest.Request, visit func([]b
 	defer cancel()
 	body, err := request.Stream(ctx)
 	if err != nil {
-		return manifest.ListMeta{}, c.Explain(err)
+		return manifest.ListMeta{}, c.explain(err)
 	}
 	defer body.Close()
 	page, err := manifest.ReadList(body, visit)
@@ -128,11 +128,11 @@ func (c *Client) get(ctx context.Context, path, accept string) ([]byte, error) {
 	defer cancel()
 	result := c.rest.Get().AbsPath(path).SetHeader("Accept", accept).Do(ctx)
 	body, _ := result.Raw()
-	return body, c.Explain(result.Error())
+	return body, c.explain(result.Error())
 }
 
-// Explain adds the remedy to an error from the API server.
-func (c *Client) Explain(err error) error {
+// explain adds the remedy to an error from the API server.
+func (c *Client) explain(err error) error {
 	transport, unreachable := errors.AsType[*url.Error](err)
 	switch {
 	case err == nil, errors.Is(err, context.Canceled):

@@ -68,7 +68,7 @@ func (c *Client) Watch(ctx context.Context, t Target, options WatchOptions, hand
 	if cause := context.Cause(ctx); cause != nil && (err == nil || errors.Is(err, context.Canceled) || errors.Is(err, cause)) {
 		return cause
 	}
-	return c.Explain(err)
+	return c.explain(err)
 }
 
 // whenStill calls alarm once counter has stood still for patience. Sampling it

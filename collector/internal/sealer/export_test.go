@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/decklog/decklog/internal/evidence"
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -151,7 +152,7 @@ func TestTamperingWithAnExportIsCaught(t *testing.T) {
 		return func(lines []string) []string {
 			msg, err := v.stream.GetMsg(t.Context(), sequence)
 			testenv.Must(t, err)
-			leaf := record.NewLeaf(msg.Subject, sequence, msg.Header, msg.Data)
+			leaf := proof.NewLeaf(msg.Subject, sequence, msg.Header, msg.Data)
 			lines[lineOf(t, lines, sequence)] = fmt.Sprintf(`{"line":"withheld","sequence":%d,"subject":%q,"type":%q,"time":%q,"content":%q}`,
 				sequence, leaf.Subject, leaf.Type, leaf.Time, leaf.Content)
 			return lines

@@ -7,8 +7,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -23,8 +23,8 @@ var errUnsettled = errors.New("NATS restarted or lost messages while they were b
 
 // draft is a range that has been read.
 type draft struct {
-	tally          record.Tally
-	last           record.Leaf
+	tally          proof.Tally
+	last           proof.Leaf
 	oldest, newest time.Time
 	// records is set by what should be sealed soon, and routine by cursors and heartbeats.
 	records, routine bool
@@ -60,7 +60,7 @@ func (s *Sealer) sealNext(ctx context.Context, stream *streams.Stream, flush boo
 		return false, nil
 	}
 
-	seal := record.Seal{
+	seal := proof.Seal{
 		Log: s.config.Log, Number: tip.Number + 1, Previous: tip.Hash, Time: time.Now().UTC(),
 		From: from, To: d.last.Sequence, Count: d.tally.Count, Oldest: d.oldest, Newest: d.newest, MaxAge: maxAge,
 		Parts: d.tally.Parts(), Sum: d.tally.Sum, Last: d.tally.Last,
@@ -96,10 +96,10 @@ func (s *Sealer) read(ctx context.Context, stream *streams.Stream, from, to uint
 		if d.tally.Count == 0 {
 			d.oldest = msg.Time.UTC()
 		}
-		if d.full = d.tally.Count == record.MaxSealed || d.tally.PartCount() == parts || msg.Time.Sub(d.oldest) > span; d.full {
+		if d.full = d.tally.Count == proof.MaxSealed || d.tally.PartCount() == parts || msg.Time.Sub(d.oldest) > span; d.full {
 			return false
 		}
-		d.last, d.newest = record.NewLeaf(msg.Subject, msg.Sequence, msg.Header, msg.Data), msg.Time.UTC()
+		d.last, d.newest = proof.NewLeaf(msg.Subject, msg.Sequence, msg.Header, msg.Data), msg.Time.UTC()
 		d.tally.Add(d.last)
 		switch section, _ := d.last.Place(); section {
 		case subjects.Seals:
@@ -113,11 +113,11 @@ func (s *Sealer) read(ctx context.Context, stream *streams.Stream, from, to uint
 	return d, err
 }
 
-func stillStored(ctx context.Context, stream *streams.Stream, leaf record.Leaf) error {
+func stillStored(ctx context.Context, stream *streams.Stream, leaf proof.Leaf) error {
 	ctx, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
 	defer cancel()
 	msg, err := stream.GetMsg(ctx, leaf.Sequence)
-	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && record.NewLeaf(msg.Subject, msg.Sequence, msg.Header, msg.Data) != leaf {
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && proof.NewLeaf(msg.Subject, msg.Sequence, msg.Header, msg.Data) != leaf {
 		return errUnsettled
 	}
 	return err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/decklog/decklog/collector/internal/sealer"
 	"github.com/decklog/decklog/internal/evidence"
+	"github.com/decklog/decklog/internal/proof"
 	"github.com/decklog/decklog/internal/streams"
 	"github.com/decklog/decklog/internal/testenv"
 	"github.com/decklog/decklog/record"
@@ -166,7 +167,7 @@ func TestABacklogIsSealedInBoundedSeals(t *testing.T) {
 	t.Parallel()
 	s := newShip(t, testenv.NewNATS(t, "max_payload: 8192").Connect(t))
 	// More namespaces than fit a seal, and than verify takes in at once; then more messages of one.
-	const namespaces, total = 6000, 6100 + record.MaxSealed
+	const namespaces, total = 6000, 6100 + proof.MaxSealed
 	for i := range total {
 		_, err := s.js.PublishAsync(s.log.Object(configMap(fmt.Sprint("ns", min(i, namespaces)), "a")), nil)
 		if testenv.Must(t, err); i%1000 == 0 {

@@ -21,6 +21,7 @@ import (
 	"github.com/decklog/decklog/internal/keys"
 	"github.com/decklog/decklog/internal/natsconn"
 	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/wake"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -98,7 +99,7 @@ func (f *Feed) Run(ctx context.Context) error {
 			reported = err.Error()
 			f.config.Log.Error().Err(err).Msg("the sync feed cannot be opened; still trying")
 		}
-		pause(ctx, checkInterval)
+		wake.Sleep(ctx, checkInterval, nil)
 	}
 	return nil
 }
@@ -116,7 +117,7 @@ func (f *Feed) build(ctx context.Context, stream *streams.Stream, reconnects uin
 	}
 	running.Go(func() { f.removeTombstones(ctx, tables) })
 
-	for due := time.Now().Add(rebuildInterval); pause(ctx, checkInterval) && time.Now().Before(due); {
+	for due := time.Now().Add(rebuildInterval); wake.Sleep(ctx, checkInterval, nil) && time.Now().Before(due); {
 		if conn := f.config.JetStream.Conn(); !conn.IsConnected() || conn.Stats().Reconnects != reconnects {
 			for _, w := range f.workers {
 				w.setFault(errors.New("the connection to NATS was lost"))
@@ -147,22 +148,12 @@ func (f *Feed) lostEntries(ctx context.Context, opened *streams.Stream, tables [
 }
 
 func (f *Feed) removeTombstones(ctx context.Context, tables []*table) {
-	for pause(ctx, time.Minute) {
+	for wake.Sleep(ctx, time.Minute, nil) {
 		for _, t := range tables {
 			if err := t.removeTombstones(ctx, time.Now().Add(-tombstoneAge)); err != nil && ctx.Err() == nil {
 				f.config.Log.Warn().Err(err).Msg("old tombstones stay in the sync feed; let this NATS login delete its messages")
 				break
 			}
 		}
-	}
-}
-
-// pause waits, and reports false if ctx ended first.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
 	}
 }

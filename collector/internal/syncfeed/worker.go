@@ -14,6 +14,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/kube"
 	"github.com/decklog/decklog/internal/feed"
 	"github.com/decklog/decklog/internal/keys"
+	"github.com/decklog/decklog/internal/wake"
 )
 
 const (
@@ -72,7 +73,7 @@ func (w *worker) run(ctx context.Context, entries *table) {
 			}
 			w.setFault(err)
 		}
-		if !pause(ctx, delay) {
+		if !wake.Sleep(ctx, delay, nil) {
 			return
 		}
 	}
@@ -105,7 +106,7 @@ func (w *worker) follow(ctx context.Context, entries *table) error {
 }
 
 func (w *worker) awaitDefinition(ctx context.Context) {
-	for pause(ctx, checkInterval) {
+	for wake.Sleep(ctx, checkInterval, nil) {
 		if _, err := w.version(ctx); !w.notInstalled(err) {
 			return
 		}
@@ -125,7 +126,7 @@ func (w *worker) watch(ctx context.Context, entries *table, version string) erro
 		if err != nil && !errors.Is(err, kube.ErrHung) {
 			return err
 		}
-		if time.Since(opened) < time.Second && !pause(ctx, time.Second) {
+		if time.Since(opened) < time.Second && !wake.Sleep(ctx, time.Second, nil) {
 			return ctx.Err()
 		}
 		// After etcd is restored, a watch from the old version would stay silent for good.

@@ -128,14 +128,14 @@ func ignoreNotFound(err error) error {
 	return err
 }
 
-// ErrNotInstalled means that the cluster lacks the SecretGenerator CRD.
-var ErrNotInstalled = errors.New("the SecretGenerator CRD is not installed; annotations work without it. To use generators, run this in a clone of decklog: kubectl apply -f deploy/helm/decklog/crds")
+// errNotInstalled means that the cluster lacks the SecretGenerator CRD.
+var errNotInstalled = errors.New("the SecretGenerator CRD is not installed; annotations work without it. To use generators, run this in a clone of decklog: kubectl apply -f deploy/helm/decklog/crds")
 
-// CheckInstalled returns [ErrNotInstalled], or why generators cannot be read, or nil.
+// CheckInstalled returns [errNotInstalled], or why generators cannot be read, or nil.
 func (c *Controller) CheckInstalled(ctx context.Context) error {
 	_, err := exchange[struct{}](ctx, c.api.rest.Get().AbsPath("/apis", v1alpha1.APIVersion, string(feed.Generators)).Param("limit", "1"), "", nil)
 	if apierrors.IsNotFound(err) {
-		return ErrNotInstalled
+		return errNotInstalled
 	}
 	return err
 }

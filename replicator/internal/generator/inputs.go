@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
+	"github.com/decklog/decklog/replicator/internal/policy"
 )
 
 // readInputs returns the values of g's secretKeyRef fields, by field key.
@@ -63,7 +64,7 @@ func (c *Controller) readSecret(ctx context.Context, meta *metav1.ObjectMeta) (*
 		return nil, err
 	case secret == nil || secret.ResourceVersion != meta.ResourceVersion:
 		return nil, errMoved
-	case isToken(secret.Type):
+	case policy.IsToken(string(secret.Type)):
 		return nil, refuse(reasonRefused, "Secret %s has the type %s, which grants access to the cluster, so no generator may use it; name another Secret", secret.Name, secret.Type)
 	}
 	return secret, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/decklog/decklog/internal/feed"
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
+	"github.com/decklog/decklog/replicator/internal/policy"
 )
 
 func isGeneratorReference(owner metav1.OwnerReference) bool {
@@ -61,7 +62,7 @@ func choose(candidates []*v1alpha1.SecretGenerator, secret *metav1.ObjectMeta) *
 	}
 	var maker *v1alpha1.SecretGenerator
 	for _, g := range candidates {
-		if strings.TrimSpace(secret.Annotations[adoptAnnotation]) == g.Namespace+"/"+g.Name {
+		if strings.TrimSpace(secret.Annotations[policy.Adopt]) == g.Namespace+"/"+g.Name {
 			return g
 		}
 		if made(g, secret) {
@@ -80,7 +81,7 @@ func conflict(g, chosen *v1alpha1.SecretGenerator, secret *metav1.ObjectMeta) er
 		return refuse(reasonConflict, "Secret %s is a copy from another namespace; choose another secret.name", secret.Name)
 	}
 	return refuse(reasonConflict, "Secret %s exists and was not made by this generator; choose another secret.name, or keep its values with: kubectl -n %s annotate secret %[1]s %[3]s=%[2]s/%[4]s",
-		secret.Name, g.Namespace, adoptAnnotation, g.Name)
+		secret.Name, g.Namespace, policy.Adopt, g.Name)
 }
 
 // soleOwner returns the generator reference that alone keeps a Secret from the garbage collector.

@@ -13,19 +13,17 @@ import (
 
 	"github.com/decklog/decklog/internal/feed"
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
+	"github.com/decklog/decklog/replicator/internal/policy"
 )
 
 const (
 	// On a generator.
 	rotateAnnotation = "decklog.io/rotate"
 	// On other people's Secrets.
-	adoptAnnotation = "decklog.io/adopt"
 	allowAnnotation = "decklog.io/allow-generators"
 	// On the generated Secret.
-	ownerAnnotation    = "decklog.io/generator"
-	stateAnnotation    = "decklog.io/generator-state"
-	namesAnnotation    = "decklog.io/replicate-to"
-	selectorAnnotation = "decklog.io/replicate-to-matching"
+	ownerAnnotation = "decklog.io/generator"
+	stateAnnotation = "decklog.io/generator-state"
 
 	previousSuffix = "-previous"
 )
@@ -61,18 +59,13 @@ func secretType(spec v1alpha1.Spec) corev1.SecretType {
 	return corev1.SecretType(spec.Secret.Type)
 }
 
-// isToken reports a type whose Secrets the cluster itself accepts as a login.
-func isToken(t corev1.SecretType) bool {
-	return t == corev1.SecretTypeServiceAccountToken || t == corev1.SecretTypeBootstrapToken
-}
-
 // checkSpec refuses what the CRD's schema cannot, and needs no other object.
 func checkSpec(g *v1alpha1.SecretGenerator) error {
 	spec := g.Spec
 	if !staysHome(g) {
 		return refuse(reasonRefused, "secret.namespace is %q, but a generator writes only in its own namespace; remove it, and list %[1]q in target.namespaces", spec.Secret.Namespace)
 	}
-	if isToken(secretType(spec)) {
+	if policy.IsToken(string(secretType(spec))) {
 		return refuse(reasonRefused, "a Secret of type %s grants access to the cluster and is never generated; choose another secret.type", spec.Secret.Type)
 	}
 	reserved := map[string]bool{corev1.DockerConfigJsonKey: spec.DockerConfig != nil}
@@ -106,7 +99,7 @@ func checkMetadata(secret v1alpha1.Secret) error {
 			return refuse(reasonInvalid, "secret.labels has %q, which is decklog's own to set; remove it", key)
 		}
 	}
-	passedOn := []string{allowAnnotation, "decklog.io/replicate-keys", "decklog.io/replicate-as"}
+	passedOn := []string{allowAnnotation, policy.ReplicateKeys, policy.ReplicateAs}
 	for _, key := range slices.Sorted(maps.Keys(secret.Annotations)) {
 		if feed.IsReplicationKey(key) && !slices.Contains(passedOn, key) {
 			return refuse(reasonInvalid, "secret.annotations has %q; choose namespaces with target instead. Of the replication annotations only %s may be set here", key, strings.Join(passedOn, ", "))
@@ -121,7 +114,7 @@ func annotations(spec v1alpha1.Spec) (map[string]string, error) {
 	all := map[string]string{}
 	maps.Copy(all, spec.Secret.Annotations)
 	if names := spec.Target.Namespaces; len(names) > 0 {
-		all[namesAnnotation] = strings.Join(names, ", ")
+		all[policy.ReplicateTo] = strings.Join(names, ", ")
 	}
 	if spec.Target.Selector != nil {
 		selector, err := metav1.LabelSelectorAsSelector(spec.Target.Selector)
@@ -130,7 +123,7 @@ func annotations(spec v1alpha1.Spec) (map[string]string, error) {
 			return nil, refuse(reasonInvalid, "target.selector is not a label selector; use valid label keys and values, and the operators In and NotIn with values or Exists and DoesNotExist without")
 		}
 		// Every namespace has this label.
-		all[selectorAnnotation] = cmp.Or(selector.String(), corev1.LabelMetadataName)
+		all[policy.ReplicateToMatching] = cmp.Or(selector.String(), corev1.LabelMetadataName)
 	}
 	return all, nil
 }

@@ -148,7 +148,7 @@ func (c *Cluster) Namespace(ctx context.Context, name string) (policy.Namespace,
 	if err != nil {
 		return policy.Namespace{}, false, err
 	}
-	return NamespaceFromAPI(namespace), true, nil
+	return namespaceFromAPI(namespace), true, nil
 }
 
 func (c *Cluster) namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
@@ -166,7 +166,7 @@ func (c *Cluster) Namespaces(ctx context.Context) (map[string]policy.Namespace, 
 		if !ok {
 			return fmt.Errorf("the API server listed a %T among the namespaces", item)
 		}
-		all[namespace.Name] = NamespaceFromAPI(namespace)
+		all[namespace.Name] = namespaceFromAPI(namespace)
 		return nil
 	})
 }

@@ -46,8 +46,8 @@ func isReplicator(entry metav1.ManagedFieldsEntry) bool {
 	return strings.HasPrefix(entry.Manager, feed.ManagerPrefix)
 }
 
-// NamespaceFromAPI keeps what policies read.
-func NamespaceFromAPI(namespace *corev1.Namespace) policy.Namespace {
+// namespaceFromAPI keeps what policies read.
+func namespaceFromAPI(namespace *corev1.Namespace) policy.Namespace {
 	return policy.Namespace{Name: namespace.Name, Labels: namespace.Labels, Annotations: namespace.Annotations, Terminating: namespace.DeletionTimestamp != nil}
 }
 

@@ -31,8 +31,6 @@ const (
 	// copiedLabels and copiedAnnotations tell what came from the source from what others added.
 	copiedLabels      = "decklog.io/copied-labels"
 	copiedAnnotations = "decklog.io/copied-annotations"
-	// adopt is set by an object's owner to hand it to a source.
-	adopt = "decklog.io/adopt"
 )
 
 // kubed's markers on a copy: one annotation and three labels.
@@ -127,9 +125,7 @@ func (o *Object) kubedSource() string {
 	return o.Labels[kubedNamespace] + "/" + o.Labels[kubedName]
 }
 
-func (o *Object) isToken() bool {
-	return o.Type == "kubernetes.io/service-account-token" || o.Type == "bootstrap.kubernetes.io/token"
-}
+func (o *Object) isToken() bool { return policy.IsToken(o.Type) }
 
 // managerFor returns the field manager of one source's copies.
 func managerFor(source Ref, cluster string) string {

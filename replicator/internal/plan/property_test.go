@@ -66,7 +66,7 @@ func (m *model) act() {
 	case 4:
 		o.Immutable = true
 	case 5:
-		o.Annotations = with(o.Annotations, adopt, other.String())
+		o.Annotations = with(o.Annotations, policy.Adopt, other.String())
 		m.holder[o.UID] = append(m.holder[o.UID], other)
 	case 6:
 		o.Annotations = with(o.Annotations, policy.ReplicateKeys, oneOf(m, "tls.crt", "tls.crt=ca", "missing"))

@@ -95,7 +95,7 @@ func (s *Source) owns(o *Object) bool {
 
 // offered reports whether an object's owner has handed it to this source.
 func (s *Source) offered(o *Object) bool {
-	return strings.TrimSpace(o.Annotations[adopt]) == s.String()
+	return strings.TrimSpace(o.Annotations[policy.Adopt]) == s.String()
 }
 
 func (s *Source) leftByKubed(o *Object) bool {
@@ -115,7 +115,7 @@ func (s *Source) supply(step Step) Step {
 		return step.do(Create)
 	}
 	owned := s.owns(existing)
-	if offeredAway := has(existing.Annotations, adopt) && !s.offered(existing); existing.isToken() ||
+	if offeredAway := has(existing.Annotations, policy.Adopt) && !s.offered(existing); existing.isToken() ||
 		!owned && !s.offered(existing) && (offeredAway || !s.leftByKubed(existing)) {
 		return step.skip(ReasonConflict, s.describeConflict(existing))
 	}
@@ -137,7 +137,7 @@ func (s *Source) supply(step Step) Step {
 }
 
 func (s *Source) describeConflict(existing *Object) string {
-	offer := fmt.Sprintf("annotate it with %s=%s", adopt, s)
+	offer := fmt.Sprintf("annotate it with %s=%s", policy.Adopt, s)
 	switch {
 	case existing.isToken():
 		return "a token Secret has that name, and is never replaced: choose another with " + policy.ReplicateAs

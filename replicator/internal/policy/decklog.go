@@ -21,6 +21,9 @@ const (
 	DeletionPolicy      = "decklog.io/deletion-policy"
 )
 
+// Adopt is set by an object's owner to hand it to a source or a generator.
+const Adopt = "decklog.io/adopt"
+
 func (p *Policy) readDecklog(annotations map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		var err error

@@ -86,3 +86,8 @@ func listed(key string, list []string) bool {
 	}
 	return false
 }
+
+// IsToken reports a type whose Secrets the cluster itself accepts as a login. They are never copied, read or generated.
+func IsToken(secretType string) bool {
+	return secretType == "kubernetes.io/service-account-token" || secretType == "bootstrap.kubernetes.io/token"
+}

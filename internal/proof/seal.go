@@ -1,4 +1,6 @@
-package record
+// Package proof defines seals and their digests, which the sealer writes and
+// verification checks. docs/evidence.md has the format.
+package proof
 
 import (
 	"crypto/ed25519"
@@ -8,11 +10,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
-
-// SealNote is the type of a record that holds a signed [Seal].
-const SealNote Type = "seal"
 
 // MaxSealed is the most messages that one seal covers.
 const MaxSealed = 10_000
@@ -56,7 +56,7 @@ type Seal struct {
 	Hash Digest `json:"-"`
 }
 
-// Retention returns the retention that goes with MaxAge; see [StreamMetadata].
+// Retention returns the retention that goes with MaxAge; see [record.StreamMetadata].
 func (s Seal) Retention() time.Duration { return s.MaxAge - s.MaxAge/3 }
 
 // signedSeal keeps the signed bytes as they are, so no canonical JSON is needed.
@@ -66,16 +66,16 @@ type signedSeal struct {
 }
 
 // Sign returns the seal as a record. sign makes an Ed25519 signature that s.Key verifies.
-func (s Seal) Sign(sign func(message []byte) []byte) (Record, error) {
+func (s Seal) Sign(sign func(message []byte) []byte) (record.Record, error) {
 	statement, err := json.Marshal(s)
 	if err != nil {
-		return Record{}, fmt.Errorf("encode a seal: %w", err)
+		return record.Record{}, fmt.Errorf("encode a seal: %w", err)
 	}
 	signature := sign(append([]byte(sealContext), statement...))
-	return NewNote(s.Log.Seal(), SealNote, s.Time, signedSeal{Seal: statement, Signature: signature})
+	return record.NewNote(s.Log.Seal(), record.SealNote, s.Time, signedSeal{Seal: statement, Signature: signature})
 }
 
-// OpenSeal reads the body of a [SealNote], and checks its signature against the key that it names.
+// OpenSeal reads the body of a [record.SealNote], and checks its signature against the key that it names.
 func OpenSeal(body []byte) (Seal, error) {
 	var signed signedSeal
 	var seal Seal

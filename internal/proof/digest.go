@@ -1,4 +1,4 @@
-package record
+package proof
 
 import (
 	"crypto/sha256"
@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -74,7 +75,7 @@ func appendField(to []byte, field string) []byte {
 }
 
 // Is reports whether the message has the type t.
-func (l Leaf) Is(t Type) bool { return l.Type == typePrefix+string(t) }
+func (l Leaf) Is(t record.Type) bool { return l.Type == "io.decklog.v1."+string(t) }
 
 // Checksum is a short form of Content; see [Seal.Sum].
 func (l Leaf) Checksum() uint32 { return binary.BigEndian.Uint32(l.Content[:]) }
