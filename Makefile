@@ -25,7 +25,7 @@ demo: build ## Show decklog at work on a throwaway control plane
 
 .PHONY: test
 test: tools ## Run every test, with the race detector, on real servers
-	go test -race -count=1 -timeout 30m ./...
+	go test -race -count=1 -parallel 4 -timeout 30m ./...
 
 .PHONY: test-browser
 test-browser: tools ## Drive the web page in headless Chromium, which must be on PATH
@@ -69,8 +69,9 @@ SEED   ?= 1
 BENCH  ?= .
 
 .PHONY: soak
-soak: tools ## Inject FAULTS faults from SEED into a whole system, and check every promise
+soak: tools ## Inject FAULTS faults from SEED into a whole system, and check every promise; then the memory test at full size
 	go test -count=1 -timeout 0 -v ./internal/e2e/soak -faults $(FAULTS) -seed $(SEED) -spacing 2s
+	go test -count=1 -timeout 0 -v ./internal/e2e -run TestMemoryStaysFlat -full-volume
 
 .PHONY: bench
 bench: tools ## Run the benchmarks that match BENCH, one at a time; the page's needs Chromium

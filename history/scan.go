@@ -17,8 +17,8 @@ const (
 	quietCheck = time.Second
 	// scanPatience is how long a scan that has an end tries to get its consumer back.
 	scanPatience = 30 * time.Second
-	// These bound one pull. With a limit on bytes alone, nats.go would allocate room for a million messages.
-	pullMessages, pullBytes = 2000, 4 << 20
+	// pullBytes bounds one pull.
+	pullBytes = 4 << 20
 )
 
 // ErrRolledBack ends a read when the log no longer has a message that the read has
@@ -130,7 +130,10 @@ func (r *scanner) read(ctx context.Context, consumer temporary, resumed bool) er
 	if consumer.CachedInfo().NumPending == 0 && !r.scan.Follow {
 		return r.drained(ctx)
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(pullMessages, max(pullBytes, 4*int(r.stream.JetStream.Conn().MaxPayload()))))
+	// With a limit on bytes alone, nats.go makes room for a million messages. The
+	// count is never reached, because a full batch and its status overflow that room.
+	bytes := max(pullBytes, 4*int(r.stream.JetStream.Conn().MaxPayload()))
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(bytes/128, bytes))
 	if err != nil {
 		return err
 	}

@@ -69,8 +69,8 @@ type Cursor struct {
 	Recordings uint64 `json:"recordings"`
 	// Compared is when the log was last compared with a list of the kind.
 	Compared time.Time `json:"compared,omitzero"`
-	// Owed, if set, begins a gap that is not declared yet: changes of a
-	// namespace that had opted in were let go, because its recording was late.
+	// Owed, if set, begins a gap that is not declared yet: changes were let go
+	// because a namespace's recording started late, or stopped without waiting.
 	Owed time.Time `json:"owed,omitzero"`
 }
 

@@ -282,6 +282,7 @@ data:
                   "$JS.ACK.DECKLOG_LOG_default.*.*.*.*.*.*"
                   "$JS.ACK.*.*.DECKLOG_LOG_default.*.*.*.*.*.>"
                   "$JS.API.CONSUMER.LIST.DECKLOG_LOG_default"
+                  "$JS.API.INFO"
                 ]
               }
               subscribe {
@@ -750,7 +751,7 @@ spec:
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
       annotations:
-        decklog.io/config-checksum: ad10404fa9706d1d9b02697b07bb533072f0e487753f511921c50b3ae1bdf344
+        decklog.io/config-checksum: 6552d849badaf613c7fda6008745e4cb2f8bad857b426f183ed3bc7e171435df
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -9,10 +9,9 @@ import (
 // Op is the first character of a line of a unified diff.
 type Op string
 
-// The kinds of line.
+// The kinds of line. One of context has a space.
 const (
 	Hunk    Op = "@"
-	Context Op = " "
 	Removed Op = "-"
 	Added   Op = "+"
 )

@@ -47,6 +47,7 @@ func TestABrokenCluster(t *testing.T) {
 		r.put(t, namespace, "flows", "1")
 		r.expect(t, mapSubject(namespace, "flows"), "created:1")
 		r.expectCoverage(t, hijacked.kind(), record.Failing)
+		r.expectCoverage(t, unconvertible.kind(), record.Failing)
 		r.expect(t, hijacked.subject(namespace, "one"), "snapshot:1", "created:1")
 		r.expect(t, unconvertible.subject(namespace, "one"), "snapshot:1", "created:1")
 		r.stop(t)

@@ -90,3 +90,12 @@ func TestTheCollectorRefusesBadFlags(t *testing.T) {
 		}
 	}
 }
+
+func TestVersionAndCompletionNeedNoServer(t *testing.T) {
+	t.Parallel()
+	for args, want := range map[string]string{"version": "log format 1", "completion bash": "__start_decklog", "__complete hist": "history"} {
+		if result := testenv.Decklog(t, strings.Fields(args)...); result.Status != 0 || !strings.Contains(result.Stdout, want) {
+			t.Errorf("%s: exit status %d: %s%s", args, result.Status, result.Stdout, result.Stderr)
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/internal/testenv"
@@ -58,7 +59,7 @@ func TestAGapBeginsBeforeTheBacklogThatWasLost(t *testing.T) {
 		return expired
 	})
 	// The watch trickles: it never pauses for long, and stays behind.
-	between.paceWith(func(request *http.Request, frame []byte) bool {
+	between.paceWith(func(request *http.Request, _ []byte) bool {
 		if !watchesMaps(request) {
 			return true
 		}
@@ -102,6 +103,26 @@ func TestAWatchThatLagsBehindAnOptOutLeavesAGap(t *testing.T) {
 	r.expectGapAround(t, changed)
 }
 
+func TestABacklogThatOutlastsAnOptOutLeavesAGap(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Shared(t), "--include", "configmaps")
+	between := r.behindRelay(t)
+	c := newChurn(r, r.namespace(t))
+	r.start(t)
+	between.paceWith(func(request *http.Request, frame []byte) bool {
+		if watchesMaps(request) && bytes.Contains(frame, []byte(c.namespace)) {
+			time.Sleep(500 * time.Millisecond)
+		}
+		return true
+	})
+	c.write(t, 100)
+	changed := time.Now()
+	r.patchNamespace(t, c.namespace, `{"labels":null}`)
+	r.expectEnding(t, namespaceSubject(c.namespace), "stopped")
+	between.pace.Store(nil)
+	r.expectGapAround(t, changed)
+}
+
 func TestAnOptOutDuringTheRepairOfAGapLeavesAnother(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.Shared(t), "--include", "configmaps")
@@ -110,6 +131,7 @@ func TestAnOptOutDuringTheRepairOfAGapLeavesAnother(t *testing.T) {
 	r.namespace(t) // Its list goes on failing after the other has stopped.
 	r.start(t)
 	r.stop(t)
+	earlier := len(r.records(t, "_gap.core.configmaps"))
 
 	var expired atomic.Bool
 	between.spoilWith(func(w http.ResponseWriter, request *http.Request) bool {
@@ -140,7 +162,9 @@ func TestAnOptOutDuringTheRepairOfAGapLeavesAnother(t *testing.T) {
 		}
 		return nil
 	})
-	r.expect(t, "_gap.core.configmaps", "gap gap")
+	if got := story(r.records(t, "_gap.core.configmaps")[earlier:]); got != "gap gap" {
+		t.Errorf("got %q, want a gap for the lost history and one for the opt-out", got)
+	}
 }
 
 func TestANamespaceThatIsMadeAgainLosesNothing(t *testing.T) {
@@ -155,6 +179,9 @@ func TestANamespaceThatIsMadeAgainLosesNothing(t *testing.T) {
 		if err == nil {
 			terminating.Spec.Finalizers = nil
 			_, err = namespaces.Finalize(t.Context(), terminating, metav1.UpdateOptions{})
+		}
+		if apierrors.IsNotFound(err) {
+			return nil
 		}
 		return err
 	})

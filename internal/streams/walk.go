@@ -9,12 +9,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// These bound one pull, which must hold the largest message. With a limit on
-// bytes alone, nats.go would allocate room for a million messages.
-const (
-	walkBatch  = 1000
-	walkBuffer = 2 << 20
-)
+// walkBuffer bounds one pull, which must hold the largest message.
+const walkBuffer = 2 << 20
 
 // Walk passes visit the messages from one sequence to another that match any of
 // the filters, until it returns false. It fails rather than skip a message.
@@ -49,7 +45,10 @@ func (s *Stream) Walk(ctx context.Context, filters []string, from, to uint64, vi
 		defer cancel()
 		_ = s.DeleteConsumer(deleting, consumer.CachedInfo().Name) // Else it goes once it is inactive.
 	}()
-	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(walkBatch, max(walkBuffer, 2*s.MaxMessage())))
+	// With a limit on bytes alone, nats.go makes room for a million messages. The
+	// count is never reached, because a full batch and its status overflow that room.
+	bytes := max(walkBuffer, 2*s.MaxMessage())
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(bytes/128, bytes))
 	if err != nil {
 		return err
 	}

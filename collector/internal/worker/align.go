@@ -39,6 +39,9 @@ func (s *session) align(ctx context.Context) error {
 		if err == nil {
 			err = s.pass(ctx, present)
 		}
+		if err == nil {
+			err = s.declareMissed(ctx, notes, turn)
+		}
 		if err != nil {
 			return err
 		}

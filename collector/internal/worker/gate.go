@@ -173,7 +173,7 @@ func (g *Gate) note(event kube.Event, asked *intent) {
 // no order among themselves, so it waits while the answer is not known.
 func (g *Gate) judge(ctx context.Context, namespace string, turn uint64, added bool) (verdict, error) {
 	// A new object in a deleted namespace is old news, or else the namespace is back.
-	if added && !g.intent(namespace).gone.IsZero() {
+	if added && !g.intent(namespace).gone.IsZero() && !recorded(g.ledger.Recording(namespace), turn) {
 		if err := g.lookUp(ctx, namespace); err != nil {
 			return unrecorded, err
 		}

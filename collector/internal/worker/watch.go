@@ -62,7 +62,8 @@ func (s *session) read(ctx context.Context, lifetime time.Duration, until string
 	at := s.progress()
 	options := kube.WatchOptions{After: at.Version, Lifetime: lifetime, Silence: min(s.Silence, lifetime+10*time.Second)}
 	opened := time.Now()
-	idleSince := opened
+	// The wait for the first frame says nothing: the server may have been slow to begin.
+	var idleSince time.Time
 	err = s.Kube.Watch(ctx, s.target(s.watch.Namespace), options, func(event kube.Event) error {
 		now, version := time.Now(), event.Identity.ResourceVersion
 		if event.Type != watch.Bookmark {
@@ -115,7 +116,8 @@ func (s *session) submit(ctx context.Context, event kube.Event, now time.Time, t
 		if err != nil {
 			return err
 		}
-		if verdict == unanswered {
+		// The namespace's recording has not started in time, or has stopped without waiting.
+		if verdict == unanswered || verdict == unrecorded && s.Ledger.Recording(namespace).Drained > max(turn, s.gapTurn) {
 			s.advance(func(p *progress) { p.Owed = minTime(p.Owed, p.Seen, now) })
 		}
 		if verdict != admitted {

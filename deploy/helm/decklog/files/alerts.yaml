@@ -80,6 +80,10 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.job }} cannot deliver."}
+      - alert: DecklogForwarderOvertaken
+        expr: decklog_forward_overtaken_total{namespace="decklog"} > 0
+        labels: {severity: warning}
+        annotations: {summary: "Records expired before {{ $labels.job }} delivered them."}
       - alert: DecklogRecordsRefused
         expr: decklog_forward_set_aside_records{namespace="decklog"} > 0
         labels: {severity: warning}

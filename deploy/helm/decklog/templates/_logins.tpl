@@ -58,6 +58,7 @@ auditor:
       {{- include "decklog.rights.read" $log | indent 6 }}
       {{- include "decklog.rights.ack" (print $log ".*") | indent 6 }}
       - $JS.API.CONSUMER.LIST.{{ $log }}
+      - $JS.API.INFO
     deny: {{- include "decklog.rights.durables" (list $log $owners) | indent 6 }}
 {{- end }}
 
