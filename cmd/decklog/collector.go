@@ -89,7 +89,7 @@ It never writes to the cluster. Several collectors share the work by themselves.
 			if hooks.wanted() && !log {
 				return usagef("the webhooks store names in the audit log, which --log=false turns off")
 			}
-			useOneProcessor()
+			go fitProcessors(command.Context())
 			collectGarbageAt(70)
 			js, err := a.keepNATS()
 			if err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/wake"
 )
 
 const (
@@ -77,10 +78,8 @@ func (s *shelf) readAhead(ctx context.Context, reachable func() error) {
 		if reachable() != nil || s.refresh(ctx, readAheadLimit) != nil {
 			pause = readAheadRetry
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause, nil) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -96,30 +95,39 @@ func whenStill(counter *atomic.Uint64, patience time.Duration, alarm func()) (st
 
 // readFrames drops a last line that has no end, since the server was cut off in it.
 func readFrames(body io.Reader, visit func(frame []byte) error) error {
-	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, manifest.MaxSize)
-	searched := 0
-	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		if end := bytes.IndexByte(data[searched:], '\n'); end >= 0 {
-			end, searched = end+searched, 0
-			return end + 1, data[:end], nil
-		}
-		if searched = len(data); atEOF && len(bytes.TrimSpace(data)) > 0 {
-			return 0, nil, io.ErrUnexpectedEOF
-		}
-		return 0, nil, nil
-	})
-	for lines.Scan() {
-		if frame := lines.Bytes(); len(bytes.TrimSpace(frame)) > 0 {
-			if err := visit(frame); err != nil {
-				return err
+	// Each read costs an HTTP/2 window update, so a watch with a backlog reads more at once.
+	const quietRead, busyRead = 2 << 10, 64 << 10
+	buffer := make([]byte, 0, quietRead)
+	for {
+		searched := len(buffer)
+		read, err := body.Read(buffer[searched:cap(buffer)])
+		buffer = buffer[:searched+read]
+		filled, start := len(buffer) == cap(buffer), 0
+		for end := bytes.IndexByte(buffer[searched:], '\n'); end >= 0; end = bytes.IndexByte(buffer[searched:], '\n') {
+			if frame := buffer[start : searched+end]; len(bytes.TrimSpace(frame)) > 0 {
+				if err := visit(frame); err != nil {
+					return err
+				}
 			}
+			searched += end + 1
+			start = searched
+		}
+		if start > 0 {
+			buffer = append(buffer[:0], buffer[start:]...)
+		}
+		switch {
+		case len(buffer) > manifest.MaxSize:
+			return manifest.ErrTooLarge
+		case err == io.EOF && len(bytes.TrimSpace(buffer)) > 0:
+			return io.ErrUnexpectedEOF
+		case err == io.EOF:
+			return nil
+		case err != nil:
+			return err
+		case filled && (cap(buffer) < busyRead || start == 0):
+			buffer = append(make([]byte, 0, 2*cap(buffer)), buffer...)
 		}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return manifest.ErrTooLarge
-	}
-	return lines.Err()
 }
 
 func parseEvent(frame []byte) (Event, error) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/decklog/decklog/internal/keys"
 	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/wake"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -70,10 +71,7 @@ func (s *Sealer) Run(ctx context.Context) error {
 			reported = err.Error()
 			s.config.Logger.Error().Err(err).Msg("cannot seal the log; still trying")
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(min(s.pace(maxAge).interval, 2*time.Second)):
-		}
+		wake.Sleep(ctx, min(s.pace(maxAge).interval, 2*time.Second), nil)
 	}
 	if err := s.Flush(context.WithoutCancel(ctx)); err != nil {
 		s.config.Logger.Warn().Err(err).Msg("the log's tail stays unsealed until a collector runs again")

@@ -90,7 +90,8 @@ func benchmarkFanOut(b *testing.B, s *stack, fanOut int) {
 
 	var direct, copied []time.Duration
 	var name string
-	for b.Loop() {
+	// One round is at the mercy of the machine's load.
+	for range max(1, 5000/fanOut) {
 		name = testenv.UniqueName("direct")
 		direct = append(direct, s.timeCreations(b, name, fanOut, func() {
 			s.createAll(b, fanOut, func(i int) *corev1.Secret {
