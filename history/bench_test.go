@@ -1,6 +1,7 @@
 package history_test
 
 import (
+	"flag"
 	"fmt"
 	"runtime"
 	"strconv"
@@ -17,17 +18,19 @@ import (
 )
 
 const (
-	benchRecords    = 1_000_000
 	benchNamespaces = 10
 	benchObjects    = 1000
 )
+
+var millions = flag.Int("millions", 1, "millions of records in the benchmark's log")
 
 // BenchmarkMillionRecords reads a log of ten interleaved namespaces, each with
 // 1,000 objects and 100,000 records. Run it with -benchtime=1x.
 func BenchmarkMillionRecords(b *testing.B) {
 	f := newFixture(b)
 	js := f.server.Connect(b)
-	fill(b, f, js)
+	records := *millions * 1_000_000
+	fill(b, f, js, records)
 	namespace := history.Query{Namespace: "ns3"}
 
 	// The server loads a whole block of about 8,000 records to read one, so what
@@ -35,7 +38,7 @@ func BenchmarkMillionRecords(b *testing.B) {
 	for _, object := range []struct {
 		name    string
 		records int
-	}{{"rare", 10}, {"c500", 100}} {
+	}{{"rare", 10}, {"c500", 100 * *millions}} {
 		b.Run(fmt.Sprintf("history of %d records", object.records), func(b *testing.B) {
 			for b.Loop() {
 				if got := len(f.replay(b, history.Query{Namespace: "ns0", Kinds: kinds("configmaps"), Name: object.name, WithBefore: true})); got != object.records {
@@ -50,7 +53,7 @@ func BenchmarkMillionRecords(b *testing.B) {
 		}
 	})
 	// Every object changes after each of these moments. The middle of the log is the dearest.
-	for _, at := range []history.Moment{{}, {Sequence: benchRecords * 9 / 10}, {Sequence: benchRecords / 2}} {
+	for _, at := range []history.Moment{{}, {Sequence: uint64(records) * 9 / 10}, {Sequence: uint64(records) / 2}} {
 		b.Run("namespace at "+at.String(), func(b *testing.B) {
 			for b.Loop() {
 				if got := len(f.state(b, namespace, at)); got != benchObjects {
@@ -97,15 +100,15 @@ func heapInUse() uint64 {
 	return stats.HeapInuse
 }
 
-func fill(b *testing.B, f *fixture, js jetstream.JetStream) {
+func fill(b *testing.B, f *fixture, js jetstream.JetStream, records int) {
 	objects := make([]record.Record, benchNamespaces*benchObjects)
 	for i := range objects {
 		objects[i] = f.Record(record.Updated, fmt.Sprintf("ns%d/configmaps/c%d", i%benchNamespaces, i/benchNamespaces), `"data":{"settings":"`+strings.Repeat("key=value;", 35)+`"}`)
 	}
 	rare := f.Record(record.Updated, "ns0/configmaps/rare", "")
-	for i := range benchRecords {
+	for i := range records {
 		r := &objects[i%len(objects)]
-		if i%(benchRecords/10) == 50_000 {
+		if i%(records/10) == 50_000 {
 			r = &rare
 		}
 		r.ResourceVersion, r.Time = strconv.Itoa(i+1), time.Now()
