@@ -61,7 +61,7 @@ otherwise every namespace.`,
 				}
 				return r.warn(r.log.Check(ctx, r.query))
 			})
-			// Other reads end well on an interrupt or a closed pipe, but a script would take that for an archive.
+			// Other reads end well on an interrupt, but a script would take that for an archive.
 			if err == nil && !written {
 				return errors.New("interrupted: the export is not finished")
 			}

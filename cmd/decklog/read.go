@@ -44,7 +44,7 @@ func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) erro
 	console := render.NewConsole(a.stdout, a.stderr, f.live)
 	source, closeSource, err := a.openSource(ctx, f, console)
 	if err != nil {
-		return f.conclude(console, err)
+		return f.conclude(ctx, console, err)
 	}
 	defer closeSource()
 	// Dying of a closed pipe would leave consumers behind.
@@ -59,20 +59,26 @@ func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) erro
 	if !f.allNamespaces {
 		r.query.Namespace = strings.TrimSpace(f.namespace)
 	}
-	return f.conclude(console, answer(r))
+	return f.conclude(ctx, console, answer(r))
 }
 
 // conclude turns what a read returned into the command's result.
-func (f *readFlags) conclude(console *render.Console, err error) error {
+func (f *readFlags) conclude(ctx context.Context, console *render.Console, err error) error {
 	// Half an answer must not pass for a whole one.
-	if errors.Is(err, context.Canceled) && !f.live {
+	if interrupted(ctx, err) && !f.live {
 		console.Warn(history.Warning{Text: "interrupted before the answer was complete"})
 		err = nil
 	}
-	switch err = cmp.Or(err, console.Close()); {
-	case err != nil && !errors.Is(err, syscall.EPIPE):
-		return safeError{err}
-	case f.strict && console.Warned():
+	outputErr := console.Close()
+	failure := cmp.Or(err, outputErr)
+	// The connection to NATS can break with the same error as the output.
+	readerLeft := errors.Is(outputErr, syscall.EPIPE) && errors.Is(failure, syscall.EPIPE)
+	// Only tail checks the log while it answers. The others do so afterwards.
+	unchecked := err != nil && !f.live
+	switch {
+	case failure != nil && !readerLeft:
+		return safeError{failure}
+	case f.strict && (unchecked || console.Warned()):
 		return errIncomplete
 	}
 	return nil

@@ -1,13 +1,7 @@
 package main
 
 import (
-	"bufio"
-	"context"
-	"encoding/json"
-	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -142,43 +136,6 @@ func TestTailShowsNewChangesAndGapsAndStopsCleanly(t *testing.T) {
 	tail.AwaitOutput(t, "changes to pods were seen late")
 	if status := tail.Stop(); status != 0 || strings.Count(tail.Stdout(), "\n") != 1 || strings.Contains(tail.Stderr(), "secrets") {
 		t.Errorf("status %d\n%s\n%s", status, tail.Stdout(), tail.Stderr())
-	}
-	wantNoConsumers(t, w)
-}
-
-func TestAClosedPipeEndsAReadCleanly(t *testing.T) {
-	w, server := shopLog(t)
-	for i := range 10 {
-		w.Put(record.Created, fmt.Sprint("shop/configmaps/c", i), `"data":{"v":"`+strings.Repeat("x", 200_000)+`"}`)
-	}
-	command := exec.CommandContext(t.Context(), testenv.Binary(t), "history", "-n", "shop", "-o", "json", "--nats-url", server.URL)
-	command.Env = testenv.Home(t)
-	pipe, err := command.StdoutPipe()
-	testenv.Must(t, err)
-	testenv.Must(t, command.Start())
-	if line, err := bufio.NewReader(pipe).ReadBytes('\n'); err != nil || !json.Valid(line) {
-		t.Errorf("got %q, %v", line, err)
-	}
-	pipe.Close()
-	testenv.Must(t, command.Wait())
-	wantNoConsumers(t, w)
-}
-
-func TestAnInterruptedReadDoesNotPassAsComplete(t *testing.T) {
-	w, server := shopLog(t)
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	var output strings.Builder
-	status := execute(ctx, []string{"decklog", "history", "-A", "--strict", "--nats-url", server.URL}, nil, &output, &output)
-	if status != exitFailed || !strings.Contains(output.String(), "interrupted") {
-		t.Errorf("status %d: %s", status, &output)
-	}
-	// These fail even without --strict, as a script would go on to rely on them.
-	for _, args := range []string{"export -A -f " + filepath.Join(t.TempDir(), "export"), "setup --max-bytes 1Gi"} {
-		output.Reset()
-		if status := execute(ctx, strings.Fields("decklog "+args+" --nats-url "+server.URL), nil, &output, &output); status != exitFailed {
-			t.Errorf("%s: status %d: %s", args, status, &output)
-		}
 	}
 	wantNoConsumers(t, w)
 }

@@ -62,7 +62,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	}
 	root.SetArgs(args[1:])
 	command, err := root.ExecuteContextC(ctx)
-	if err == nil || ctx.Err() != nil && errors.Is(err, context.Canceled) {
+	if err == nil || interrupted(ctx, err) {
 		return 0
 	}
 	fmt.Fprintf(stderr, "decklog: %v\n", err)
@@ -71,6 +71,11 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		return exitUsage
 	}
 	return exitFailed
+}
+
+// interrupted reports whether err is only the result of a signal.
+func interrupted(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && errors.Is(err, context.Canceled)
 }
 
 func (a *app) rootCommand() *cobra.Command {

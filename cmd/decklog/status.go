@@ -40,7 +40,7 @@ func (a *app) statusCommand() *cobra.Command {
 				} else {
 					err = r.printer.Document(report)
 				}
-				if problems := report.Problems(); err == nil && strict && len(problems) > 0 {
+				if problems := report.Problems(); strict && len(problems) > 0 {
 					return errors.New(strings.Join(problems, ", and "))
 				}
 				return err
