@@ -33,7 +33,9 @@ import (
 // TestRecording shares one collector, on every kind, among the behaviours that need no fault.
 func TestRecording(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, testenv.Shared(t), "--redact", `cm:data.token,cm:data["password"]`)
+	// Every collector on a control plane obeys the opt-in annotation, so this one is not shared.
+	plane := testenv.NewControlPlane(t, testenv.Options{Controllers: testenv.Housekeeping()})
+	r := newRig(t, plane, "--redact", `cm:data.token,cm:data["password"]`)
 	between := r.behindRelay(t)
 	namespace := r.namespace(t)
 	r.put(t, namespace, "before", "1")

@@ -32,7 +32,8 @@ func Main(m *testing.M) {
 }
 
 // Shared returns the one control plane of this test package, which runs
-// [Housekeeping]. Tests keep to namespaces of their own, and never stop it.
+// [Housekeeping]. Tests keep to namespaces of their own, and never stop it. A
+// namespace that opts in by annotation or label is recorded by every test's collector.
 func Shared(t testing.TB) *ControlPlane {
 	t.Helper()
 	shared.once.Do(func() {
