@@ -21,7 +21,7 @@ linters:
       forbid:
         - pattern: '^[tb]\.Skip(f|Now)?$'
           msg: a missing tool fails the run
-    # The import rules of docs/architecture.md.
+    # The floors of docs/architecture.md. A test may import from any floor.
     depguard:
       rules:
         subjects:
@@ -29,33 +29,80 @@ linters:
           list-mode: strict
           allow: [$gostd, github.com/decklog/decklog/subjects]
         record:
-          files: ["${config-path}/record/*.go"]
+          files: ["${config-path}/record/**", "!$test"]
           list-mode: lax
-          allow: [github.com/decklog/decklog/subjects, github.com/decklog/decklog/record]
+          allow:
+            - github.com/decklog/decklog/subjects
           deny:
-            - {pkg: github.com/decklog/decklog, desc: record imports only subjects}
+            - {pkg: github.com/decklog/decklog, desc: "record imports only subjects"}
+        core:
+          files: ["${config-path}/internal/core/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/decklog/decklog/subjects
+            - github.com/decklog/decklog/record
+            - github.com/decklog/decklog/internal/core
+          deny:
+            - {pkg: github.com/decklog/decklog, desc: "core is below history and the services"}
+            - {pkg: k8s.io/client-go, desc: "readers of the log must not link client-go"}
         history:
           files: ["${config-path}/history/**", "!$test"]
           list-mode: lax
-          allow: [github.com/decklog/decklog/subjects, github.com/decklog/decklog/record, github.com/decklog/decklog/history]
+          allow:
+            - github.com/decklog/decklog/subjects
+            - github.com/decklog/decklog/record
+            - github.com/decklog/decklog/internal/core
+            - github.com/decklog/decklog/history
           deny:
-            - {pkg: github.com/decklog/decklog, desc: history imports only subjects and record}
-            - {pkg: k8s.io/client-go, desc: history reads the log alone}
+            - {pkg: github.com/decklog/decklog, desc: "history stands on core alone"}
+            - {pkg: k8s.io/client-go, desc: "readers of the log must not link client-go"}
         collector:
-          files: ["${config-path}/collector/**"]
+          files: ["${config-path}/collector/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/decklog/decklog/subjects
+            - github.com/decklog/decklog/record
+            - github.com/decklog/decklog/internal/core
+            - github.com/decklog/decklog/collector
           deny:
-            - {pkg: github.com/decklog/decklog/replicator, desc: the services share only the streams}
-            - {pkg: github.com/decklog/decklog/history, desc: the collector does not depend on its readers}
+            - {pkg: github.com/decklog/decklog, desc: "a service stands on core alone"}
         replicator:
-          files: ["${config-path}/replicator/**"]
+          files: ["${config-path}/replicator/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/decklog/decklog/subjects
+            - github.com/decklog/decklog/record
+            - github.com/decklog/decklog/internal/core
+            - github.com/decklog/decklog/replicator
           deny:
-            - {pkg: github.com/decklog/decklog/collector, desc: the services share only the streams}
-            - {pkg: github.com/decklog/decklog/history, desc: the replicator reads only the sync feed}
-        internal:
-          files: ["${config-path}/internal/**", "!$test"]
+            - {pkg: github.com/decklog/decklog, desc: "a service stands on core alone"}
+        audit:
+          files: ["${config-path}/internal/audit/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/decklog/decklog/subjects
+            - github.com/decklog/decklog/record
+            - github.com/decklog/decklog/internal/core
+            - github.com/decklog/decklog/history
+            - github.com/decklog/decklog/internal/audit
           deny:
-            - {pkg: github.com/decklog/decklog/collector, desc: shared packages do not import a service}
-            - {pkg: github.com/decklog/decklog/replicator, desc: shared packages do not import a service}
+            - {pkg: github.com/decklog/decklog, desc: "audit stands on history and core"}
+        cli:
+          files: ["${config-path}/internal/cli/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/decklog/decklog/subjects
+            - github.com/decklog/decklog/record
+            - github.com/decklog/decklog/internal/core
+            - github.com/decklog/decklog/history
+            - github.com/decklog/decklog/internal/audit
+            - github.com/decklog/decklog/internal/cli
+          deny:
+            - {pkg: github.com/decklog/decklog, desc: "cli stands on audit, history and core"}
+        commands:
+          files: ["${config-path}/cmd/**", "!$test"]
+          deny:
+            - {pkg: github.com/decklog/decklog/internal/test, desc: "the product does not link its test tools"}
 
 formatters:
   enable: [gofmt, goimports]

@@ -2,7 +2,7 @@ DECKLOG_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/decklog
 export DECKLOG_CACHE
 
 BIN     := $(DECKLOG_CACHE)/bin
-INSTALL := internal/tools/install.sh
+INSTALL := internal/test/tools/install.sh
 SERVERS := etcd kube-apiserver kube-controller-manager kubectl nats-server
 
 .PHONY: build
@@ -20,7 +20,7 @@ tools: ## Install what the tests need into the cache folder
 .PHONY: demo
 demo: build ## Show decklog at work on a throwaway control plane
 	@$(INSTALL) $(filter-out nats-server,$(SERVERS))
-	@go build -o .build/demo ./internal/demo
+	@go build -o .build/demo ./internal/test/demo
 	@.build/demo .build/decklog
 
 .PHONY: test
@@ -29,7 +29,7 @@ test: tools ## Run every test, with the race detector, on real servers
 
 .PHONY: test-browser
 test-browser: tools ## Drive the web page in headless Chromium, which must be on PATH
-	go test -tags browser -count=1 -timeout 30m -run '^TestBrowser' ./internal/ui
+	go test -tags browser -count=1 -timeout 30m -run '^TestBrowser' ./internal/audit/ui
 
 .PHONY: lint
 lint: ## Run golangci-lint on all code
@@ -62,7 +62,7 @@ release: ## Build the release archives into dist/, and publish nothing
 .PHONY: test-install
 test-install: ## Install the last commit with go install and from an archive, and run both
 	@$(INSTALL) $(SERVERS) goreleaser
-	go test -tags install -count=1 -timeout 30m ./internal/e2e/install
+	go test -tags install -count=1 -timeout 30m ./internal/test/install
 
 FAULTS ?= 208
 SEED   ?= 1
@@ -70,8 +70,8 @@ BENCH  ?= .
 
 .PHONY: soak
 soak: tools ## Inject FAULTS faults from SEED into a whole system, and check every promise; then the memory test at full size
-	go test -count=1 -timeout 0 -v ./internal/e2e/soak -faults $(FAULTS) -seed $(SEED) -spacing 2s
-	go test -count=1 -timeout 0 -v ./internal/e2e -run TestMemoryStaysFlat -full-volume
+	go test -count=1 -timeout 0 -v ./internal/test/soak -faults $(FAULTS) -seed $(SEED) -spacing 2s
+	go test -count=1 -timeout 0 -v ./collector -run TestMemoryStaysFlat -full-volume
 
 .PHONY: bench
 bench: tools ## Run the benchmarks that match BENCH, one at a time; the page's needs Chromium

@@ -22,10 +22,10 @@ import (
 	"github.com/decklog/decklog/collector/internal/lease"
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/syncfeed"
-	"github.com/decklog/decklog/internal/keys"
-	"github.com/decklog/decklog/internal/natsconn"
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/keys"
+	"github.com/decklog/decklog/internal/core/natsconn"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/subjects"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/decklog/decklog/collector/internal/sealer"
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/worker"
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 )
 

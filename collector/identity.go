@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/collector/internal/store"
-	"github.com/decklog/decklog/internal/manifest"
-	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/core/manifest"
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )

@@ -6,7 +6,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 )
 

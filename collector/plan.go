@@ -9,7 +9,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/catalog"
 	"github.com/decklog/decklog/collector/internal/ledger"
 	"github.com/decklog/decklog/collector/internal/worker"
-	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )

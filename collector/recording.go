@@ -12,8 +12,8 @@ import (
 	"github.com/decklog/decklog/collector/internal/ledger"
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/worker"
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/subjects"
 )
 

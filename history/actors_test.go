@@ -13,8 +13,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/testenv"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )

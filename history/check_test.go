@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/testenv/testlog"
+	"github.com/decklog/decklog/internal/test/testlog"
 	"github.com/decklog/decklog/record"
 )
 

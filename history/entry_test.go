@@ -10,7 +10,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/testenv"
+	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/testenv"
-	"github.com/decklog/decklog/internal/testenv/testlog"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/test/testenv"
+	"github.com/decklog/decklog/internal/test/testlog"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )

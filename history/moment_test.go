@@ -7,7 +7,7 @@ import (
 	_ "time/tzdata"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/testenv"
+	"github.com/decklog/decklog/internal/test/testenv"
 )
 
 func TestParseMoment(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/testenv"
-	"github.com/decklog/decklog/internal/testenv/testlog"
+	"github.com/decklog/decklog/internal/test/testenv"
+	"github.com/decklog/decklog/internal/test/testlog"
 	"github.com/decklog/decklog/record"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/testenv"
+	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/testenv"
+	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
 )
 

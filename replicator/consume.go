@@ -10,8 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/decklog/decklog/internal/feed"
-	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/subjects"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/generator"
 	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/plan"

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )

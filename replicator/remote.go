@@ -10,8 +10,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/decklog/decklog/internal/feed"
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"

@@ -29,7 +29,7 @@ import (
 	"github.com/rs/zerolog"
 	"k8s.io/client-go/rest"
 
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/replicator/internal/generator"
 	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/policy"

@@ -21,7 +21,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/decklog
-          key: tools-${{ runner.os }}-${{ hashFiles('internal/tools/**') }}
+          key: tools-${{ runner.os }}-${{ hashFiles('internal/test/tools/**') }}
       - run: .ci/run
 
   package:

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/decklog/decklog/internal/actors"
+	"github.com/decklog/decklog/internal/audit/actors"
 	"github.com/decklog/decklog/subjects"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/decklog/decklog/collector"
-	"github.com/decklog/decklog/internal/probes"
+	"github.com/decklog/decklog/internal/core/probes"
 )
 
 // collectorOptions are the flags that `collector` and `run` share.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/decklog/decklog/internal/credentials"
+	"github.com/decklog/decklog/internal/cli/credentials"
 )
 
 // credentialFlags say what a Secret is to hold.

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/decklog/decklog/internal/diff"
-	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/audit/diff"
+	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/record"
 )
 

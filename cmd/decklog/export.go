@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/evidence"
-	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/cli/render"
 )
 
 func (a *app) exportCommand() *cobra.Command {

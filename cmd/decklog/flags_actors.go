@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 
-	"github.com/decklog/decklog/internal/actors"
+	"github.com/decklog/decklog/internal/audit/actors"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )

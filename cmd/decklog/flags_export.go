@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/evidence"
-	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/cli/render"
 )
 
 // exportFlags let a command read an export in place of the log.

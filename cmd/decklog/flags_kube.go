@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/decklog/decklog/internal/local"
+	"github.com/decklog/decklog/internal/cli/local"
 )
 
 func (a *app) addKubeFlags(flags *pflag.FlagSet) {

@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/pflag"
 
-	"github.com/decklog/decklog/internal/local"
-	"github.com/decklog/decklog/internal/natsconn"
+	"github.com/decklog/decklog/internal/cli/local"
+	"github.com/decklog/decklog/internal/core/natsconn"
 )
 
 func (a *app) addNATSFlags(flags *pflag.FlagSet) {

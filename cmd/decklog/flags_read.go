@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/record"
 )
 

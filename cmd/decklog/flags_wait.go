@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/decklog/decklog/internal/units"
+	"github.com/decklog/decklog/internal/core/units"
 )
 
 // addWaitFlag is for commands that run as Jobs, beside servers that are still starting.

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/forward"
-	"github.com/decklog/decklog/internal/probes"
-	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/audit/forward"
+	"github.com/decklog/decklog/internal/cli/render"
+	"github.com/decklog/decklog/internal/core/probes"
 )
 
 type forwardOptions struct {

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/diff"
-	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/audit/diff"
+	"github.com/decklog/decklog/internal/cli/render"
 )
 
 func (a *app) getCommand() *cobra.Command {

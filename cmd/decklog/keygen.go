@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/decklog/decklog/internal/keys"
+	"github.com/decklog/decklog/internal/core/keys"
 )
 
 func (a *app) keygenCommand() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/replicator"
 )
 

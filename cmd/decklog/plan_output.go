@@ -8,7 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/replicator"
 )
 

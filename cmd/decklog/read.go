@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/subjects"
 )
 

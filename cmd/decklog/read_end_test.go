@@ -13,8 +13,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/decklog/decklog/internal/testenv"
-	"github.com/decklog/decklog/internal/testenv/testlog"
+	"github.com/decklog/decklog/internal/test/testenv"
+	"github.com/decklog/decklog/internal/test/testlog"
 	"github.com/decklog/decklog/record"
 )
 

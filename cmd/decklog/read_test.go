@@ -9,9 +9,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/testenv"
-	"github.com/decklog/decklog/internal/testenv/testlog"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/test/testenv"
+	"github.com/decklog/decklog/internal/test/testlog"
 	"github.com/decklog/decklog/record"
 )
 

@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/decklog/decklog/internal/probes"
-	"github.com/decklog/decklog/internal/units"
+	"github.com/decklog/decklog/internal/core/probes"
+	"github.com/decklog/decklog/internal/core/units"
 	"github.com/decklog/decklog/replicator"
 )
 

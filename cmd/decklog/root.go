@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/decklog/decklog/internal/logging"
-	"github.com/decklog/decklog/internal/natsconn"
+	"github.com/decklog/decklog/internal/core/logging"
+	"github.com/decklog/decklog/internal/core/natsconn"
 	"github.com/decklog/decklog/subjects"
 )
 

@@ -12,10 +12,10 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
-	"github.com/decklog/decklog/internal/local"
-	"github.com/decklog/decklog/internal/natsconn"
-	"github.com/decklog/decklog/internal/probes"
-	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/cli/local"
+	"github.com/decklog/decklog/internal/core/natsconn"
+	"github.com/decklog/decklog/internal/core/probes"
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/subjects"
 )
 

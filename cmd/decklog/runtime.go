@@ -8,7 +8,7 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/wake"
 )
 
 // collectGarbageAt sets GOGC, unless the user has.

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/decklog/decklog/internal/probes"
+	"github.com/decklog/decklog/internal/core/probes"
 )
 
 // service is a long-running part of decklog.

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/units"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/units"
 	"github.com/decklog/decklog/subjects"
 )
 

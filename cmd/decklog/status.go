@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/render"
-	"github.com/decklog/decklog/internal/status"
+	"github.com/decklog/decklog/internal/cli/render"
+	"github.com/decklog/decklog/internal/cli/status"
 )
 
 func (a *app) statusCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/probes"
-	"github.com/decklog/decklog/internal/ui"
+	"github.com/decklog/decklog/internal/audit/ui"
+	"github.com/decklog/decklog/internal/core/probes"
 )
 
 const defaultPageAddress = "127.0.0.1:8474"

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/decklog/decklog/internal/evidence"
-	"github.com/decklog/decklog/internal/keys"
-	"github.com/decklog/decklog/internal/render"
+	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/cli/render"
+	"github.com/decklog/decklog/internal/core/keys"
 	"github.com/decklog/decklog/subjects"
 )
 

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/collector/internal/kube"
-	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
 )
 

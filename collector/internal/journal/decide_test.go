@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/decklog/decklog/collector/internal/kube"
-	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
 )
 

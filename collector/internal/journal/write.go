@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/decklog/decklog/collector/internal/store"
-	"github.com/decklog/decklog/internal/manifest"
-	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/core/manifest"
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/internal/core/manifest"
 )
 
 const (

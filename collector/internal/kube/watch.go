@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/internal/core/manifest"
 )
 
 // ErrHung means that a watch stayed open and silent for too long.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/internal/core/manifest"
 )
 
 // choppyReader returns a random share of what is asked for.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/collector/internal/store"
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/decklog/decklog/internal/evidence"
-	"github.com/decklog/decklog/internal/keys"
-	"github.com/decklog/decklog/internal/testenv"
+	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/core/keys"
+	"github.com/decklog/decklog/internal/test/testenv"
 )
 
 // run runs decklog against the ship's server, and checks its status and that it says each text.

@@ -14,9 +14,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/decklog/decklog/internal/evidence"
-	"github.com/decklog/decklog/internal/proof"
-	"github.com/decklog/decklog/internal/testenv"
+	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/core/proof"
+	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )

@@ -14,9 +14,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
-	"github.com/decklog/decklog/internal/keys"
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/keys"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/subjects"
 )
 

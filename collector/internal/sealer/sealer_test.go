@@ -14,10 +14,10 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/decklog/decklog/collector/internal/sealer"
-	"github.com/decklog/decklog/internal/evidence"
-	"github.com/decklog/decklog/internal/proof"
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/testenv"
+	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/core/proof"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
 )
 

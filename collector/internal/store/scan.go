@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 )
 

@@ -4,7 +4,7 @@ import (
 	"crypto/sha256"
 
 	"github.com/decklog/decklog/collector/internal/kube"
-	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/internal/core/feed"
 )
 
 const (

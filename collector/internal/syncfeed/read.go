@@ -6,7 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/decklog/decklog/internal/streams"
+	"github.com/decklog/decklog/internal/core/streams"
 )
 
 const readBatch = 256

@@ -17,11 +17,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/decklog/decklog/collector/internal/kube"
-	"github.com/decklog/decklog/internal/feed"
-	"github.com/decklog/decklog/internal/keys"
-	"github.com/decklog/decklog/internal/natsconn"
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/internal/core/keys"
+	"github.com/decklog/decklog/internal/core/natsconn"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/subjects"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/decklog/decklog/internal/feed"
-	"github.com/decklog/decklog/internal/streams"
-	"github.com/decklog/decklog/internal/testenv"
+	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/subjects"
 )
 

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/decklog/decklog/collector/internal/kube"
-	"github.com/decklog/decklog/internal/feed"
-	"github.com/decklog/decklog/internal/keys"
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/internal/core/keys"
+	"github.com/decklog/decklog/internal/core/wake"
 )
 
 const (

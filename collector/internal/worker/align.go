@@ -7,7 +7,7 @@ import (
 
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/kube"
-	"github.com/decklog/decklog/internal/manifest"
+	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/kube"
 	"github.com/decklog/decklog/collector/internal/store"
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 )
 

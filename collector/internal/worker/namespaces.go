@@ -11,8 +11,8 @@ import (
 	"github.com/decklog/decklog/collector/internal/catalog"
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/kube"
-	"github.com/decklog/decklog/internal/manifest"
-	"github.com/decklog/decklog/internal/wake"
+	"github.com/decklog/decklog/internal/core/manifest"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )

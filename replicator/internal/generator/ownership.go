@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )

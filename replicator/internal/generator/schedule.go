@@ -7,7 +7,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"github.com/decklog/decklog/internal/units"
+	"github.com/decklog/decklog/internal/core/units"
 )
 
 // nextRotation returns the schedule's first moment after now, or zero for an empty schedule.

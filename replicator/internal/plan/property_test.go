@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
 

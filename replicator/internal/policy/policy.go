@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/internal/core/feed"
 )
 
 // Deletion says what becomes of copies when their source is deleted.

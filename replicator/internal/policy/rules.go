@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/decklog/decklog/internal/feed"
+	"github.com/decklog/decklog/internal/core/feed"
 )
 
 // AcceptFrom is the annotation with which a namespace limits what it receives.

@@ -1,0 +1,157 @@
+package chart
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/decklog/decklog/internal/test/testenv"
+)
+
+const generator = `
+apiVersion: decklog.io/v1alpha1
+kind: SecretGenerator
+metadata: {name: database, namespace: %s}
+spec:
+  secret: {name: database}
+  target: {namespaces: [%s]}
+`
+
+func TestInstallUseUpgradeUninstall(t *testing.T) {
+	t.Parallel()
+	r := newRelease(t)
+	watched := map[string]string{"decklog.io/watch": "true"}
+	shop, bank := r.plane.CreateNamespace(t, "shop", watched, nil), r.plane.CreateNamespace(t, "bank", watched, nil)
+	receiver, received := startReceiver(t)
+	values := func(readers string) string {
+		return fmt.Sprintf("{readers: [%s], ui: {enabled: true}, forwarders: {siem: {to: %q, namespace: %s}}}", readers, receiver, shop)
+	}
+	r.install(t, values(shop))
+	r.startJob(t, "credentials").awaitSuccess(t)
+	// As in a cluster, the services start before NATS and the streams are there.
+	setup := r.startJob(t, "setup")
+	pods := map[string]*pod{}
+	for _, component := range []string{"collector", "replicator", "forward-siem", "ui"} {
+		pods[component] = r.startDeployment(t, "decklog-"+component)
+	}
+	r.startNATS(t)
+	if output := setup.awaitSuccess(t); !strings.Contains(output, "retention 90d, size limit 16.0 GiB") {
+		t.Errorf("setup printed: %s", output)
+	}
+	for _, p := range pods {
+		p.awaitReady(t)
+	}
+	r.plane.Kubectl(t, "", "-n", shop, "create", "configmap", "prices", "--from-literal=tea=3")
+	r.plane.Kubectl(t, "", "-n", bank, "create", "configmap", "vault", "--from-literal=gold=9")
+
+	t.Run("changes are recorded, forwarded and sealed", func(t *testing.T) {
+		shows(t, func() testenv.Result { return r.as(t, "auditor", "history", "configmaps", "-A") }, "prices", "vault")
+		shows(t, received, "prices")
+		shows(t, func() testenv.Result { return r.as(t, "auditor", "status") }, "siem_forwarder")
+		if output := r.startDeployment(t, "decklog-forward-siem", "--resend", "refused").awaitSuccess(t); !strings.Contains(output, "No record") {
+			t.Errorf("--resend printed: %s", output)
+		}
+		public := save(t, r.entry(t, "decklog-credentials", "decklog.key.pub"))
+		shows(t, func() testenv.Result { return r.as(t, "auditor", "verify", "--public-key", public) })
+	})
+	t.Run("copies are made and restored", func(t *testing.T) {
+		r.plane.Kubectl(t, fmt.Sprintf(generator, shop, bank), "apply", "-f", "-")
+		r.plane.Kubectl(t, "", "-n", shop, "annotate", "configmap", "prices", "decklog.io/replicate-to="+bank)
+		r.awaitCopy(t, bank, "configmap/prices")
+		value := r.awaitCopy(t, bank, "secret/database")
+		r.plane.Kubectl(t, "", "-n", bank, "delete", "secret/database", "--wait=false")
+		if r.awaitCopy(t, bank, "secret/database") != value {
+			t.Error("the copy came back with another value")
+		}
+		r.plane.Kubectl(t, "", "-n", shop, "wait", "--for=condition=Ready", "--timeout=90s", "secretgenerator/database")
+	})
+	t.Run("a source's Event is kept up to date", func(t *testing.T) {
+		for _, mistake := range []string{"first_", "second_"} {
+			r.plane.Kubectl(t, "", "-n", bank, "annotate", "--overwrite", "configmap", "vault", "decklog.io/replicate-as="+mistake, "decklog.io/replicate-to=nowhere")
+			shows(t, func() testenv.Result {
+				return testenv.Result{Stdout: r.plane.Kubectl(t, "", "-n", bank, "get", "events", "-o", "jsonpath={..message}")}
+			}, mistake)
+		}
+	})
+	t.Run("a reader gets its namespace and gaps only", func(t *testing.T) { r.checkReader(t, shop, bank) })
+	t.Run("the page shows the log to a token's holder", func(t *testing.T) { r.checkPage(t, pods["ui"], shop) })
+	t.Run("alerts and dashboard name real metrics", func(t *testing.T) { checkMetricsExist(t, pods["collector"], pods["replicator"], pods["forward-siem"]) })
+	t.Run("Kubernetes refuses the rest", func(t *testing.T) { r.checkKubernetesRefusals(t, shop) })
+	t.Run("NATS refuses the rest", func(t *testing.T) { r.checkNATSRefusals(t, shop, bank) })
+	t.Run("replies stay out of the log", func(t *testing.T) { r.checkRepliesStayOutOfLog(t, shop) })
+
+	made := r.secret(t, "decklog-credentials")
+	for _, p := range pods {
+		if status := p.Stop(); status != 0 {
+			t.Errorf("%s stopped with status %d", p.name, status)
+		}
+		if strings.Contains(p.Stderr(), string(made["collector"])) || strings.Contains(p.Stderr(), string(made["replicator"])) {
+			t.Errorf("%s logged a password", p.name)
+		}
+	}
+	// Until the Job has run, services try to make the streams. A forwarder finds out that it is limited by asking for more.
+	pods["collector"].hadEveryRight(t, "STREAM.CREATE", "$JS.API.INFO")
+	pods["replicator"].hadEveryRight(t, "STREAM.CREATE")
+	pods["forward-siem"].hadEveryRight(t, "STREAM.INFO", "*.core.namespaces.*")
+	pods["ui"].hadEveryRight(t)
+
+	t.Run("an upgrade adds a password and changes none", func(t *testing.T) {
+		r.install(t, values(shop+","+bank))
+		r.startJob(t, "credentials").awaitSuccess(t)
+		want := maps.Clone(made)
+		want[bank+"_reader"] = []byte(r.entry(t, "decklog-credentials", bank+"_reader"))
+		if made = r.secret(t, "decklog-credentials"); fmt.Sprint(made) != fmt.Sprint(want) {
+			t.Error("the credentials changed")
+		}
+	})
+	t.Run("one server cannot become three in place", func(t *testing.T) {
+		manifests := succeeded(t, render(t, r.namespace, "nats: {replicas: 3}"))
+		_, err := r.plane.RunKubectl(t.Context(), manifests, "apply", "--dry-run=server", "--selector=app.kubernetes.io/component=nats", "-f", "-")
+		if err == nil || !strings.Contains(err.Error(), `StatefulSet "decklog-nats" is invalid`) {
+			t.Errorf("applying it gave: %v", err)
+		}
+	})
+	t.Run("uninstalling leaves the data and holds nothing up", func(t *testing.T) {
+		r.helm(t, "uninstall", "decklog")
+		if fmt.Sprint(r.secret(t, "decklog-credentials")) != fmt.Sprint(made) {
+			t.Error("the credentials changed")
+		}
+		held := r.plane.Kubectl(t, "", "-n", shop, "get", "secretgenerator/database", "secret/database", "-o", "jsonpath={..finalizers}") +
+			r.plane.Kubectl(t, "", "-n", bank, "get", "secret/database", "configmap/prices", "-o", "jsonpath={..finalizers}")
+		if held != "" {
+			t.Errorf("finalizers are left: %s", held)
+		}
+	})
+}
+
+// startReceiver returns a webhook's URL, and a function that gives all that was sent to it.
+func startReceiver(t *testing.T) (string, func() testenv.Result) {
+	var mu sync.Mutex
+	var bodies strings.Builder
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		_, _ = io.Copy(&bodies, request.Body)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL, func() testenv.Result {
+		mu.Lock()
+		defer mu.Unlock()
+		return testenv.Result{Stdout: bodies.String()}
+	}
+}
+
+// awaitCopy returns an object's data once it exists.
+func (r *release) awaitCopy(t *testing.T, namespace, object string) (data string) {
+	t.Helper()
+	testenv.Eventually(t, func() (err error) {
+		data, err = r.plane.RunKubectl(t.Context(), "", "-n", namespace, "get", object, "-o", "jsonpath={.data}")
+		return err
+	})
+	return data
+}

@@ -1,0 +1,183 @@
+// Package ui serves decklog's web page and the JSON behind it. It reads the log
+// through package history only.
+//
+// Without a Kubernetes configuration the page is for the user of this machine:
+// it listens on loopback and answers only to loopback names. With one, every
+// read needs a bearer token, and shows only what the token's holder may list.
+package ui
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"k8s.io/client-go/rest"
+
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/core/probes"
+)
+
+//go:embed static
+var embedded embed.FS
+
+// contentPolicy allows only the page's own files. With no Trusted Types policy,
+// a browser also refuses every way of turning a string into markup or script.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+const (
+	// maxTimelines keeps open tabs from using up the stream's consumers.
+	maxTimelines = 64
+	// maxRebuilds bounds how many states of a namespace are in memory at once.
+	maxRebuilds = 4
+)
+
+// DefaultReviewInterval stands in for a zero [Config.ReviewInterval].
+const DefaultReviewInterval = 30 * time.Second
+
+// Config is what a [Server] needs.
+type Config struct {
+	Listener net.Listener
+	// TLS, if set, makes the server speak HTTPS.
+	TLS     *tls.Config
+	History *history.Log
+	// Reachable returns why the log cannot be reached now, or nil. It must not block.
+	Reachable func() error
+	// Kube, if set, is the API server that reviews viewers' tokens. Off loopback it is required.
+	Kube *rest.Config
+	// Audiences, if set, are the only audiences whose tokens are accepted.
+	Audiences []string
+	// ReviewInterval is how long the API server's word on a token and its rights is trusted.
+	ReviewInterval time.Duration
+	Log            zerolog.Logger
+}
+
+// Server serves the page.
+type Server struct {
+	config    Config
+	history   *history.Log
+	reviewer  *reviewer
+	static    fs.FS
+	shelf     *shelf
+	timelines chan struct{}
+	rebuilds  chan struct{}
+}
+
+// New returns a server, which takes over the listener when it runs.
+func New(config Config) (*Server, error) {
+	static, err := fs.Sub(embedded, "static")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{config: config, history: config.History, static: static, timelines: make(chan struct{}, maxTimelines), rebuilds: make(chan struct{}, maxRebuilds)}
+	s.shelf = &shelf{history: s.history, indexes: map[string]*index{}}
+	switch {
+	case config.Kube != nil:
+		s.reviewer, err = newReviewer(config.Kube, config.Audiences, cmp.Or(config.ReviewInterval, DefaultReviewInterval))
+	case !OnLoopback(config.Listener):
+		err = fmt.Errorf("%s can be reached from other machines, so the page needs an API server to check tokens", config.Listener.Addr())
+	}
+	return s, err
+}
+
+// OnLoopback reports whether only this machine can connect to a listener.
+func OnLoopback(listener net.Listener) bool {
+	address, err := netip.ParseAddrPort(listener.Addr().String())
+	return err == nil && address.Addr().IsLoopback()
+}
+
+// URL returns where a browser on this machine finds the page.
+func (s *Server) URL() string {
+	scheme, host := "http", s.config.Listener.Addr().String()
+	if s.config.TLS != nil {
+		scheme = "https"
+	}
+	if address, err := netip.ParseAddrPort(host); err == nil && address.Addr().IsUnspecified() {
+		host = fmt.Sprintf("localhost:%d", address.Port())
+	}
+	return scheme + "://" + host + "/"
+}
+
+// Ready returns why the page cannot read the log, or nil.
+func (s *Server) Ready() error { return s.config.Reachable() }
+
+// Run serves until ctx ends.
+func (s *Server) Run(ctx context.Context) error {
+	listener := s.config.Listener
+	if s.config.TLS != nil {
+		listener = tls.NewListener(listener, s.config.TLS)
+	}
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	background.Go(func() { s.shelf.readAhead(ctx, s.Ready) })
+	routes := s.routes()
+	return probes.Serve(ctx, listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A timeline never ends by itself, and would hold up the shutdown.
+		request, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)()
+		s.guard(w, r.WithContext(request), routes)
+	}))
+}
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /", http.FileServerFS(s.static))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := s.Ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	mux.Handle("GET /api/session", s.api(answer(s.session)))
+	mux.Handle("GET /api/timeline", s.api(s.inNamespace(s.timeline)))
+	mux.Handle("GET /api/record", s.api(s.inNamespace(answer(s.record))))
+	mux.Handle("GET /api/state", s.api(s.inNamespace(answer(s.state))))
+	mux.Handle("GET /api/compare", s.api(s.inNamespace(answer(s.compare))))
+	mux.Handle("GET /api/coverage", s.api(s.inNamespace(answer(s.coverage))))
+	return mux
+}
+
+// guard keeps other sites, open in the same browser, away from the log.
+func (s *Server) guard(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentPolicy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+	site := r.Header.Get("Sec-Fetch-Site")
+	switch {
+	// Any site can point a name of its own at 127.0.0.1, and so pass for the page's origin.
+	case s.reviewer == nil && !isLoopbackName(r.Host):
+		http.Error(w, "This page answers only to localhost and loopback addresses. To serve it under another name, run decklog ui with --require-token.", http.StatusForbidden)
+	case strings.HasPrefix(r.URL.Path, "/api/") && (site == "cross-site" || site == "same-site"):
+		s.fail(w, r, refusal{http.StatusForbidden, errors.New("other sites may not read the log")})
+	default:
+		next.ServeHTTP(w, r)
+	}
+}
+
+func isLoopbackName(hostAndPort string) bool {
+	host, _, err := net.SplitHostPort(hostAndPort)
+	if err != nil {
+		host = strings.Trim(hostAndPort, "[]")
+	}
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(strings.TrimSuffix(host, "."), "localhost") || err == nil && address.IsLoopback()
+}

@@ -1,0 +1,55 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/cli/render"
+)
+
+// AddSeals adds the state of the seals and the keys that made them, if the login may see them.
+func (r *Report) AddSeals(ctx context.Context, source history.Stream) error {
+	if r.hides("storage") {
+		r.Hidden = append(r.Hidden, "seals")
+		return nil
+	}
+	state, err := evidence.ReadState(ctx, source.JetStream, source.Log())
+	// A forbidden request gets no answer.
+	if errors.Is(err, context.DeadlineExceeded) && errors.Is(source.JetStream.Conn().LastError(), nats.ErrPermissionViolation) {
+		r.Hidden = append(r.Hidden, "seals")
+		return nil
+	}
+	r.Seals = &state
+	return err
+}
+
+func (r *Report) sealLines() []string {
+	switch {
+	case r.Seals == nil:
+		return nil
+	case len(r.Seals.Keys) == 0:
+		return []string{"none, so nothing can be verified; collectors seal only with --key-file, which `decklog keygen` makes"}
+	}
+	s := r.Seals
+	return []string{fmt.Sprintf("up to seq:%d, %s; unsealed messages since: %d", s.SealedTo, ago(s.Newest.Time), s.Unsealed)}
+}
+
+func (r *Report) keyLines() (lines []string) {
+	if r.Seals == nil {
+		return nil
+	}
+	for _, key := range r.Seals.Keys {
+		lines = append(lines, fmt.Sprintf("%s last sealed at %s", key.ID, render.Time(key.LastUsed)))
+		lines = append(lines, strings.Split(strings.TrimSpace(key.PEM), "\n")...)
+	}
+	if lines != nil {
+		lines = append(lines, "these are the keys that the log names; to verify it, use a copy kept outside NATS")
+	}
+	return lines
+}

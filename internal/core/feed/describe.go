@@ -1,0 +1,143 @@
+package feed
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/decklog/decklog/internal/core/keys"
+)
+
+// digestLength is how many hex digits of a digest are kept: 128 bits.
+const digestLength = 32
+
+type metadata struct {
+	Namespace         string            `json:"namespace"`
+	Name              string            `json:"name"`
+	UID               string            `json:"uid"`
+	ResourceVersion   string            `json:"resourceVersion"`
+	DeletionTimestamp string            `json:"deletionTimestamp"`
+	Labels            map[string]string `json:"labels"`
+	Annotations       map[string]string `json:"annotations"`
+	ManagedFields     []fieldsEntry     `json:"managedFields"`
+}
+
+type fieldsEntry struct {
+	Manager string `json:"manager"`
+}
+
+// writers returns the manager that made the object a copy, if any, and whether a generator wrote to it.
+func (m metadata) writers() (copier string, generated bool) {
+	for _, fields := range m.ManagedFields {
+		if strings.HasPrefix(fields.Manager, ManagerPrefix) {
+			copier = fields.Manager
+		}
+		generated = generated || fields.Manager == GeneratorManager
+	}
+	return copier, generated
+}
+
+// Describe turns an object, as the API server sends it, into its entry. For a
+// Secret or ConfigMap that does not belong in the feed it returns a tombstone
+// with the identity alone. With a nil key the entry has no digests.
+func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
+	var head struct {
+		Metadata metadata `json:"metadata"`
+		Spec     struct {
+			Secret struct {
+				Name string `json:"name"`
+			} `json:"secret"`
+			Fields []struct {
+				SecretKeyRef struct {
+					Name string `json:"name"`
+				} `json:"secretKeyRef"`
+			} `json:"fields"`
+		} `json:"spec"`
+		Type      string `json:"type"`
+		Immutable bool   `json:"immutable"`
+	}
+	if err := json.Unmarshal(object, &head); err != nil {
+		return nil, fmt.Errorf("read an object of %s: %w", kind, err)
+	}
+	meta := head.Metadata
+	entry := &Entry{Kind: kind, Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion}
+	copier, generated := meta.writers()
+	holdsValues := kind == Secrets || kind == ConfigMaps
+	if holdsValues && copier == "" && !generated && !hasReplicationKey(meta.Labels) && !hasReplicationKey(meta.Annotations) {
+		entry.Gone = true
+		return entry, nil
+	}
+
+	entry.Terminating = meta.DeletionTimestamp != ""
+	entry.Labels = meta.Labels
+	var private map[string]string
+	entry.Annotations, private = splitAnnotations(meta.Annotations)
+	switch kind {
+	case Namespaces:
+		entry.Namespace, entry.AnnotationKeys = meta.Name, slices.Sorted(maps.Keys(private))
+	case Generators:
+		entry.Generator = Generator{Secret: cmp.Or(head.Spec.Secret.Name, meta.Name)}
+		for _, field := range head.Spec.Fields {
+			if input := field.SecretKeyRef.Name; input != "" && !slices.Contains(entry.Generator.Inputs, input) {
+				entry.Generator.Inputs = append(entry.Generator.Inputs, input)
+			}
+		}
+	default:
+		entry.Type, entry.Immutable, entry.Manager = head.Type, head.Immutable, copier
+		if key != nil {
+			return entry, entry.addDigests(object, private, key)
+		}
+	}
+	return entry, nil
+}
+
+func (e *Entry) addDigests(object []byte, annotations map[string]string, key *keys.Key) error {
+	// Values stay in base64, which the API server always writes the same way.
+	var content struct {
+		Data       map[string]string `json:"data"`
+		BinaryData map[string]string `json:"binaryData"`
+	}
+	if err := json.Unmarshal(object, &content); err != nil {
+		return fmt.Errorf("read the data of %s: %w", e.Object(), err)
+	}
+	source := cmp.Or(e.Annotations[SourceAnnotation], e.Namespace+"/"+e.Name)
+	digestAll := func(section string, values map[string]string) map[string]string {
+		for name, value := range values {
+			digest := key.Digest([]byte(value), "sync feed", string(e.Kind), source, section)
+			values[name] = digest[len(digest)-digestLength:]
+		}
+		return values
+	}
+	e.Digests = Digests{
+		KeyID:       key.ID(),
+		Data:        digestAll("data", content.Data),
+		BinaryData:  digestAll("binaryData", content.BinaryData),
+		Annotations: digestAll("annotations", annotations),
+	}
+	return nil
+}
+
+func hasReplicationKey(pairs map[string]string) bool {
+	for key := range pairs {
+		if IsReplicationKey(key) {
+			return true
+		}
+	}
+	return false
+}
+
+func splitAnnotations(all map[string]string) (replication, others map[string]string) {
+	for key, value := range all {
+		if IsReplicationKey(key) {
+			if replication == nil {
+				replication = map[string]string{}
+			}
+			replication[key] = value
+			delete(all, key)
+		}
+	}
+	return replication, all
+}

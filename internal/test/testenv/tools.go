@@ -1,0 +1,90 @@
+package testenv
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+// Root returns the folder of the checkout.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}
+
+// FindTool returns the path of a program that `make tools` installs.
+func FindTool(name string) (string, error) {
+	home, _ := os.UserHomeDir()
+	cache := cmp.Or(os.Getenv("DECKLOG_CACHE"), filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "decklog"))
+	for _, candidate := range []string{filepath.Join(os.Getenv("KUBEBUILDER_ASSETS"), name), filepath.Join(cache, "bin", name)} {
+		if path, err := exec.LookPath(candidate); err == nil && filepath.IsAbs(candidate) {
+			return path, nil
+		}
+	}
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("%s is not installed: run `make tools`", name)
+	}
+	return path, nil
+}
+
+// Tool is [FindTool] for tests.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := FindTool(name)
+	Must(t, err)
+	return path
+}
+
+var (
+	plainBinary = sync.OnceValues(func() (string, error) { return build("decklog") })
+	raceBinary  = sync.OnceValues(func() (string, error) { return build("decklog-race", "-race") })
+)
+
+// Binary returns decklog built from this checkout, with the race detector if the test has it.
+func Binary(t testing.TB) string {
+	t.Helper()
+	if !raceEnabled {
+		return PlainBinary(t)
+	}
+	path, err := raceBinary()
+	Must(t, err)
+	return path
+}
+
+// PlainBinary returns decklog without the race detector, for measuring memory or speed.
+func PlainBinary(t testing.TB) string {
+	t.Helper()
+	path, err := plainBinary()
+	Must(t, err)
+	return path
+}
+
+// build holds a lock, so that test packages that run side by side link once.
+func build(name string, flags ...string) (string, error) {
+	dir := filepath.Join(Root(), ".build")
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	lock, err := os.Create(filepath.Join(dir, name+".lock"))
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, name)
+	command := exec.Command("go", append(append([]string{"build", "-ldflags=-w", "-o", path}, flags...), "./cmd/decklog")...)
+	command.Dir = Root()
+	if output, err := command.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build decklog: %w\n%s", err, output)
+	}
+	return path, nil
+}
