@@ -15,6 +15,9 @@ type Interval struct {
 	// exactly: after the first resourceVersion, up to and including the second.
 	FromVersion string `json:"fromVersion,omitempty"`
 	ToVersion   string `json:"toVersion,omitempty"`
+	// ShortLivedOnly narrows a gap: every change was recovered, except perhaps
+	// those to objects that were both created and deleted inside it.
+	ShortLivedOnly bool `json:"shortLivedOnly,omitempty"`
 	// Reason is a sentence for people.
 	Reason string `json:"reason"`
 }
@@ -72,6 +75,8 @@ type Cursor struct {
 	// Owed, if set, begins a gap that is not declared yet: changes were let go
 	// because a namespace's recording started late, or stopped without waiting.
 	Owed time.Time `json:"owed,omitzero"`
+	// Owner identifies the collector whose progress notes extend this cursor. Older cursors have none.
+	Owner string `json:"owner,omitempty"`
 }
 
 // RecordingState is a step in a namespace's recording.
@@ -95,6 +100,8 @@ type Recording struct {
 	// turned the recording on and began to drain it. In such a note itself the field is 0.
 	Started uint64 `json:"started,omitempty"`
 	Drained uint64 `json:"drained,omitempty"`
+	// Deleted is true if the recording is ending, or has ended, because the namespace was deleted.
+	Deleted bool `json:"deleted,omitempty"`
 }
 
 // Heartbeat shows that a collector was alive, so that readers can tell a quiet
