@@ -136,7 +136,7 @@ func (j *joiner) await(ctx context.Context, r *record.Record) (verdict, error) {
 // hopeless is false for an outage, which a live read outlasts.
 func (j *joiner) hopeless(ctx context.Context, err error) bool {
 	stream, isStream := j.log.Source.(Stream)
-	return err != nil && (!isStream || stream.final(ctx, err) || errors.Is(err, ErrNoLog) || errors.Is(err, record.ErrNewerFormat))
+	return err != nil && (!isStream || stream.reader().Final(ctx, err) || errors.Is(err, ErrNoLog) || errors.Is(err, record.ErrNewerFormat))
 }
 
 func (j *joiner) decide(ctx context.Context, r *record.Record, again bool) (verdict, error) {

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 )
 
@@ -61,7 +62,7 @@ func (l *Log) entries(ctx context.Context, q Query, join *joiner, records iter.S
 				err = l.complete(ctx, &q, &earlier, &entry)
 			}
 			for err != nil && join.live && !join.hopeless(ctx, err) {
-				pause(ctx)
+				streams.Pause(ctx)
 				err = l.complete(ctx, &q, &earlier, &entry)
 			}
 			if q.WithBefore && q.covers(&r) {

@@ -2,16 +2,16 @@ package history
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/subjects"
 )
 
 // ErrDenied means that the reader may not see what it asked for. A reader of
 // one namespace gets it for other namespaces and for most bookkeeping.
-var ErrDenied = errors.New("permission denied")
+var ErrDenied = streams.ErrDenied
 
 // Source gives the stored messages of one log, undecoded. [Stream] is the
 // source for JetStream. A source must allow one scan inside another.

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -102,7 +103,7 @@ func (s *subscriber) filter() string {
 
 func (s *subscriber) open(ctx context.Context) (err error) {
 	name := s.stream.Log().Stream()
-	s.consumer, err = request(ctx, s.stream, "CONSUMER.INFO."+name+"."+s.Name, func(ctx context.Context) (jetstream.Consumer, error) {
+	s.consumer, err = streams.Request(ctx, s.stream.reader(), "CONSUMER.INFO."+name+"."+s.Name, func(ctx context.Context) (jetstream.Consumer, error) {
 		return s.stream.JetStream.Consumer(ctx, name, s.Name)
 	})
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
@@ -163,7 +164,7 @@ func (s *subscriber) create(ctx context.Context) (jetstream.Consumer, error) {
 	case !s.Gaps && info.Last > 0:
 		config.Metadata[stateKey] = "0"
 	}
-	return s.stream.createConsumer(ctx, config)
+	return s.stream.reader().CreateConsumer(ctx, config)
 }
 
 func (s *subscriber) sendState(ctx context.Context) error {
@@ -188,10 +189,10 @@ func (s *subscriber) sendState(ctx context.Context) error {
 	}
 	// The state must never be sent again after a change has been.
 	for {
-		if err := s.save(ctx, stateKey, ""); err == nil || s.stream.final(ctx, err) || errors.Is(err, jetstream.ErrConsumerDoesNotExist) {
+		if err := s.save(ctx, stateKey, ""); err == nil || s.stream.reader().Final(ctx, err) || errors.Is(err, jetstream.ErrConsumerDoesNotExist) {
 			return err
 		}
-		pause(ctx)
+		streams.Pause(ctx)
 	}
 }
 
@@ -215,7 +216,7 @@ func (s *subscriber) stateAfter(ctx context.Context, done uint64) iter.Seq2[Entr
 				yield(Entry{}, err)
 				return
 			}
-			pause(ctx)
+			streams.Pause(ctx)
 		}
 	}
 }
@@ -246,7 +247,7 @@ func (s *subscriber) sendChanges(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if m := (mark{meta.Sequence.Stream, meta.Timestamp}); s.arrive(ctx, m) {
+		if m := (messageID{meta.Sequence.Stream, meta.Timestamp}); s.arrive(ctx, m) {
 			if err := s.send(ctx, msg, meta); err != nil {
 				_ = msg.Nak() // Otherwise it comes again after ackWait.
 				_ = s.stream.JetStream.Conn().FlushTimeout(time.Second)
@@ -271,14 +272,14 @@ func (s *subscriber) next(ctx context.Context) (jetstream.Msg, error) {
 		if err == nil {
 			return msg, nil
 		}
-		if denied := s.stream.denial("CONSUMER.MSG.NEXT." + name); denied != nil {
+		if denied := s.stream.reader().Denial("CONSUMER.MSG.NEXT." + name); denied != nil {
 			return nil, denied
 		}
 		if !errors.Is(err, nats.ErrTimeout) {
-			pause(ctx)
+			streams.Pause(ctx)
 		}
-		_, err = request(ctx, s.stream, "CONSUMER.INFO."+name, s.consumer.Info)
-		if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, ErrNoLog) || err != nil && s.stream.final(ctx, err) {
+		_, err = streams.Request(ctx, s.stream.reader(), "CONSUMER.INFO."+name, s.consumer.Info)
+		if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, ErrNoLog) || err != nil && s.stream.reader().Final(ctx, err) {
 			return nil, err
 		}
 		if err == nil {
@@ -289,7 +290,7 @@ func (s *subscriber) next(ctx context.Context) (jetstream.Msg, error) {
 }
 
 func (s *subscriber) send(ctx context.Context, msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
-	r, err := s.log.decode(messageOf(msg, meta))
+	r, err := s.log.decode(Message(streams.MessageOf(msg, meta)))
 	if errors.Is(err, record.ErrForeign) {
 		return nil
 	}

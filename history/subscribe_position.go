@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -23,7 +24,7 @@ type position struct {
 	// sequence is that of the last message that is done or was not for this subscriber.
 	sequence uint64
 	// done is the last message that this process handled.
-	done           mark
+	done           messageID
 	checked, saved time.Time
 }
 
@@ -39,7 +40,7 @@ func (s *subscriber) checkExpiry(ctx context.Context) error {
 	if s.Gaps {
 		return nil
 	}
-	first, err := s.stream.start(ctx, s.filter(), jetstream.DeliverAllPolicy)
+	first, err := s.stream.reader().Start(ctx, s.filter(), jetstream.DeliverAllPolicy)
 	if err != nil {
 		return err
 	}
@@ -57,11 +58,11 @@ func (s *subscriber) noteCaughtUp(ctx context.Context) {
 	if s.Gaps || time.Since(s.position.saved) < positionCheck || s.checkExpiry(ctx) != nil {
 		return
 	}
-	next, err := s.stream.start(ctx, s.filter(), jetstream.DeliverNewPolicy)
+	next, err := s.stream.reader().Start(ctx, s.filter(), jetstream.DeliverNewPolicy)
 	if err != nil {
 		return
 	}
-	info, err := request(ctx, s.stream, "CONSUMER.INFO."+s.stream.Log().Stream()+"."+s.Name, s.consumer.Info)
+	info, err := streams.Request(ctx, s.stream.reader(), "CONSUMER.INFO."+s.stream.Log().Stream()+"."+s.Name, s.consumer.Info)
 	if err != nil || info.NumPending > 0 || info.NumAckPending > 0 {
 		return
 	}
@@ -72,7 +73,7 @@ func (s *subscriber) noteCaughtUp(ctx context.Context) {
 }
 
 // arrive reports whether a message is new. One comes again if its acknowledgement was lost.
-func (s *subscriber) arrive(ctx context.Context, m mark) bool {
+func (s *subscriber) arrive(ctx context.Context, m messageID) bool {
 	done := s.position.done
 	if m.is(done) {
 		return false
@@ -88,4 +89,14 @@ func (s *subscriber) arrive(ctx context.Context, m mark) bool {
 		_ = s.checkExpiry(ctx)
 	}
 	return true
+}
+
+// messageID tells a message from one that takes its sequence after a rollback.
+type messageID struct {
+	sequence uint64
+	stored   time.Time
+}
+
+func (m messageID) is(other messageID) bool {
+	return m.sequence == other.sequence && m.stored.Equal(other.stored)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,8 +23,8 @@ const durableName = "replicator"
 // follow reads the feed and takes work from it until something fails. NATS may
 // have lost messages by then, or the whole stream, so each call starts afresh.
 func (r *Replicator) follow(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	reconnects := r.js.Conn().Stats().Reconnects
 	stream, err := streams.OpenSync(ctx, r.js, r.feed)
 	if err != nil {
@@ -33,11 +34,15 @@ func (r *Replicator) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reading, err := r.loadView(ctx, stream)
-	if err != nil {
-		return fmt.Errorf("cannot read stream %s: %w", r.feed.Stream(), err)
+	r.view.reset()
+	if err := r.readFeed(ctx, stream, false); err != nil {
+		return err
 	}
-	defer reading.Stop()
+	r.view.setLoaded()
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	defer cancel(nil)
+	reading.Go(func() { cancel(r.readFeed(ctx, stream, true)) })
 	r.ledger.dropReceipts()
 	consuming, err := work.Consume(func(msg jetstream.Msg) { r.take(ctx, msg) }, jetstream.PullMaxMessages(128))
 	if err != nil {
@@ -52,11 +57,9 @@ func (r *Replicator) follow(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return context.Cause(ctx)
 		case <-consuming.Closed():
 			return fmt.Errorf("consumer %s was deleted", durableName)
-		case <-reading.Closed():
-			return fmt.Errorf("reading stream %s has ended", r.feed.Stream())
 		case <-sweeps:
 			r.sweep()
 		case <-checks:
@@ -99,34 +102,15 @@ func (r *Replicator) checkDurable(ctx context.Context, work jetstream.Consumer, 
 	return nil
 }
 
-// loadView fills the view, and keeps it current until it is stopped.
-func (r *Replicator) loadView(ctx context.Context, stream *streams.Stream) (jetstream.ConsumeContext, error) {
-	setup, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
-	defer cancel()
-	ordered, err := stream.OrderedConsumer(setup, jetstream.OrderedConsumerConfig{FilterSubjects: []string{r.feed.Objects()}, InactiveThreshold: 30 * time.Second})
-	if err != nil {
-		return nil, err
-	}
-	load := r.view.reset(ordered.CachedInfo().NumPending == 0)
-	reading, err := ordered.Consume(func(msg jetstream.Msg) {
-		if meta, err := msg.Metadata(); err == nil {
-			// The replica that takes a bad message as work reports it.
-			entry, _ := feed.Decode(r.feed, msg.Subject(), msg.Data())
-			r.view.apply(load, entry, meta.Sequence.Stream, meta.NumPending == 0)
-		}
-	}, jetstream.PullMaxBytes(max(2<<20, 2*stream.MaxMessage())))
-	if err != nil {
-		return nil, err
-	}
-	for seen := uint64(0); !r.view.await(ctx, 0); {
-		if reached := r.view.position(); reached > seen {
-			seen = reached
-			continue
-		}
-		reading.Stop()
-		return nil, errors.New("its messages stopped coming")
-	}
-	return reading, nil
+// readFeed gives the view the messages that it lacks. With follow, it then waits for more.
+func (r *Replicator) readFeed(ctx context.Context, stream *streams.Stream, follow bool) error {
+	scan := streams.Scan{Filters: []string{r.feed.Objects()}, From: r.view.position() + 1, Follow: follow}
+	return stream.Read(ctx, scan, func(m streams.Message) bool {
+		// The replica that takes a bad message as work reports it.
+		entry, _ := feed.Decode(r.feed, m.Subject, m.Data)
+		r.view.apply(entry, m.Sequence)
+		return true
+	})
 }
 
 // take turns a message into work, and acknowledges it once that has been tried.

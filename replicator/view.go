@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
@@ -35,12 +36,11 @@ type view struct {
 	rules *policy.Rules
 
 	mu sync.RWMutex
-	// load counts resets, so that a reader of an earlier feed cannot write into this one.
-	load     int
+	// loaded is set once the feed has been read to its end.
 	loaded   bool
 	sequence uint64
-	// advanced is closed and replaced whenever a message has been applied.
-	advanced chan struct{}
+	// advanced fires when loaded or sequence has changed.
+	advanced wake.Signal
 
 	namespaces     map[string]policy.Namespace
 	annotationKeys map[string][]string
@@ -57,22 +57,27 @@ type view struct {
 }
 
 func newView(rules *policy.Rules) *view {
-	v := &view{rules: rules, advanced: make(chan struct{})}
-	v.reset(false)
+	v := &view{rules: rules}
+	v.reset()
 	return v
 }
 
-// reset empties the view, and returns the number to give to apply.
-func (v *view) reset(loaded bool) int {
+func (v *view) reset() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.load, v.loaded, v.sequence = v.load+1, loaded, 0
+	v.loaded, v.sequence = false, 0
 	v.namespaces, v.annotationKeys = map[string]policy.Namespace{}, map[string][]string{}
 	v.objects, v.sources = map[plan.Ref]*sighting{}, map[plan.Ref]*plan.Source{}
 	v.claimed, v.contexts = map[plan.Ref]map[plan.Ref]bool{}, map[plan.Ref][]string{}
 	v.generators = map[string]map[string]*feed.Entry{}
 	v.lastCopy = map[plan.Ref]*plan.Object{}
-	return v.load
+}
+
+func (v *view) setLoaded() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.loaded = true
+	v.advanced.Fire()
 }
 
 func (v *view) position() uint64 {
@@ -83,30 +88,20 @@ func (v *view) position() uint64 {
 
 // await waits a few seconds at most until the view is whole and has reached sequence.
 func (v *view) await(ctx context.Context, sequence uint64) bool {
-	for timeout := time.After(5 * time.Second); ; {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	err := v.advanced.Until(ctx, func() bool {
 		v.mu.RLock()
-		reached, advanced := v.loaded && v.sequence >= sequence, v.advanced
-		v.mu.RUnlock()
-		if reached {
-			return true
-		}
-		select {
-		case <-advanced:
-		case <-timeout:
-			return false
-		case <-ctx.Done():
-			return false
-		}
-	}
+		defer v.mu.RUnlock()
+		return v.loaded && v.sequence >= sequence
+	})
+	return err == nil
 }
 
-// apply takes in a message. entry is nil for one that could not be read, and last is set if no more are waiting.
-func (v *view) apply(load int, entry *feed.Entry, sequence uint64, last bool) {
+// apply takes in a message. entry is nil for one that could not be read.
+func (v *view) apply(entry *feed.Entry, sequence uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if load != v.load {
-		return
-	}
 	switch {
 	case entry == nil:
 	case entry.Kind == feed.Namespaces && entry.Gone:
@@ -122,9 +117,8 @@ func (v *view) apply(load int, entry *feed.Entry, sequence uint64, last bool) {
 	case refOf(entry).Valid():
 		v.applyObject(sight(entry))
 	}
-	v.sequence, v.loaded = sequence, v.loaded || last
-	close(v.advanced)
-	v.advanced = make(chan struct{})
+	v.sequence = sequence
+	v.advanced.Fire()
 }
 
 func (v *view) applyObject(now *sighting) {

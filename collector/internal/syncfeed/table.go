@@ -4,12 +4,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/collector/internal/kube"
 	"github.com/decklog/decklog/internal/core/feed"
@@ -101,13 +99,14 @@ func (t *table) newHead(subject string, body []byte, sequence uint64, stored tim
 // load replaces the heads with what the stream holds.
 func (t *table) load(ctx context.Context) error {
 	heads := map[string]head{}
-	err := readAll(ctx, t.stream, t.subjects.Kind(t.kind.Resource()), func(msg jetstream.Msg, meta *jetstream.MsgMetadata) {
-		h := t.newHead(msg.Subject(), msg.Data(), meta.Sequence.Stream, meta.Timestamp)
+	err := t.stream.Read(ctx, streams.Scan{Filters: []string{t.subjects.Kind(t.kind.Resource())}}, func(m streams.Message) bool {
+		h := t.newHead(m.Subject, m.Data, m.Sequence, m.Stored)
 		h.unseen = true
-		heads[msg.Subject()] = h
+		heads[m.Subject] = h
+		return true
 	})
 	if err != nil {
-		return fmt.Errorf("read stream %s: %w", t.subjects.Stream(), err)
+		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

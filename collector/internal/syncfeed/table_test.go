@@ -113,7 +113,7 @@ func TestTwoWritersNeverTakeAnEntryBack(t *testing.T) {
 func TestARebuildWritesOnlyTheDifferences(t *testing.T) {
 	t.Parallel()
 	stream := openStream(t)
-	const count = 2*readBatch + 10
+	const count = 522
 	first := loadTable(t, stream)
 	for i := range count {
 		testenv.Must(t, first.put(t.Context(), copyAt(fmt.Sprint("s", i), 100, "home/s")))
@@ -193,10 +193,38 @@ func TestOnlyOldTombstonesAreRemoved(t *testing.T) {
 		testenv.Must(t, writer.removeTombstones(t.Context(), time.Now().Add(time.Hour)))
 	}
 	var left []string
-	testenv.Must(t, readAll(t.Context(), stream, testFeed.Objects(), func(msg jetstream.Msg, _ *jetstream.MsgMetadata) {
-		left = append(left, strings.TrimPrefix(msg.Subject(), "decklog.sync.test.secrets.shop."))
+	testenv.Must(t, stream.Read(t.Context(), streams.Scan{Filters: []string{testFeed.Objects()}}, func(m streams.Message) bool {
+		left = append(left, strings.TrimPrefix(m.Subject, "decklog.sync.test.secrets.shop."))
+		return true
 	}))
 	if got := strings.Join(left, " "); got != "live reborn" {
 		t.Errorf("the feed holds %s", got)
 	}
+}
+
+func TestAServerThatStallsDoesNotCutALoadShort(t *testing.T) {
+	t.Parallel()
+	const count = 600
+	js := &stallingJetStream{JetStream: testenv.NewNATS(t).Connect(t)}
+	stream, err := streams.OpenSync(t.Context(), js, testFeed)
+	testenv.Must(t, err)
+	entries := loadTable(t, stream)
+	for i := range count {
+		testenv.Must(t, entries.put(t.Context(), secretAt(strconv.Itoa(i), 1)))
+	}
+	js.stall = 1500 * time.Millisecond
+	if loaded := loadTable(t, stream).live(); loaded != count || js.stall != 0 {
+		t.Errorf("loaded %d of %d entries; stall left: %s", loaded, count, js.stall)
+	}
+}
+
+// stallingJetStream makes its next consumer deliver nothing at first, though it has messages pending.
+type stallingJetStream struct {
+	jetstream.JetStream
+	stall time.Duration
+}
+
+func (s *stallingJetStream) CreateConsumer(ctx context.Context, name string, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+	config.PauseUntil, s.stall = new(time.Now().Add(s.stall)), 0
+	return s.JetStream.CreateConsumer(ctx, name, config)
 }

@@ -2,9 +2,9 @@ package actors
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -27,9 +27,12 @@ type scope struct {
 	// keepLeases is false while renewals are left out of the log, which their actors would flood as well.
 	keepLeases bool
 
-	mu sync.Mutex
-	// read is the sequence of the last note taken from each section.
-	read     map[subjects.Section]uint64
+	// refreshing lets one request at a time read new notes.
+	refreshing sync.Mutex
+	// read is the sequence of the last note taken.
+	read atomic.Uint64
+
+	mu       sync.Mutex
 	periods  map[string][]period
 	excluded map[subjects.Kind]bool
 }
@@ -38,64 +41,36 @@ type scope struct {
 type period struct{ from, to time.Time }
 
 func newScope(log subjects.Log, keepLeases bool) *scope {
-	return &scope{
-		log: log, keepLeases: keepLeases,
-		read: map[subjects.Section]uint64{}, periods: map[string][]period{}, excluded: map[subjects.Kind]bool{},
-	}
+	return &scope{log: log, keepLeases: keepLeases, periods: map[string][]period{}, excluded: map[subjects.Kind]bool{}}
 }
 
-// refresh takes in the notes that are new. It reads from the stream's leader, so it misses none.
+// refresh takes in the notes that are new. It reads up to the leader's last one, so it misses none.
 func (s *scope) refresh(ctx context.Context, stream *streams.Stream) error {
-	for _, section := range []subjects.Section{subjects.Recordings, subjects.Kinds} {
-		if err := s.refreshSection(ctx, stream, section); err != nil {
-			return fmt.Errorf("learn what is recorded: %w", err)
+	filters := []string{s.log.Section(subjects.Recordings), s.log.Section(subjects.Kinds)}
+	before := s.read.Load()
+	newest, err := stream.Newest(ctx, filters...)
+	if err == nil && newest != before {
+		s.refreshing.Lock()
+		defer s.refreshing.Unlock()
+		if newest < before {
+			// NATS lost its tail, or the stream was made anew.
+			s.read.Store(0)
 		}
+		err = stream.Walk(ctx, filters, s.read.Load()+1, newest, s.apply)
+	}
+	if err != nil {
+		return fmt.Errorf("learn what is recorded: %w", err)
 	}
 	return nil
 }
 
-func (s *scope) refreshSection(ctx context.Context, stream *streams.Stream, section subjects.Section) error {
-	filter := s.log.Section(section)
-	s.mu.Lock()
-	position := s.read[section]
-	s.mu.Unlock()
-	last, err := stream.Last(ctx, filter)
-	if err != nil || last == nil {
-		return err
-	}
-	if last.Sequence < position {
-		// NATS lost its tail, or the stream was made anew.
-		position = 0
-		s.mu.Lock()
-		s.read[section] = 0
-		s.mu.Unlock()
-	}
-	for position < last.Sequence {
-		request, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
-		msg, err := stream.GetMsg(request, position+1, jetstream.WithGetMsgSubject(filter))
-		cancel()
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		s.apply(section, msg)
-		position = msg.Sequence
-	}
-	return nil
-}
-
-func (s *scope) apply(section subjects.Section, msg *jetstream.RawStreamMsg) {
+func (s *scope) apply(msg *jetstream.RawStreamMsg) (more bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if msg.Sequence <= s.read[section] {
-		return
-	}
-	s.read[section] = msg.Sequence
+	s.read.Store(msg.Sequence)
 	r, err := record.Decode(msg.Subject, msg.Sequence, msg.Header, msg.Data)
 	if err != nil {
-		return
+		return true
 	}
 	switch r.Type {
 	case record.CoverageNote:
@@ -107,6 +82,7 @@ func (s *scope) apply(section subjects.Section, msg *jetstream.RawStreamMsg) {
 			s.periods[note.Namespace] = extend(s.periods[note.Namespace], note, r.Time)
 		}
 	}
+	return true
 }
 
 func extend(periods []period, note record.Recording, at time.Time) []period {

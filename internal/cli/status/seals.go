@@ -20,8 +20,7 @@ func (r *Report) AddSeals(ctx context.Context, source history.Stream) error {
 		return nil
 	}
 	state, err := evidence.ReadState(ctx, source.JetStream, source.Log())
-	// A forbidden request gets no answer.
-	if errors.Is(err, context.DeadlineExceeded) && errors.Is(source.JetStream.Conn().LastError(), nats.ErrPermissionViolation) {
+	if errors.Is(err, nats.ErrPermissionViolation) {
 		r.Hidden = append(r.Hidden, "seals")
 		return nil
 	}

@@ -19,7 +19,7 @@ const RequestTimeout = 5 * time.Second
 // Stream is an open stream whose reads go to its leader.
 type Stream struct {
 	jetstream.Stream
-	js jetstream.JetStream
+	reader Reader
 	// Metadata is as it was when the stream was opened.
 	Metadata record.StreamMetadata
 }
@@ -62,33 +62,39 @@ func OpenLeases(ctx context.Context, js jetstream.JetStream, cluster string) (je
 	return bucket, nil
 }
 
+// newReader fetches little ahead, because a collector runs several scans at once in little memory.
+func newReader(js jetstream.JetStream, stream string) Reader {
+	return Reader{JetStream: js, Stream: stream, Timeout: RequestTimeout, PullBytes: 256 << 10}
+}
+
 func open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (*Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	stream, err := js.Stream(ctx, config.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if stream, err = js.CreateStream(ctx, config); err != nil {
+	reader := newReader(js, config.Name)
+	stream, err := reader.Open(ctx)
+	if errors.Is(err, ErrNoStream) {
+		created, err := js.CreateStream(ctx, config)
+		if err != nil {
 			return nil, fmt.Errorf("%w; `decklog setup` creates it under an administrator's login", explain(js, "create the missing stream "+config.Name, err))
 		}
+		return reader.wrap(created), nil
 	}
 	if err != nil {
 		return nil, explain(js, "open stream "+config.Name, err)
 	}
-	// With this set, nats.go would read through any replica, and a follower can be stale.
-	stream.CachedInfo().Config.AllowDirect = false
-	return &Stream{Stream: stream, js: js}, nil
+	return stream, nil
 }
 
 func explain(js jetstream.JetStream, action string, err error) error {
-	switch last := js.Conn().LastError(); {
+	switch denial := lastDenial(js); {
 	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		return fmt.Errorf("cannot %s: JetStream is not enabled on this NATS server or account; start nats-server with -js", action)
 	case refused(err, codeReplicasNeedCluster):
 		return fmt.Errorf("cannot %s: this NATS server is not part of a cluster, so it holds one replica only; leave out --replicas", action)
 	case refused(err, codeStorageExceeded):
 		return fmt.Errorf("cannot %s: NATS has not that much storage to reserve; lower --max-bytes, or raise the server's max_file_store", action)
-	case errors.Is(err, context.DeadlineExceeded) && errors.Is(last, nats.ErrPermissionViolation):
-		return fmt.Errorf("cannot %s: %w; use a NATS login that has this permission", action, last)
+	case denial != nil && (errors.Is(err, ErrDenied) || errors.Is(err, context.DeadlineExceeded)):
+		return fmt.Errorf("cannot %s: %w; use a NATS login that has this permission", action, denial)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("cannot %s: JetStream did not answer; check that most of the NATS servers are up", action)
 	}
@@ -102,19 +108,16 @@ func refused(err error, code jetstream.ErrorCode) bool {
 
 // InspectLog opens a cluster's log for reading, whatever its settings are. It creates nothing.
 func InspectLog(ctx context.Context, js jetstream.JetStream, log subjects.Log) (*Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	stream, err := js.Stream(ctx, log.Stream())
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
+	stream, err := newReader(js, log.Stream()).Open(ctx)
+	if errors.Is(err, ErrNoStream) {
 		return nil, fmt.Errorf("there is no stream %s on this NATS server: check --nats-url and --cluster-name", log.Stream())
 	}
 	if err != nil {
 		return nil, explain(js, "open stream "+log.Stream(), err)
 	}
-	metadata, err := record.DecodeStreamMetadata(stream.CachedInfo().Config.Metadata)
+	stream.Metadata, err = record.DecodeStreamMetadata(stream.CachedInfo().Config.Metadata)
 	if errors.Is(err, record.ErrNewerFormat) {
 		return nil, fmt.Errorf("stream %s: %w", log.Stream(), err)
 	}
-	stream.CachedInfo().Config.AllowDirect = false
-	return &Stream{Stream: stream, js: js, Metadata: metadata}, nil
+	return stream, nil
 }

@@ -53,7 +53,7 @@ func (s *Stream) AppendMsg(ctx context.Context, msg *nats.Msg, expected uint64) 
 func (s *Stream) Publish(ctx context.Context, msg *nats.Msg) (sequence uint64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	ack, err := s.js.PublishMsg(ctx, msg)
+	ack, err := s.reader.JetStream.PublishMsg(ctx, msg)
 	if err != nil {
 		return 0, s.classify(err)
 	}
@@ -74,26 +74,12 @@ func (s *Stream) classify(err error) error {
 			return fmt.Errorf("%w (%s)", ErrFull, refusal.Description)
 		}
 	}
-	return explain(s.js, "write to stream "+s.CachedInfo().Config.Name, err)
-}
-
-// Last reads the last message that matches filter from the stream's leader. It returns nil if there is none.
-func (s *Stream) Last(ctx context.Context, filter string) (*jetstream.RawStreamMsg, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	msg, err := s.GetLastMsgForSubject(ctx, filter)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read from stream %s: %w", s.CachedInfo().Config.Name, err)
-	}
-	return msg, nil
+	return explain(s.reader.JetStream, "write to stream "+s.CachedInfo().Config.Name, err)
 }
 
 // MaxMessage returns the most bytes that a message's headers and body may have.
 func (s *Stream) MaxMessage() int {
-	limit := int(s.js.Conn().MaxPayload())
+	limit := int(s.reader.JetStream.Conn().MaxPayload())
 	if own := int(s.CachedInfo().Config.MaxMsgSize); own > 0 {
 		return min(limit, own)
 	}

@@ -1,4 +1,4 @@
-package history
+package streams
 
 import (
 	"cmp"
@@ -32,26 +32,21 @@ var errNoChain = errors.New("the messages do not name each other")
 // lookUp does as much of a scan as it can without a consumer, and reports
 // whether that was all of it. After any failure a consumer does the rest.
 func (r *scanner) lookUp(ctx context.Context) (done bool) {
-	scan := &r.scan
-	if scan.Follow || r.stream.ConsumerName != "" {
+	scan, filter := &r.scan, r.scan.Filters[0]
+	if scan.Follow || r.reader.ConsumerName != "" {
 		return false
 	}
-	handle, err := r.stream.open(ctx)
-	if err != nil {
+	var err error
+	if r.leader, err = r.reader.Open(ctx); err != nil {
 		return false
 	}
-	info := handle.CachedInfo()
-	// With this set, nats.go would read through any replica.
-	info.Config.AllowDirect = false
-	r.leader = &leader{stream: r.stream, handle: handle}
-	r.unfiltered = slices.Equal(info.Config.Subjects, []string{scan.Filter})
-
-	literal, latest := !strings.ContainsAny(scan.Filter, "*>"), scan.Latest && scan.To == 0
+	info := r.leader.CachedInfo()
+	literal, latest := !strings.ContainsAny(filter, "*>"), scan.Latest && scan.To == 0
 	byTime := r.startsByTime() && scan.StoredSince.After(info.State.FirstTime)
 	switch {
 	case latest:
 	case scan.From > 1:
-		first, err := r.leader.next(ctx, scan.Filter, scan.From)
+		first, err := r.leader.next(ctx, filter, scan.From)
 		if err != nil {
 			return errors.Is(err, jetstream.ErrMsgNotFound)
 		}
@@ -59,7 +54,7 @@ func (r *scanner) lookUp(ctx context.Context) (done bool) {
 			return true
 		}
 	case literal && !byTime && (scan.To == 0 || scan.To > info.State.LastSeq/2):
-		if messages, err := r.leader.sparse(ctx, scan.Filter); err == nil {
+		if messages, err := r.leader.sparse(ctx, filter); err == nil {
 			for _, message := range messages {
 				if !r.deliver(message) {
 					break
@@ -71,7 +66,7 @@ func (r *scanner) lookUp(ctx context.Context) (done bool) {
 	if !byTime && (!latest || !literal) && info.Config.Replicas <= 1 {
 		return false
 	}
-	last, err := r.leader.last(ctx, scan.Filter)
+	last, err := r.leader.last(ctx, filter)
 	switch {
 	case err != nil:
 		return errors.Is(err, jetstream.ErrMsgNotFound)
@@ -85,27 +80,47 @@ func (r *scanner) lookUp(ctx context.Context) (done bool) {
 	return false
 }
 
-// leader reads single messages from the stream's leader.
-type leader struct {
-	stream Stream
-	handle jetstream.Stream
+// Last reads the last message that matches filter from the stream's leader. It returns nil if there is none.
+func (s *Stream) Last(ctx context.Context, filter string) (*jetstream.RawStreamMsg, error) {
+	m, err := s.last(ctx, filter)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, explain(s.reader.JetStream, "read from stream "+s.reader.Stream, err)
+	}
+	return m.raw(), nil
+}
+
+// Newest returns the sequence, according to the leader, of the last message that matches any of filters, or 0.
+func (s *Stream) Newest(ctx context.Context, filters ...string) (newest uint64, err error) {
+	for _, filter := range filters {
+		last, err := s.Last(ctx, filter)
+		if err != nil {
+			return 0, err
+		}
+		if last != nil {
+			newest = max(newest, last.Sequence)
+		}
+	}
+	return newest, nil
 }
 
 // next returns the first message under filter from a sequence on.
-func (l *leader) next(ctx context.Context, filter string, from uint64) (Message, error) {
-	return l.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return l.handle.GetMsg(ctx, from, jetstream.WithGetMsgSubject(filter))
+func (s *Stream) next(ctx context.Context, filter string, from uint64) (Message, error) {
+	return s.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.GetMsg(ctx, from, jetstream.WithGetMsgSubject(filter))
 	})
 }
 
-func (l *leader) last(ctx context.Context, filter string) (Message, error) {
-	return l.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return l.handle.GetLastMsgForSubject(ctx, filter)
+func (s *Stream) last(ctx context.Context, filter string) (Message, error) {
+	return s.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.GetLastMsgForSubject(ctx, filter)
 	})
 }
 
-func (l *leader) get(ctx context.Context, call func(context.Context) (*jetstream.RawStreamMsg, error)) (Message, error) {
-	raw, err := request(ctx, l.stream, "STREAM.MSG.GET."+l.stream.Log().Stream(), call)
+func (s *Stream) get(ctx context.Context, call func(context.Context) (*jetstream.RawStreamMsg, error)) (Message, error) {
+	raw, err := Request(ctx, s.reader, "STREAM.MSG.GET."+s.reader.Stream, call)
 	if err != nil {
 		return Message{}, err
 	}
@@ -115,14 +130,14 @@ func (l *leader) get(ctx context.Context, call func(context.Context) (*jetstream
 // sparse returns all the messages of a subject that has few for the size of the
 // log. Each record names the one before it, so the blocks between them stay
 // shut. The server's count proves that no other message lies among them.
-func (l *leader) sparse(ctx context.Context, subject string) ([]Message, error) {
-	info, err := request(ctx, l.stream, "STREAM.INFO."+l.stream.Log().Stream(), func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		return l.handle.Info(ctx, jetstream.WithSubjectFilter(subject))
+func (s *Stream) sparse(ctx context.Context, subject string) ([]Message, error) {
+	info, err := Request(ctx, s.reader, "STREAM.INFO."+s.reader.Stream, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return s.Info(ctx, jetstream.WithSubjectFilter(subject))
 	})
 	if err != nil {
 		return nil, err
 	}
-	l.handle.CachedInfo().Config.AllowDirect = false
+	s = s.reader.wrap(s.Stream) // Info has replaced the cached settings.
 	count := info.State.Subjects[subject]
 	if count == 0 {
 		return nil, nil
@@ -130,13 +145,13 @@ func (l *leader) sparse(ctx context.Context, subject string) ([]Message, error) 
 	if count > lanes+2*info.State.Bytes/blockBytes {
 		return nil, errNoChain
 	}
-	anchors, err := l.anchors(ctx, subject, count)
+	anchors, err := s.anchors(ctx, subject, count)
 	if err != nil {
 		return nil, err
 	}
 	var held atomic.Int64
 	parts, err := inParallel(ctx, len(anchors)-1, func(ctx context.Context, i int) ([]Message, error) {
-		return l.between(ctx, anchors[i], anchors[i+1], &held)
+		return s.between(ctx, anchors[i], anchors[i+1], &held)
 	})
 	if err != nil {
 		return nil, err
@@ -149,12 +164,12 @@ func (l *leader) sparse(ctx context.Context, subject string) ([]Message, error) 
 }
 
 // anchors returns a subject's first and last message, and a few spread between them.
-func (l *leader) anchors(ctx context.Context, subject string, count uint64) ([]Message, error) {
+func (s *Stream) anchors(ctx context.Context, subject string, count uint64) ([]Message, error) {
 	ends, err := inParallel(ctx, int(min(count, 2)), func(ctx context.Context, i int) (Message, error) {
 		if i == 0 {
-			return l.last(ctx, subject)
+			return s.last(ctx, subject)
 		}
-		return l.next(ctx, subject, 1)
+		return s.next(ctx, subject, 1)
 	})
 	if err != nil || count <= 2 {
 		return inOrder(ends), err
@@ -166,18 +181,18 @@ func (l *leader) anchors(ctx context.Context, subject string, count uint64) ([]M
 	// Finding an anchor can unpack the blocks up to it, so each must have several records to its name.
 	parts := min(max(count/4, 1), lanes)
 	inner, err := inParallel(ctx, int(parts-1), func(ctx context.Context, i int) (Message, error) {
-		return l.next(ctx, subject, first+(last-first)/parts*uint64(i+1))
+		return s.next(ctx, subject, first+(last-first)/parts*uint64(i+1))
 	})
 	return inOrder(append(ends, inner...)), err
 }
 
 // between returns the records that lead back from upper to lower, without those two.
-func (l *leader) between(ctx context.Context, lower, upper Message, held *atomic.Int64) (messages []Message, err error) {
+func (s *Stream) between(ctx context.Context, lower, upper Message, held *atomic.Int64) (messages []Message, err error) {
 	for previous := previousOf(upper); previous > lower.Sequence; previous = previousOf(upper) {
 		if previous >= upper.Sequence || held.Add(int64(len(upper.Data))) > chainBytes {
 			return nil, errNoChain
 		}
-		upper, err = l.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return l.handle.GetMsg(ctx, previous) })
+		upper, err = s.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return s.GetMsg(ctx, previous) })
 		if err != nil || upper.Subject != lower.Subject {
 			return nil, cmp.Or(err, errNoChain)
 		}
