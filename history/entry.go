@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"unicode"
 	"unicode/utf8"
 
+	"github.com/decklog/decklog/internal/core/escape"
 	"github.com/decklog/decklog/record"
 )
 
@@ -56,7 +56,7 @@ func (e Entry) MarshalJSON() ([]byte, error) {
 		return nil, fmt.Errorf("the body of record %d is not JSON: %w", e.Sequence, err)
 	}
 	out.WriteByte('}')
-	return escapeControls(out.Bytes()), nil
+	return escape.JSON(out.Bytes()), nil
 }
 
 func appendString(out []byte, text string) []byte {
@@ -67,26 +67,4 @@ func appendString(out []byte, text string) []byte {
 		}
 	}
 	return append(append(append(out, '"'), text...), '"')
-}
-
-// escapeControls escapes what JSON allows raw but a terminal obeys. In compact
-// JSON such characters can only be inside strings.
-func escapeControls(text []byte) []byte {
-	var out []byte
-	copied := 0
-	for i := 0; i < len(text); i++ {
-		if text[i] < unicode.MaxASCII {
-			continue
-		}
-		r, size := utf8.DecodeRune(text[i:])
-		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == utf8.RuneError && size == 1 {
-			out = fmt.Appendf(append(out, text[copied:i]...), `\u%04x`, r)
-			copied = i + size
-		}
-		i += size - 1
-	}
-	if out == nil {
-		return text
-	}
-	return append(out, text[copied:]...)
 }

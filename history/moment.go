@@ -1,12 +1,14 @@
 package history
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/units"
 	"github.com/decklog/decklog/record"
 )
 
@@ -76,11 +78,11 @@ func parseMoment(text string, now time.Time) (m Moment, wholeDay bool, err error
 		}
 		return m, false, nil
 	}
-	if months.MatchString(text) {
-		return Moment{}, false, fmt.Errorf("%q could mean minutes or months: write m for minutes, or days, such as 90d", text)
-	}
-	if age, ok := parseAge(tidy); ok {
+	switch age, err := parseAge(text); {
+	case err == nil:
 		return Moment{Time: now.Add(-age)}, false, nil
+	case errors.Is(err, units.ErrMonths):
+		return Moment{}, false, fmt.Errorf("%q %w: write m for minutes, or days, such as 90d", text, units.ErrMonths)
 	}
 	if clockOnly.MatchString(tidy) {
 		tidy = "today " + tidy
@@ -107,30 +109,20 @@ func parseMoment(text string, now time.Time) (m Moment, wholeDay bool, err error
 var (
 	clockOnly       = regexp.MustCompile(`^\d{1,2}:\d\d`)
 	dayOrMonthFirst = regexp.MustCompile(`^\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b`)
-	months          = regexp.MustCompile(`^\s*-?[\d.]+\s*M(\s+ago)?\s*$`)
-	agePart         = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?|y|years?)(?:[ ,]+|$|(\d))`)
 )
 
-func parseAge(text string) (time.Duration, bool) {
-	if text == "now" {
-		return 0, true
+// parseAge reads "now", or a duration that may be written as "-2h" or "2h ago".
+func parseAge(text string) (time.Duration, error) {
+	words := strings.Fields(text)
+	if last := len(words) - 1; last > 0 && strings.EqualFold(words[last], "ago") {
+		words = words[:last]
 	}
-	const day, century = 24 * time.Hour, 100 * 365 * 24 * time.Hour
-	units := map[byte]time.Duration{'s': time.Second, 'm': time.Minute, 'h': time.Hour, 'd': day, 'w': 7 * day, 'y': 365 * day}
-	var total float64
-	for rest := strings.TrimPrefix(strings.TrimSuffix(text, " ago"), "-"); ; {
-		part := agePart.FindStringSubmatch(rest)
-		if part == nil {
-			return 0, false
-		}
-		amount, _ := strconv.ParseFloat(part[1], 64) // The pattern admits only numbers.
-		unit := units[part[2][0]]
-		if part[2] == "ms" {
-			unit = time.Millisecond
-		}
-		total += amount * float64(unit)
-		if rest = rest[len(part[0])-len(part[3]):]; rest == "" {
-			return time.Duration(total), total <= float64(century)
-		}
+	age := strings.TrimPrefix(strings.Join(words, " "), "-")
+	switch {
+	case strings.EqualFold(strings.TrimSpace(text), "now"):
+		return 0, nil
+	case age == "0":
+		return 0, errors.New("a bare number could be meant as a sequence")
 	}
+	return units.ParseDuration(age)
 }

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/decklog/decklog/internal/core/typename"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -67,10 +67,8 @@ func appendNew[T comparable](set []T, items ...T) []T {
 	return set
 }
 
-var versionPrefix = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?(\.|$)`)
-
 func resolveType(known []record.Coverage, word string) ([]subjects.Kind, error) {
-	name, group, qualified := strings.Cut(strings.ToLower(word), ".")
+	name := typename.Parse(word)
 	var best, category []subjects.Kind
 	var bestRank []bool
 	spellings := map[string]string{}
@@ -78,20 +76,19 @@ func resolveType(known []record.Coverage, word string) ([]subjects.Kind, error) 
 		if kind.Resource == "*" {
 			continue
 		}
-		long := []string{kind.Resource, kind.Singular, strings.ToLower(kind.KindName)}
+		long := typename.FullNames(kind)
 		for _, spelling := range slices.Concat(long, kind.ShortNames, []string{kind.String()}) {
 			spellings[spelling] = kind.String()
 		}
-		if !qualified && slices.Contains(kind.Categories, name) {
+		if !name.Qualified && slices.Contains(kind.Categories, name.Word) {
 			category = appendNew(category, kind.Kind)
 		}
-		unversioned := versionPrefix.ReplaceAllString(group, "")
-		exactGroup := group == kind.Group || unversioned == kind.Group || group == "core" && kind.Group == ""
-		if name == "" || !slices.Contains(long, name) && !slices.Contains(kind.ShortNames, name) || qualified && !exactGroup && !strings.HasPrefix(kind.Group, unversioned+".") {
+		isFull := slices.Contains(long, name.Word)
+		if name.Word == "" || !isFull && !slices.Contains(kind.ShortNames, name.Word) || !name.AllowsGroup(kind.Group) {
 			continue
 		}
 		// As with kubectl, a full name beats a short one, and Kubernetes' own kinds come first.
-		rank := []bool{slices.Contains(long, name), exactGroup, !kind.Custom, kind.State != record.Removed}
+		rank := []bool{isFull, name.IsGroup(kind.Group), !kind.Custom, kind.State != record.Removed}
 		switch order := slices.CompareFunc(rank, bestRank, compareBools); {
 		case order > 0:
 			best, bestRank = []subjects.Kind{kind.Kind}, rank

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/decklog/decklog/internal/core/typename"
 	"github.com/decklog/decklog/record"
 )
 
@@ -27,20 +28,16 @@ func ParsePattern(text string) (Pattern, error) {
 
 // Matches reports whether the pattern names kind.
 func (p Pattern) Matches(kind record.Coverage) bool {
-	name, qualifier, qualified := strings.Cut(string(p), ".")
+	name := typename.Parse(string(p))
 	globs := func(pattern string, candidates ...string) bool {
 		return slices.ContainsFunc(candidates, func(candidate string) bool {
 			matched, _ := path.Match(pattern, candidate) // The form admits no bad pattern.
 			return matched
 		})
 	}
-	if !globs(name, slices.Concat([]string{kind.Resource, kind.Singular, strings.ToLower(kind.KindName)}, kind.ShortNames, kind.Categories)...) {
+	if !globs(name.Word, slices.Concat(typename.FullNames(kind), kind.ShortNames, kind.Categories)...) {
 		return false
 	}
-	// A version is ignored, since a kind has one history across its versions.
-	group := versionPrefix.ReplaceAllString(qualifier, "")
-	return !qualified || globs(qualifier, kind.Group) || globs(group, kind.Group) || group == "core" && kind.Group == "" ||
-		group != "" && strings.HasPrefix(kind.Group, group+".") || name == "*" && strings.HasSuffix(kind.Group, "."+group)
+	inSubgroup := name.Word == "*" && strings.HasSuffix(kind.Group, "."+name.Group)
+	return name.AllowsGroup(kind.Group) || globs(name.Qualifier, kind.Group) || globs(name.Group, kind.Group) || inSubgroup
 }
-
-var versionPrefix = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?(\.|$)`)

@@ -13,12 +13,12 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/decklog/decklog/internal/core/probes"
+	"github.com/decklog/decklog/internal/core/reload"
 	"github.com/decklog/decklog/record"
 )
 
@@ -111,35 +111,20 @@ func (e Endpoint) load(source record.Source) (credentials, error) {
 
 // gate guards one endpoint, with credentials that follow their files.
 type gate struct {
-	endpoint Endpoint
-	source   record.Source
-	logger   zerolog.Logger
-
-	mu       sync.Mutex
-	loaded   credentials
-	loadedAt time.Time
+	endpoint    Endpoint
+	source      record.Source
+	credentials func() credentials
 }
 
 func newGate(endpoint Endpoint, source record.Source, logger zerolog.Logger) (*gate, error) {
 	if err := endpoint.Check(source); err != nil {
 		return nil, err
 	}
-	loaded, err := endpoint.load(source)
-	return &gate{endpoint: endpoint, source: source, logger: logger, loaded: loaded, loadedAt: time.Now()}, err
-}
-
-func (g *gate) credentials() credentials {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if time.Since(g.loadedAt) > rereadAfter {
-		g.loadedAt = time.Now()
-		if fresh, err := g.endpoint.load(g.source); err != nil {
-			g.logger.Warn().Err(err).Msg("keeping the webhook's earlier credentials")
-		} else {
-			g.loaded = fresh
-		}
-	}
-	return g.loaded
+	load := func() (credentials, error) { return endpoint.load(source) }
+	current, err := reload.Every(rereadAfter, load, func(err error) {
+		logger.Warn().Err(err).Msg("keeping the webhook's earlier credentials")
+	})
+	return &gate{endpoint: endpoint, source: source, credentials: current}, err
 }
 
 func (g *gate) listen(ctx context.Context) (net.Listener, error) {

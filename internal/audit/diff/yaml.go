@@ -7,9 +7,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/decklog/decklog/internal/core/escape"
 )
 
 // YAML writes a JSON object as kubectl would, with exact numbers and with control characters escaped.
@@ -32,24 +33,12 @@ func toYAML(value object) (string, error) {
 	if err := encoder.Encode(node(value)); err != nil {
 		return "", fmt.Errorf("write YAML: %w", err)
 	}
-	if err := encoder.Close(); err != nil || !strings.ContainsFunc(out.String(), hidden) {
-		return out.String(), err
-	}
+	err := encoder.Close()
 	// The encoder leaves these raw, but node has put them inside double quotes.
-	var escaped strings.Builder
-	for _, r := range out.String() {
-		if hidden(r) {
-			fmt.Fprintf(&escaped, `\u%04X`, r)
-		} else {
-			escaped.WriteRune(r)
-		}
-	}
-	return escaped.String(), nil
+	return escape.Runes(out.String(), hidden, func(r rune) string { return fmt.Sprintf(`\u%04X`, r) }), err
 }
 
-func hidden(r rune) bool {
-	return r != '\n' && r != '\t' && unicode.IsControl(r) || r > unicode.MaxASCII && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-}
+func hidden(r rune) bool { return r != '\n' && r != '\t' && escape.IsControl(r) }
 
 // misread matches strings that kubectl's YAML 1.1 would take for something
 // else, and those that a block would not keep exactly.

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/diff"
+	"github.com/decklog/decklog/internal/core/escape"
 )
 
 // Objects writes a state: a table, or a v1 List.
@@ -57,7 +57,7 @@ func (p *Printer) Document(value any) error {
 	if p.Format == YAML {
 		return p.yaml("", document.Bytes())
 	}
-	_, err := fmt.Fprint(p.Out, escapeJSON(document.Bytes()))
+	_, err := p.Out.Write(escape.JSON(document.Bytes()))
 	return err
 }
 
@@ -67,18 +67,4 @@ func (p *Printer) yaml(separator string, document []byte) error {
 		_, err = fmt.Fprint(p.Out, separator, text)
 	}
 	return err
-}
-
-// escapeJSON escapes the control characters that JSON allows raw in strings.
-func escapeJSON(document []byte) string {
-	var out strings.Builder
-	out.Grow(len(document))
-	for _, r := range string(document) {
-		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			fmt.Fprintf(&out, `\u%04x`, r)
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
 }

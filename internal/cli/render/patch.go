@@ -7,6 +7,7 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/diff"
+	"github.com/decklog/decklog/internal/core/escape"
 	"github.com/decklog/decklog/record"
 )
 
@@ -96,7 +97,7 @@ func (p *Printer) Change(c Change) error {
 		if p.Format == YAML {
 			return p.yaml("---\n", document)
 		}
-		_, err = fmt.Fprintln(p.Out, escapeJSON(document))
+		_, err = fmt.Fprintln(p.Out, string(escape.JSON(document)))
 		return err
 	}
 	hunks, err := p.hunks(c.Before, c.After)

@@ -8,29 +8,16 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/core/escape"
 )
 
 // Safe escapes whatever could steer a terminal or break a line.
 func Safe(text string) string {
-	unsafe := func(r rune) bool {
-		return unicode.IsControl(r) || r == utf8.RuneError || r > unicode.MaxASCII && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-	}
-	if !strings.ContainsFunc(text, unsafe) {
-		return text
-	}
-	var out strings.Builder
-	for _, r := range text {
-		if unsafe(r) {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
+	unsafe := func(r rune) bool { return escape.IsControl(r) || r == utf8.RuneError }
+	return escape.Runes(text, unsafe, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
 }
 
 // Time writes a local time in a form that --at takes.

@@ -2,6 +2,7 @@
 package units
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -16,6 +17,9 @@ var quantity = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([a-z]*)[\s,]*`)
 
 // months matches a lone capital M. Read as minutes, a retention of 6M would erase the log.
 var months = regexp.MustCompile(`^\s*[\d.]+\s*M\s*$`)
+
+// ErrMonths is wrapped by the error for a duration such as 6M.
+var ErrMonths = errors.New("could mean minutes or months")
 
 var durationUnits = map[string]time.Duration{
 	"ms": time.Millisecond,
@@ -34,7 +38,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, nil
 	}
 	if months.MatchString(text) {
-		return 0, fmt.Errorf("%q could mean minutes or months: write m for minutes, or days, such as 180d", text)
+		return 0, fmt.Errorf("%q %w: write m for minutes, or days, such as 180d", text, ErrMonths)
 	}
 	var total float64
 	for first := true; first || rest != ""; first = false {
