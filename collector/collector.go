@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/decklog/decklog/collector/internal/catalog"
@@ -24,8 +23,8 @@ import (
 	"github.com/decklog/decklog/collector/internal/syncfeed"
 	"github.com/decklog/decklog/internal/core/keys"
 	"github.com/decklog/decklog/internal/core/natsconn"
+	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/internal/core/streams"
-	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -112,10 +111,10 @@ func (c *Collector) Run(ctx context.Context) error {
 			c.catalog.Run(ctx, len(c.selection.optIn.Named) == 0, func(err error) { c.health.set(partDiscovery, err) })
 			return nil
 		})
-		group.Go(func() error { return c.keepTrying(ctx, partLog, c.record) })
+		group.Go(func() error { return c.supervise(ctx, partLog, c.record) })
 	}
 	if c.feed != nil {
-		group.Go(func() error { return c.keepTrying(ctx, partFeed, c.keepFeed) })
+		group.Go(func() error { return c.supervise(ctx, partFeed, c.keepFeed) })
 	}
 	return group.Wait()
 }
@@ -142,47 +141,30 @@ func (c *Collector) Ready() error {
 	return nil
 }
 
-// keepTrying runs job once for each NATS connection. A dropped connection ends
+// supervise runs job once for each NATS connection. A dropped connection ends
 // it with [store.ErrLost], because NATS can lose acknowledged writes in a power cut.
-func (c *Collector) keepTrying(ctx context.Context, p part, job func(context.Context) error) error {
+func (c *Collector) supervise(ctx context.Context, p part, job func(context.Context) error) error {
 	conn := c.config.JetStream.Conn()
-	for failures := 0; natsconn.Await(ctx, conn) == nil; failures++ {
-		began := time.Now()
-		err := whileConnected(ctx, conn, job)
+	dropped := fmt.Errorf("%w: the connection dropped", store.ErrLost)
+	supervisor := retry.Supervisor{MaxPause: 2 * time.Second}
+	return supervisor.Run(ctx, func(ctx context.Context) error {
+		if err := natsconn.Await(ctx, conn); err != nil {
+			return err
+		}
+		err := natsconn.WhileConnected(ctx, conn, dropped, job)
 		switch {
 		case ctx.Err() != nil:
-			return nil
 		case errors.As(err, new(otherClusterError)):
-			return err
+			return retry.Final(err)
 		case !conn.IsConnected():
-			failures = 0
 		case errors.Is(err, store.ErrLost):
 			c.config.Log.Warn().Err(err).Msg("starting again from the stored cursors")
 		default:
 			c.health.set(p, err)
 		}
-		if time.Since(began) > time.Minute {
-			failures = 0
-		}
-		wake.Sleep(ctx, wake.Backoff(failures, 2*time.Second), nil)
-	}
-	return nil
-}
-
-func whileConnected(ctx context.Context, conn *nats.Conn, job func(context.Context) error) error {
-	dropped := conn.StatusChanged(nats.RECONNECTING, nats.DISCONNECTED, nats.CLOSED)
-	defer conn.RemoveStatusListener(dropped)
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		select {
-		case <-dropped:
-			cancel(fmt.Errorf("%w: the connection dropped", store.ErrLost))
-		case <-ctx.Done():
-		}
-	}()
-	err := job(ctx)
-	return cmp.Or(context.Cause(ctx), err)
+		// health does the logging, because it sees the failures of all parts.
+		return retry.Expected(err)
+	})
 }
 
 func (c *Collector) keepFeed(ctx context.Context) error {

@@ -2,7 +2,6 @@ package replicator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -25,7 +24,6 @@ const durableName = "replicator"
 func (r *Replicator) follow(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	reconnects := r.js.Conn().Stats().Reconnects
 	stream, err := streams.OpenSync(ctx, r.js, r.feed)
 	if err != nil {
 		return err
@@ -51,7 +49,7 @@ func (r *Replicator) follow(ctx context.Context) error {
 	defer consuming.Stop()
 
 	r.log.Info().Int("sources", r.sweep()).Msg("replicating")
-	r.feedState.Store(new(error))
+	r.feedReader.Set(nil)
 	created := work.CachedInfo().Created
 	sweeps, checks := time.Tick(r.sweepInterval), time.Tick(2*time.Second)
 	for {
@@ -63,9 +61,6 @@ func (r *Replicator) follow(ctx context.Context) error {
 		case <-sweeps:
 			r.sweep()
 		case <-checks:
-			if !r.js.Conn().IsConnected() || r.js.Conn().Stats().Reconnects != reconnects {
-				return errors.New("the connection to NATS was lost")
-			}
 			if err := r.checkDurable(ctx, work, created); err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/decklog/decklog/internal/core/feed"
-	"github.com/decklog/decklog/internal/core/wake"
+	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
@@ -98,14 +98,11 @@ func (r *Replicator) dispatchAbroad(source plan.Ref) {
 
 func (r *Replicator) runRemote(ctx context.Context, m *remote) {
 	var identity string
-	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
-		var err error
-		// checkAPIServer reports a failure.
-		if identity, err = r.local.Identity(ctx); err == nil {
-			break
-		}
-		wake.Sleep(ctx, pause, nil)
-	}
+	// checkAPIServer reports a failure, and none is final.
+	_ = (&retry.Supervisor{MaxPause: longestPause}).Run(ctx, func(ctx context.Context) (err error) {
+		identity, err = r.local.Identity(ctx)
+		return err
+	})
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() {

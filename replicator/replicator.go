@@ -21,7 +21,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -29,6 +28,8 @@ import (
 	"github.com/rs/zerolog"
 	"k8s.io/client-go/rest"
 
+	"github.com/decklog/decklog/internal/core/natsconn"
+	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/replicator/internal/generator"
 	"github.com/decklog/decklog/replicator/internal/kube"
@@ -115,7 +116,8 @@ type Replicator struct {
 	// fresh takes new work and retries takes what failed, so that a target that hangs delays no other.
 	fresh, retries *queue
 
-	feedState, apiState atomic.Pointer[error]
+	// feedReader and apiChecker run the two jobs that decide whether the replicator is ready.
+	feedReader, apiChecker *retry.Supervisor
 }
 
 // New checks config. It connects to nothing.
@@ -147,8 +149,8 @@ func New(config Config) (*Replicator, error) {
 			return nil, fmt.Errorf("register the replicator's metrics: %w", err)
 		}
 	}
-	r.feedState.Store(new(errors.New("the sync feed has not been read yet")))
-	r.apiState.Store(new(errors.New("the API server has not answered yet")))
+	r.feedReader = r.newSupervisor("the sync feed has not been read yet")
+	r.apiChecker = r.newSupervisor("the API server has not answered yet")
 	return r, nil
 }
 
@@ -161,27 +163,20 @@ func (r *Replicator) Run(ctx context.Context) error {
 	for _, remote := range r.remotes {
 		group.Go(func() { r.runRemote(ctx, remote) })
 	}
-	group.Go(func() { r.keepTrying(ctx, &r.apiState, r.checkAPIServer) })
-	r.keepTrying(ctx, &r.feedState, r.follow)
-	group.Wait()
-	return nil
+	group.Go(func() { _ = r.apiChecker.Run(ctx, r.checkAPIServer) }) // None of its errors is final.
+	defer group.Wait()
+	return r.feedReader.Run(ctx, func(ctx context.Context) error {
+		return natsconn.WhileConnected(ctx, r.js.Conn(), errors.New("the connection to NATS was lost"), r.follow)
+	})
 }
 
 // Ready returns why the replicator cannot do its job, or nil.
-func (r *Replicator) Ready() error { return errors.Join(*r.feedState.Load(), *r.apiState.Load()) }
+func (r *Replicator) Ready() error { return errors.Join(r.feedReader.Err(), r.apiChecker.Err()) }
 
-// keepTrying repeats attempt until ctx ends, and keeps its failure in state. An attempt clears the state itself.
-func (r *Replicator) keepTrying(ctx context.Context, state *atomic.Pointer[error], attempt func(context.Context) error) {
-	for {
-		err := attempt(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		if before := *state.Swap(&err); before == nil || before.Error() != err.Error() {
-			r.log.Warn().Err(err).Msg("replication is waiting")
-		}
-		wake.Sleep(ctx, 500*time.Millisecond, nil)
-	}
+func (r *Replicator) newSupervisor(notStarted string) *retry.Supervisor {
+	s := &retry.Supervisor{MaxPause: 500 * time.Millisecond, Log: func(err error) { r.log.Warn().Err(err).Msg("replication is waiting") }}
+	s.Set(errors.New(notStarted))
+	return s
 }
 
 // checkAPIServer returns once the API server fails to answer.
@@ -190,7 +185,8 @@ func (r *Replicator) checkAPIServer(ctx context.Context) error {
 		if _, err := r.local.Identity(ctx); err != nil {
 			return fmt.Errorf("cannot read namespaces: %w; check that the API server is up and that the replicator may get and list them", err)
 		}
-		if *r.apiState.Swap(new(error)) != nil {
+		if r.apiChecker.Err() != nil {
+			r.apiChecker.Set(nil)
 			if err := r.generators.CheckInstalled(ctx); err != nil && ctx.Err() == nil {
 				r.log.Info().Msg(err.Error())
 			}

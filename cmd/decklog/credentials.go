@@ -46,7 +46,7 @@ value, so it is safe to repeat. The Helm chart runs it as a Job.`,
 				return err
 			}
 			ctx := command.Context()
-			return a.keepTrying(ctx, wanted.wait, func() error {
+			return a.retryFor(ctx, wanted.wait, func() error {
 				outcome, err := credentials.Ensure(ctx, client, wanted.namespace, args[0], makers...)
 				if err != nil {
 					return err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/internal/core/units"
 )
 
@@ -18,24 +19,24 @@ func addWaitFlag(flags *pflag.FlagSet, wait *time.Duration) {
 	})
 }
 
-// keepTrying repeats attempt until it succeeds or wait has passed, and logs each distinct failure once.
-func (a *app) keepTrying(ctx context.Context, wait time.Duration, attempt func() error) error {
+// retryFor repeats attempt until it succeeds or wait has passed, and logs each distinct failure once.
+func (a *app) retryFor(ctx context.Context, wait time.Duration, attempt func() error) error {
 	deadline := time.Now().Add(wait)
-	var reported string
-	for {
-		err := attempt()
-		if err == nil || !time.Now().Before(deadline) {
-			return err
-		}
-		if err.Error() != reported {
-			reported = err.Error()
-			a.log.Warn().Err(err).Msg("not done yet; still trying")
-		}
-		select {
-		case <-ctx.Done():
-			// Not wrapped: a cancelled command exits with 0, and the Job would count as done.
-			return errors.New("stopped before it was done: " + reported)
-		case <-time.After(500 * time.Millisecond):
-		}
+	supervisor := retry.Supervisor{
+		MaxPause: 500 * time.Millisecond,
+		Log:      func(err error) { a.log.Warn().Err(err).Msg("not done yet; still trying") },
 	}
+	last := errors.New("no attempt was made")
+	err := supervisor.Run(ctx, func(context.Context) error {
+		last = attempt()
+		if last != nil && !time.Now().Before(deadline) {
+			return retry.Final(last)
+		}
+		return last
+	})
+	if err == nil && last != nil {
+		// Not wrapped: a cancelled command exits with 0, and the Job would count as done.
+		return errors.New("stopped before it was done: " + last.Error())
+	}
+	return err
 }

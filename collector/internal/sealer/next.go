@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/core/natsconn"
 	"github.com/decklog/decklog/internal/core/proof"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/subjects"
@@ -34,8 +35,7 @@ type draft struct {
 
 // sealNext appends one seal if one is due, and reports whether messages are left for another.
 func (s *Sealer) sealNext(ctx context.Context, stream *streams.Stream, flush bool) (more bool, err error) {
-	conn := s.config.JetStream.Conn()
-	reconnects := conn.Stats().Reconnects
+	reconnected := natsconn.Reconnected(s.config.JetStream.Conn())
 	tip, head, err := stream.NewestSeal(ctx, s.config.Log)
 	if err != nil {
 		return false, err
@@ -77,7 +77,7 @@ func (s *Sealer) sealNext(ctx context.Context, stream *streams.Stream, flush boo
 	if err := stillStored(ctx, stream, d.last); err != nil {
 		return false, err
 	}
-	if conn.Stats().Reconnects != reconnects {
+	if reconnected() {
 		return false, errUnsettled
 	}
 	if _, err := stream.Append(ctx, &note, head); err != nil {

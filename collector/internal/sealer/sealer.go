@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/decklog/decklog/internal/core/keys"
+	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/subjects"
@@ -46,7 +47,7 @@ func New(config Config) *Sealer {
 
 // Run seals until ctx ends, and then once more. It outlasts every failure, and returns nil.
 func (s *Sealer) Run(ctx context.Context) error {
-	var reported string
+	var causes retry.Causes
 	var last time.Time
 	var maxAge time.Duration
 	for ctx.Err() == nil {
@@ -65,10 +66,7 @@ func (s *Sealer) Run(ctx context.Context) error {
 		if s.config.Observe != nil {
 			s.config.Observe(err)
 		}
-		if err == nil {
-			reported = ""
-		} else if err.Error() != reported {
-			reported = err.Error()
+		if causes.IsNew(err) {
 			s.config.Logger.Error().Err(err).Msg("cannot seal the log; still trying")
 		}
 		wake.Sleep(ctx, min(s.pace(maxAge).interval, 2*time.Second), nil)

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/core/natsconn"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
@@ -31,11 +32,10 @@ type Store struct {
 	// Retention is 0 if nothing expires.
 	Retention time.Duration
 
-	stream     *streams.Stream
-	js         jetstream.JetStream
-	observe    func(record.Type, error)
-	reconnects uint64
-	scans      chan struct{}
+	stream      *streams.Stream
+	observe     func(record.Type, error)
+	reconnected func() bool
+	scans       chan struct{}
 
 	mu     sync.Mutex
 	newest acknowledgement
@@ -51,8 +51,8 @@ func New(js jetstream.JetStream, stream *streams.Stream, log subjects.Log, obser
 	// Each scan is a consumer, and a stream allows only so many.
 	const concurrentScans = 4
 	return &Store{
-		Log: log, Retention: stream.Metadata.Retention, stream: stream, js: js, observe: observe,
-		reconnects: js.Conn().Stats().Reconnects, scans: make(chan struct{}, concurrentScans),
+		Log: log, Retention: stream.Metadata.Retention, stream: stream, observe: observe,
+		reconnected: natsconn.Reconnected(js.Conn()), scans: make(chan struct{}, concurrentScans),
 	}
 }
 
@@ -131,7 +131,7 @@ func (s *Store) CheckIntact(ctx context.Context) error {
 			return fmt.Errorf("%w: record %d is gone", ErrLost, newest.sequence)
 		}
 	}
-	if s.js.Conn().Stats().Reconnects != s.reconnects {
+	if s.reconnected() {
 		return fmt.Errorf("%w: the connection was made again", ErrLost)
 	}
 	return nil

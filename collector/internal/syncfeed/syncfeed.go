@@ -19,7 +19,6 @@ import (
 	"github.com/decklog/decklog/collector/internal/kube"
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/internal/core/keys"
-	"github.com/decklog/decklog/internal/core/natsconn"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/subjects"
@@ -78,34 +77,29 @@ func (f *Feed) Ready() error {
 	return nil
 }
 
-// Run keeps the feed until ctx ends, and then returns nil. It waits out
-// failures of NATS and the API server, and may be called again after it returns.
+// Run keeps the feed until ctx ends or the stream cannot be opened. It waits out other failures, and may
+// be called again. The caller must end ctx when the connection to NATS drops, since writes may then be lost.
 func (f *Feed) Run(ctx context.Context) error {
-	var reported string
-	for natsconn.Await(ctx, f.config.JetStream.Conn()) == nil && ctx.Err() == nil {
-		reconnects := f.config.JetStream.Conn().Stats().Reconnects
-		stream, err := streams.OpenSync(ctx, f.config.JetStream, f.subjects)
-		if err == nil {
-			reported = ""
-			if reason := f.build(ctx, stream, reconnects); ctx.Err() == nil {
-				f.config.Log.Info().Str("reason", reason).Msg("rebuilding the sync feed")
-			}
-			continue
-		}
+	defer func() {
 		for _, w := range f.workers {
-			w.setFault(err)
+			w.setFault(errStarting)
 		}
-		if ctx.Err() == nil && err.Error() != reported {
-			reported = err.Error()
-			f.config.Log.Error().Err(err).Msg("the sync feed cannot be opened; still trying")
+	}()
+	for ctx.Err() == nil {
+		stream, err := streams.OpenSync(ctx, f.config.JetStream, f.subjects)
+		if err != nil {
+			return err
 		}
-		wake.Sleep(ctx, checkInterval, nil)
+		reason := f.build(ctx, stream)
+		if ctx.Err() == nil {
+			f.config.Log.Info().Str("reason", reason).Msg("rebuilding the sync feed")
+		}
 	}
 	return nil
 }
 
 // build runs the workers until the stream can no longer be trusted to hold what they wrote, and says why.
-func (f *Feed) build(ctx context.Context, stream *streams.Stream, reconnects uint64) (reason string) {
+func (f *Feed) build(ctx context.Context, stream *streams.Stream) (reason string) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -118,12 +112,6 @@ func (f *Feed) build(ctx context.Context, stream *streams.Stream, reconnects uin
 	running.Go(func() { f.removeTombstones(ctx, tables) })
 
 	for due := time.Now().Add(rebuildInterval); wake.Sleep(ctx, checkInterval, nil) && time.Now().Before(due); {
-		if conn := f.config.JetStream.Conn(); !conn.IsConnected() || conn.Stats().Reconnects != reconnects {
-			for _, w := range f.workers {
-				w.setFault(errors.New("the connection to NATS was lost"))
-			}
-			return "NATS was away, and may have lost writes"
-		}
 		if f.lostEntries(ctx, stream, tables) {
 			return "the stream was emptied or deleted"
 		}

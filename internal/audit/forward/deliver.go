@@ -36,7 +36,7 @@ func (f *Forwarder) deliver(ctx context.Context, entry history.Entry) error {
 			}
 			return nil
 		}
-		wait := backoff(failures, f.config.MaxBackoff, rand.Float64())
+		wait := wake.BackoffFrom(firstBackoff, failures, f.config.MaxBackoff, rand.Float64())
 		if answer, ok := errors.AsType[*answerError](err); ok {
 			wait = max(wait, answer.retryAfter)
 		}
@@ -49,13 +49,6 @@ func (f *Forwarder) deliver(ctx context.Context, entry history.Entry) error {
 		wake.Sleep(ctx, wait, nil)
 	}
 	return ctx.Err()
-}
-
-// backoff doubles with each failure up to limit, less up to half by chance, which is from 0 to 1.
-func backoff(failures int, limit time.Duration, chance float64) time.Duration {
-	const doublings = 30 // More would overflow.
-	wait := min(firstBackoff<<min(failures, doublings), limit)
-	return wait - time.Duration(chance*float64(wait/2))
 }
 
 var errNoEvent = errors.New("it cannot be sent as a CloudEvent")

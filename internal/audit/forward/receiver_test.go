@@ -1,7 +1,6 @@
 package forward
 
 import (
-	"math/rand/v2"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -17,24 +16,6 @@ func TestParseRetryAfter(t *testing.T) {
 	} {
 		if got := parseRetryAfter(text, now); got != want {
 			t.Errorf("%q: %s, want %s", text, got, want)
-		}
-	}
-}
-
-func TestBackoffGrowsAndStaysWithinItsLimit(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
-		limit, chance := time.Millisecond+time.Duration(random.Int64N(int64(24*time.Hour))), random.Float64()
-		var last time.Duration
-		for failures := range 100 {
-			wait := backoff(failures, limit, chance)
-			if wait <= 0 || wait < last || wait > limit {
-				t.Fatalf("failure %d, limit %s: %s after %s", failures, limit, wait, last)
-			}
-			last = wait
-		}
-		if last < limit/2 {
-			t.Fatalf("limit %s: it stays at %s", limit, last)
 		}
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 	"github.com/rs/zerolog"
+
+	"github.com/decklog/decklog/internal/core/retry"
 )
 
 // Options say where NATS is and how to log in.
@@ -102,12 +104,11 @@ func Keep(o Options, log zerolog.Logger) (*nats.Conn, error) {
 		return nil, err
 	}
 	// nats.go runs its callbacks one at a time.
-	var reported string
+	var causes retry.Causes
 	report := func(_ *nats.Conn, err error) {
-		if err == nil || err.Error() == reported {
+		if err == nil || !causes.IsNew(err) {
 			return
 		}
-		reported = err.Error()
 		if errors.Is(err, nats.ErrPermissionViolation) {
 			// Narrow logins are meant to meet some refusals, so this must not ask for more rights.
 			log.Warn().Err(err).Msg("NATS refused a request; if the service works, it does not need that right")
@@ -116,7 +117,7 @@ func Keep(o Options, log zerolog.Logger) (*nats.Conn, error) {
 		log.Error().Err(o.explain(err)).Msg("NATS is not usable; still trying")
 	}
 	connected := func(*nats.Conn) {
-		reported = ""
+		causes = retry.Causes{}
 		log.Info().Str("url", o.Address()).Msg("connected to NATS")
 	}
 	conn, err := nats.Connect(o.URL, append(options,

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Signal wakes everyone who waits on it. The zero value is ready to use.
@@ -59,6 +61,14 @@ func Sleep(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
 
 // Backoff returns the pause after a number of failures in a row, with jitter, up to limit.
 func Backoff(failures int, limit time.Duration) time.Duration {
-	pause := min(50*time.Millisecond<<min(failures, 20), limit)
-	return pause/2 + rand.N(pause/2)
+	return BackoffFrom(50*time.Millisecond, failures, limit, rand.Float64())
+}
+
+// BackoffFrom doubles first with each failure up to limit, and takes off up to half by chance, which is from 0 to 1.
+func BackoffFrom(first time.Duration, failures int, limit time.Duration, chance float64) time.Duration {
+	pause := wait.Backoff{Duration: min(first, limit), Factor: 2, Steps: failures, Cap: limit}
+	for pause.Steps > 0 {
+		pause.Step()
+	}
+	return pause.Duration - time.Duration(chance*float64(pause.Duration/2))
 }
