@@ -41,7 +41,7 @@ func (r *Replicator) follow(ctx context.Context) error {
 	defer reading.Wait()
 	defer cancel(nil)
 	reading.Go(func() { cancel(r.readFeed(ctx, stream, true)) })
-	r.ledger.dropReceipts()
+	r.attempts.forgetWrites()
 	consuming, err := work.Consume(func(msg jetstream.Msg) { r.take(ctx, msg) }, jetstream.PullMaxMessages(128))
 	if err != nil {
 		return fmt.Errorf("cannot take work from consumer %s: %w", durableName, err)
@@ -133,18 +133,18 @@ func (r *Replicator) take(ctx context.Context, msg jetstream.Msg) {
 	done()
 }
 
-// route returns the sources that an entry gives reason to look at.
+// route returns the sources that an entry gives reason to reconcile.
 func (r *Replicator) route(entry *feed.Entry) []plan.Ref {
 	sources := append(r.view.affected(entry), r.view.affectedGenerated(entry)...)
 	for _, source := range sources {
 		// Whatever made that namespace fail may have changed.
-		r.ledger.forgive(source, entry.Namespace, time.Now())
+		r.attempts.retryNow(source, entry.Namespace, time.Now())
 	}
-	r.dispatchAbroad(refOf(entry))
+	r.queueRemote(refOf(entry))
 	return sources
 }
 
-// routeBad reports a message that cannot be read, and looks at the object that its subject names.
+// routeBad reports a message that cannot be read, and returns the object that its subject names.
 func (r *Replicator) routeBad(subject string, cause error) []plan.Ref {
 	r.metrics.badMessages.Inc()
 	r.log.Warn().Err(cause).Str("subject", subject).Msg("ignored a message of the sync feed; only collectors should publish there")
@@ -155,7 +155,7 @@ func (r *Replicator) routeBad(subject string, cause error) []plan.Ref {
 	if !ref.Valid() {
 		return nil
 	}
-	r.ledger.noteBadMessage(ref)
+	r.attempts.noteBadMessage(ref)
 	return []plan.Ref{ref}
 }
 
@@ -164,10 +164,10 @@ func (r *Replicator) sweep() int {
 	sources := r.view.sweep()
 	for _, source := range sources {
 		r.fresh.Add(source)
-		r.dispatchAbroad(source)
+		r.queueRemote(source)
 	}
-	// A pass over a source that is gone clears its account.
-	for _, source := range r.ledger.sources() {
+	// Reconciling a source that is gone drops what is remembered about it.
+	for _, source := range r.attempts.sources() {
 		r.fresh.Add(source)
 	}
 	for _, remote := range r.remotes {

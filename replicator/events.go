@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// eventRepeat is how often a standing problem is told again. The API server keeps an Event for an hour.
+	// eventRepeat is how often a problem that lasts is reported again. The API server keeps an Event for an hour.
 	eventRepeat = 20 * time.Minute
-	// eventPause gathers a burst of passes into one write of each Event.
+	// eventPause gathers a burst of reconciliations into one write of each Event.
 	eventPause = time.Second
 	maxMessage = 1024
 )
@@ -33,17 +33,17 @@ type events struct {
 	log     zerolog.Logger
 	wake    chan struct{}
 
-	mu     sync.Mutex
-	topics map[topic]*telling
+	mu      sync.Mutex
+	pending map[eventKey]*pendingEvent
 }
 
-type topic struct {
+type eventKey struct {
 	source       plan.Ref
 	uid, context string
 	reason       plan.Reason
 }
 
-type telling struct {
+type pendingEvent struct {
 	message string
 	count   int32
 	at      time.Time
@@ -51,10 +51,10 @@ type telling struct {
 }
 
 func newEvents(cluster *kube.Cluster, log zerolog.Logger) *events {
-	return &events{cluster: cluster, log: log, wake: make(chan struct{}, 1), topics: map[topic]*telling{}}
+	return &events{cluster: cluster, log: log, wake: make(chan struct{}, 1), pending: map[eventKey]*pendingEvent{}}
 }
 
-// post queues what a pass has to say, less what was said lately. It does not block.
+// post queues an Event for each reason among the notices, unless the same was sent lately. It does not block.
 func (e *events) post(source *plan.Source, kubeContext string, notices []plan.Notice) {
 	messages := map[plan.Reason][]string{}
 	for _, notice := range notices {
@@ -69,15 +69,15 @@ func (e *events) post(source *plan.Source, kubeContext string, notices []plan.No
 			message = fmt.Sprintf("context %q: %s", kubeContext, message)
 		}
 		message = clip(message, maxMessage)
-		key := topic{source: source.Ref, context: kubeContext, reason: reason}
+		key := eventKey{source: source.Ref, context: kubeContext, reason: reason}
 		if source.Object != nil {
 			key.uid = source.Object.UID
 		}
-		if e.topics[key] == nil {
-			e.topics[key] = new(telling)
+		if e.pending[key] == nil {
+			e.pending[key] = new(pendingEvent)
 		}
-		if t := e.topics[key]; reason == plan.ReasonRestored || t.message != message || time.Since(t.at) > eventRepeat {
-			*t = telling{message: message, count: t.count + 1, at: time.Now(), unsent: true}
+		if t := e.pending[key]; reason == plan.ReasonRestored || t.message != message || time.Since(t.at) > eventRepeat {
+			*t = pendingEvent{message: message, count: t.count + 1, at: time.Now(), unsent: true}
 			select {
 			case e.wake <- struct{}{}:
 			default:
@@ -100,21 +100,21 @@ func (e *events) run(ctx context.Context) {
 	}
 }
 
-func (e *events) takeUnsent() map[topic]telling {
+func (e *events) takeUnsent() map[eventKey]pendingEvent {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	unsent := map[topic]telling{}
-	for key, t := range e.topics {
+	unsent := map[eventKey]pendingEvent{}
+	for key, t := range e.pending {
 		if t.unsent {
 			unsent[key], t.unsent = *t, false
 		} else if time.Since(t.at) > time.Hour {
-			delete(e.topics, key)
+			delete(e.pending, key)
 		}
 	}
 	return unsent
 }
 
-func (e *events) send(ctx context.Context, key topic, t telling) {
+func (e *events) send(ctx context.Context, key eventKey, t pendingEvent) {
 	level, eventType := zerolog.WarnLevel, corev1.EventTypeWarning
 	if key.reason == plan.ReasonRestored || key.reason == plan.ReasonSelectorRead {
 		level, eventType = zerolog.InfoLevel, corev1.EventTypeNormal
@@ -138,7 +138,7 @@ func (e *events) send(ctx context.Context, key topic, t telling) {
 		log.Warn().Err(err).Msg("cannot write the Event; check that the replicator may create and patch events")
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		// The next pass tells it again.
-		e.topics[key].at = time.Time{}
+		// The next reconciliation sends it again.
+		e.pending[key].at = time.Time{}
 	}
 }

@@ -24,13 +24,13 @@ const (
 	pageBytes = 2 << 20
 )
 
-// target is a place to look at, in a namespace that was just read.
+// target is a copy to check, in a namespace that was just read.
 type target struct {
 	namespace policy.Namespace
 	place     plan.Ref
 	// occupied is unset if the place is probably empty. It is then not read: creating is its own check.
-	occupied  bool
-	disturbed bool
+	occupied bool
+	tampered bool
 }
 
 // result is the step that was carried out, or a Skip that says why none was.
@@ -65,7 +65,7 @@ func (e *executor) run(ctx context.Context, targets []target) ([]result, error) 
 		group.Go(func() error {
 			outcome, err := e.serve(ctx, t, existing)
 			if err == nil {
-				// Results outlive the pass's pages, and must hold no value.
+				// Results outlive the listed pages, and must hold no Secret value.
 				outcome.Existing, outcome.Copy = nil, nil
 				mu.Lock()
 				defer mu.Unlock()
@@ -117,7 +117,7 @@ func (e *executor) pageSize() int {
 	return max(pageBytes/size, parallelWrites)
 }
 
-// serve settles one place. Its errors concern the whole pass; a place's own failure is in the result.
+// serve brings one copy up to date. Its errors concern the whole source; a copy's own failure is in the result.
 func (e *executor) serve(ctx context.Context, t target, existing *plan.Object) (result, error) {
 	step := plan.Step{Place: t.place, Wanted: e.source.Targets(t.namespace)}
 	var err error
@@ -144,7 +144,7 @@ func (e *executor) serve(ctx context.Context, t target, existing *plan.Object) (
 		}
 		var version string
 		if version, err = e.write(ctx, step); err == nil {
-			restored := step.Wanted && step.Action != plan.Adopt && (t.disturbed || step.Tampered)
+			restored := step.Wanted && step.Action != plan.Adopt && (t.tampered || step.Tampered)
 			return result{Step: step, resourceVersion: version, restored: restored}, nil
 		}
 		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {

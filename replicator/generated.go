@@ -13,37 +13,38 @@ import (
 	"github.com/decklog/decklog/replicator/internal/plan"
 )
 
-// lookGenerated is a pass over a Secret that a generator may make: generate, replicate, and report in its status.
-func (r *Replicator) lookGenerated(ctx context.Context, ref plan.Ref, retry bool) error {
-	pass, unprepared := r.generators.Prepare(ctx, ref.Namespace, ref.Name)
-	if pass.Again > 0 {
-		r.fresh.AddAfter(ref, pass.Again)
+// reconcileGenerated generates a Secret if a generator asks for it, replicates it, and updates the generator's status.
+func (r *Replicator) reconcileGenerated(ctx context.Context, ref plan.Ref, retry bool) error {
+	prepared, prepareErr := r.generators.Prepare(ctx, ref.Namespace, ref.Name)
+	if prepared.Again > 0 {
+		r.fresh.AddAfter(ref, prepared.Again)
 	}
-	object, err := r.readPrepared(ctx, ref, pass)
+	object, err := r.readPrepared(ctx, ref, prepared)
 	if err != nil {
 		return err
 	}
 	source := plan.NewSource(ref, object, r.rules)
-	source.KeepCopies = pass.KeepCopies
+	source.KeepCopies = prepared.KeepCopies
 	steps, err := r.replicate(ctx, source, retry)
 	if err != nil {
 		return err
 	}
 	copies := countCopies(source, steps)
-	if err := errors.Join(unprepared, pass.Finish(ctx, copies)); err != nil {
+	if err := errors.Join(prepareErr, prepared.Finish(ctx, copies)); err != nil {
 		return err
 	}
 	if copies.InSync < copies.Wanted && copies.Problem == "" {
-		// Another pass is serving the rest, and this one may have overwritten its count.
+		// Another reconciliation is writing the rest, and this one may have overwritten its count.
 		return errPostponed
 	}
 	return nil
 }
 
-// readPrepared prefers what the pass holds. A second read could find the Secret stripped of its targets again.
-func (r *Replicator) readPrepared(ctx context.Context, ref plan.Ref, pass *generator.Pass) (*plan.Object, error) {
-	if pass.Secret != nil {
-		return kube.FromAPI(pass.Secret)
+// readPrepared prefers the Secret that the generator just read or wrote.
+// A second read could find the Secret stripped of its targets again.
+func (r *Replicator) readPrepared(ctx context.Context, ref plan.Ref, prepared *generator.Pass) (*plan.Object, error) {
+	if prepared.Secret != nil {
+		return kube.FromAPI(prepared.Secret)
 	}
 	return r.local.Get(ctx, ref)
 }
@@ -80,7 +81,7 @@ func (v *view) isGenerated(ref plan.Ref) bool {
 	return false
 }
 
-// affectedGenerated returns the Secrets whose generators should look again because of an entry.
+// affectedGenerated returns the Secrets whose generators should run again because of an entry.
 func (v *view) affectedGenerated(entry *feed.Entry) []plan.Ref {
 	v.mu.RLock()
 	defer v.mu.RUnlock()

@@ -4,8 +4,8 @@ import "github.com/prometheus/client_golang/prometheus"
 
 // metrics counts copies when it is scraped, so that every replica reports the whole cluster and not its share of the work.
 type metrics struct {
-	view   *view
-	ledger *ledger
+	view     *view
+	attempts *attempts
 
 	wanted, inSync, inConflict, failing *prometheus.Desc
 	restored, badMessages               prometheus.Counter
@@ -13,14 +13,14 @@ type metrics struct {
 	lag                                 prometheus.Gauge
 }
 
-func newMetrics(view *view, ledger *ledger) *metrics {
+func newMetrics(view *view, attempts *attempts) *metrics {
 	const prefix = "decklog_replicator_"
 	gauge := func(name, help string) *prometheus.Desc { return prometheus.NewDesc(prefix+name, help, nil, nil) }
 	counter := func(name, help string) prometheus.CounterOpts {
 		return prometheus.CounterOpts{Name: prefix + name, Help: help}
 	}
 	return &metrics{
-		view: view, ledger: ledger,
+		view: view, attempts: attempts,
 		wanted:      gauge("copies_wanted", "Copies that should exist in this cluster."),
 		inSync:      gauge("copies_in_sync", "Copies that the sync feed shows to be as they should be."),
 		inConflict:  gauge("copies_in_conflict", "Wanted copies whose place someone else holds or keeps changing."),
@@ -48,8 +48,8 @@ func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 
 // Collect implements [prometheus.Collector].
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	wanted, inSync, conflicts := m.view.census()
-	failing := m.ledger.census(conflicts)
+	wanted, inSync, conflicts := m.view.count()
+	failing := m.attempts.count(conflicts)
 	for desc, count := range map[*prometheus.Desc]int{m.wanted: wanted, m.inSync: inSync, m.inConflict: len(conflicts), m.failing: failing} {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(count))
 	}

@@ -83,7 +83,7 @@ func Preview(ctx context.Context, config Config, files []Manifests) ([]Finding, 
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.remotes)) {
-		p.planAbroad(ctx, p.remotes[name], wanted)
+		p.planRemote(ctx, p.remotes[name], wanted)
 	}
 	slices.SortStableFunc(p.findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Kind, b.Kind)) })
 	return p.findings, ctx.Err()
@@ -179,7 +179,7 @@ func (p *preview) addLive(live *plan.Object) {
 	p.world.Objects[live.Ref] = live
 }
 
-func (p *preview) planAbroad(ctx context.Context, m *remote, wanted func(plan.Ref) bool) {
+func (p *preview) planRemote(ctx context.Context, m *remote, wanted func(plan.Ref) bool) {
 	var sources []plan.Ref
 	for ref, object := range p.world.Objects {
 		if asked, _ := policy.Parse(object.Annotations); asked != nil && slices.Contains(asked.Contexts, m.name) {
@@ -198,7 +198,7 @@ func (p *preview) planAbroad(ctx context.Context, m *remote, wanted func(plan.Re
 	for _, ref := range slices.DeleteFunc(slices.Compact(sources), func(ref plan.Ref) bool { return !wanted(ref) }) {
 		err := unreadable
 		if err == nil {
-			err = p.planSourceAbroad(ctx, m, ref)
+			err = p.planRemoteSource(ctx, m, ref)
 		}
 		if err != nil {
 			p.addNotices(ref, m.name, []plan.Notice{{Reason: plan.ReasonFailed, Message: "the copy there cannot be planned: " + err.Error()}})
@@ -206,8 +206,8 @@ func (p *preview) planAbroad(ctx context.Context, m *remote, wanted func(plan.Re
 	}
 }
 
-func (p *preview) planSourceAbroad(ctx context.Context, m *remote, ref plan.Ref) error {
-	source, targets, err := m.abroad(ctx, plan.NewSource(ref, p.world.Objects[ref], p.rules), p.identity, p.remotes, p.rules)
+func (p *preview) planRemoteSource(ctx context.Context, m *remote, ref plan.Ref) error {
+	source, targets, err := m.targets(ctx, plan.NewSource(ref, p.world.Objects[ref], p.rules), p.identity, p.remotes, p.rules)
 	for _, t := range targets {
 		existing, err := m.cluster.Get(ctx, t.place)
 		if err != nil {
@@ -222,19 +222,21 @@ func (p *preview) planSourceAbroad(ctx context.Context, m *remote, ref plan.Ref)
 
 func (p *preview) addNotices(source plan.Ref, kubeContext string, notices []plan.Notice) {
 	for _, notice := range notices {
-		p.findings = append(p.findings, Finding{Action: verdict(notice.Reason), Kind: source.KindName(), Source: source.String(), Context: kubeContext, Message: notice.Message})
+		p.findings = append(p.findings, Finding{
+			Action: actionFor(notice.Reason), Kind: source.KindName(), Source: source.String(), Context: kubeContext, Message: notice.Message,
+		})
 	}
 }
 
 func (p *preview) addStep(source plan.Ref, kubeContext string, step plan.Step) {
 	action := string(step.Action)
 	if step.Action == plan.Skip {
-		action = verdict(step.Reason)
+		action = actionFor(step.Reason)
 	}
 	p.findings = append(p.findings, Finding{Action: action, Kind: source.KindName(), Source: source.String(), Target: step.Place.String(), Context: kubeContext, Message: step.Message})
 }
 
-func verdict(reason plan.Reason) string {
+func actionFor(reason plan.Reason) string {
 	switch reason {
 	case plan.ReasonInvalid:
 		return "error"

@@ -16,7 +16,7 @@ const (
 	longestPause = 30 * time.Second
 )
 
-// queue holds the sources to look at, each at most once, and gives each to one worker at a time.
+// queue holds the sources to reconcile, each at most once, and gives each to one worker at a time.
 type queue struct {
 	workqueue.TypedRateLimitingInterface[plan.Ref]
 
@@ -29,7 +29,7 @@ func newQueue() *queue {
 	return &queue{TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueue(backoff), waiters: map[plan.Ref][]func(){}}
 }
 
-// addThen calls done after a look at source that starts later than this call.
+// addThen calls done after a reconciliation of source that starts later than this call.
 func (q *queue) addThen(source plan.Ref, done func()) {
 	q.mu.Lock()
 	q.waiters[source] = append(q.waiters[source], done)
@@ -37,12 +37,12 @@ func (q *queue) addThen(source plan.Ref, done func()) {
 	q.Add(source)
 }
 
-// run works through the queue until ctx ends. A look that returns an error is repeated with backoff.
-func (q *queue) run(ctx context.Context, workers int, look func(context.Context, plan.Ref) error) {
+// run works through the queue until ctx ends. A call that returns an error is repeated with backoff.
+func (q *queue) run(ctx context.Context, workers int, reconcile func(context.Context, plan.Ref) error) {
 	var group sync.WaitGroup
 	for range workers {
 		group.Go(func() {
-			for q.serveOne(ctx, look) {
+			for q.serveOne(ctx, reconcile) {
 			}
 		})
 	}
@@ -51,7 +51,7 @@ func (q *queue) run(ctx context.Context, workers int, look func(context.Context,
 	group.Wait()
 }
 
-func (q *queue) serveOne(ctx context.Context, look func(context.Context, plan.Ref) error) bool {
+func (q *queue) serveOne(ctx context.Context, reconcile func(context.Context, plan.Ref) error) bool {
 	source, closed := q.Get()
 	if closed {
 		return false
@@ -62,7 +62,7 @@ func (q *queue) serveOne(ctx context.Context, look func(context.Context, plan.Re
 	delete(q.waiters, source)
 	q.mu.Unlock()
 
-	err := look(ctx, source)
+	err := reconcile(ctx, source)
 	if ctx.Err() != nil {
 		// The messages stay unacknowledged, for another replica.
 		return false

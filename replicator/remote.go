@@ -87,8 +87,8 @@ func (m *remote) requestSweep() {
 	}
 }
 
-// dispatchAbroad queues a source for the contexts where it has, or should have, a copy.
-func (r *Replicator) dispatchAbroad(source plan.Ref) {
+// queueRemote queues a source for the contexts where it has, or should have, a copy.
+func (r *Replicator) queueRemote(source plan.Ref) {
 	for name, remote := range r.remotes {
 		if slices.Contains(r.view.listedContexts(source), name) || len(remote.known(source)) > 0 {
 			remote.queue.Add(source)
@@ -106,7 +106,7 @@ func (r *Replicator) runRemote(ctx context.Context, m *remote) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() {
-		m.queue.run(ctx, 2, func(ctx context.Context, source plan.Ref) error { return r.lookAbroad(ctx, m, identity, source) })
+		m.queue.run(ctx, 2, func(ctx context.Context, source plan.Ref) error { return r.reconcileRemote(ctx, m, identity, source) })
 	})
 	for {
 		select {
@@ -140,8 +140,10 @@ func (m *remote) findCopies(ctx context.Context, identity string) ([]plan.Ref, e
 	return slices.Collect(maps.Keys(sources)), failures
 }
 
-// abroad returns the source as the context sees it, and the places to look at there.
-func (m *remote) abroad(ctx context.Context, source *plan.Source, identity string, remotes map[string]*remote, rules *policy.Rules) (*plan.Source, []target, error) {
+// targets returns the source as the context sees it, and the copies to check there.
+func (m *remote) targets(
+	ctx context.Context, source *plan.Source, identity string, remotes map[string]*remote, rules *policy.Rules,
+) (*plan.Source, []target, error) {
 	name := m.namespaceFor(source.Ref)
 	// Two contexts can mean one place, and the unlisted one must not delete the other's copy.
 	listed := source.Policy != nil && slices.ContainsFunc(source.Policy.Contexts, func(context string) bool {
@@ -169,17 +171,17 @@ func (m *remote) abroad(ctx context.Context, source *plan.Source, identity strin
 	for _, place := range source.Places(nil, append(m.known(source.Ref), source.Place(name))) {
 		targets = append(targets, target{namespace: namespace, place: place, occupied: true})
 	}
-	return source.Abroad(identity, listed), targets, nil
+	return source.ForRemote(identity, listed), targets, nil
 }
 
-// lookAbroad makes one pass over a source's copy in a context.
-func (r *Replicator) lookAbroad(ctx context.Context, m *remote, identity string, ref plan.Ref) error {
+// reconcileRemote brings a source's copy in a context up to date.
+func (r *Replicator) reconcileRemote(ctx context.Context, m *remote, identity string, ref plan.Ref) error {
 	object, err := r.local.Get(ctx, ref)
 	if err != nil {
 		return r.logFailure(ctx, ref, err)
 	}
 	home := plan.NewSource(ref, object, r.rules)
-	source, targets, err := m.abroad(ctx, home, identity, r.remotes, r.rules)
+	source, targets, err := m.targets(ctx, home, identity, r.remotes, r.rules)
 	if err != nil {
 		r.events.post(home, m.name, []plan.Notice{{Reason: plan.ReasonFailed, Message: err.Error() + "; it is tried again"}})
 		return err

@@ -7,11 +7,11 @@
 //  1. Every replica reads the whole feed into a view, and takes its share of
 //     the same messages from one durable consumer.
 //  2. A message is work only if the view, with that message in it, shows that
-//     something is amiss. So the echo of a write costs no request.
-//  3. A pass reads the source, plans against the view, and then plans again
-//     against live namespaces and copies wherever the view called for a write.
-//  4. Writes carry preconditions, so passes may overlap, within a replica and
-//     between replicas.
+//     a copy is wrong. So the message about its own write costs no request.
+//  3. A reconciliation reads the source, plans against the view, and then plans
+//     again against live namespaces and copies wherever the view called for a write.
+//  4. Writes carry preconditions, so reconciliations may overlap, within a
+//     replica and between replicas.
 package replicator
 
 import (
@@ -110,7 +110,7 @@ type Replicator struct {
 	remotes    map[string]*remote
 	generators *generator.Controller
 	view       *view
-	ledger     *ledger
+	attempts   *attempts
 	events     *events
 	metrics    *metrics
 	// fresh takes new work and retries takes what failed, so that a target that hangs delays no other.
@@ -128,7 +128,7 @@ func New(config Config) (*Replicator, error) {
 	}
 	r := &Replicator{
 		js: config.JetStream, feed: subjects.Sync(config.Cluster), rules: rules, log: config.Log,
-		sweepInterval: cmp.Or(config.SweepInterval, 10*time.Minute), view: newView(rules), ledger: newLedger(),
+		sweepInterval: cmp.Or(config.SweepInterval, 10*time.Minute), view: newView(rules), attempts: newAttempts(),
 	}
 	if r.local, err = kube.New(config.Kube); err != nil {
 		return nil, err
@@ -143,7 +143,7 @@ func New(config Config) (*Replicator, error) {
 	for _, remote := range r.remotes {
 		remote.queue, remote.sweeps = newQueue(), make(chan struct{}, 1)
 	}
-	r.metrics = newMetrics(r.view, r.ledger)
+	r.metrics = newMetrics(r.view, r.attempts)
 	if config.Metrics != nil {
 		if err := config.Metrics.Register(r.metrics); err != nil {
 			return nil, fmt.Errorf("register the replicator's metrics: %w", err)
@@ -158,8 +158,8 @@ func New(config Config) (*Replicator, error) {
 func (r *Replicator) Run(ctx context.Context) error {
 	var group sync.WaitGroup
 	group.Go(func() { r.events.run(ctx) })
-	group.Go(func() { r.fresh.run(ctx, 4, r.lookAfresh) })
-	group.Go(func() { r.retries.run(ctx, 4, r.lookAgain) })
+	group.Go(func() { r.fresh.run(ctx, 4, r.reconcileAll) })
+	group.Go(func() { r.retries.run(ctx, 4, r.reconcileFailed) })
 	for _, remote := range r.remotes {
 		group.Go(func() { r.runRemote(ctx, remote) })
 	}

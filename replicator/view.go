@@ -13,18 +13,18 @@ import (
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
 
-// sighting is a Secret or ConfigMap as the feed shows it, with digests for values.
-type sighting struct {
+// feedObject is a Secret or ConfigMap as the feed shows it, with digests for values.
+type feedObject struct {
 	*plan.Object
 	// keyID names the key of the digests, and is empty if there are none.
 	keyID string
 	gone  bool
-	// disturbed is set on a copy that was as it should be until someone changed or deleted it.
-	disturbed bool
+	// tampered is set on a copy that was as it should be until someone changed or deleted it.
+	tampered bool
 }
 
 // live returns the object, or nil if it is gone or was never seen.
-func (s *sighting) live() *plan.Object {
+func (s *feedObject) live() *plan.Object {
 	if s == nil || s.gone {
 		return nil
 	}
@@ -44,7 +44,7 @@ type view struct {
 
 	namespaces     map[string]policy.Namespace
 	annotationKeys map[string][]string
-	objects        map[plan.Ref]*sighting
+	objects        map[plan.Ref]*feedObject
 	sources        map[plan.Ref]*plan.Source
 	// claimed holds, for each source, the live objects that name it.
 	claimed map[plan.Ref]map[plan.Ref]bool
@@ -67,7 +67,7 @@ func (v *view) reset() {
 	defer v.mu.Unlock()
 	v.loaded, v.sequence = false, 0
 	v.namespaces, v.annotationKeys = map[string]policy.Namespace{}, map[string][]string{}
-	v.objects, v.sources = map[plan.Ref]*sighting{}, map[plan.Ref]*plan.Source{}
+	v.objects, v.sources = map[plan.Ref]*feedObject{}, map[plan.Ref]*plan.Source{}
 	v.claimed, v.contexts = map[plan.Ref]map[plan.Ref]bool{}, map[plan.Ref][]string{}
 	v.generators = map[string]map[string]*feed.Entry{}
 	v.lastCopy = map[plan.Ref]*plan.Object{}
@@ -115,17 +115,17 @@ func (v *view) apply(entry *feed.Entry, sequence uint64) {
 	case entry.Kind == feed.Generators:
 		v.generators[entry.Namespace][entry.Name] = entry
 	case refOf(entry).Valid():
-		v.applyObject(sight(entry))
+		v.applyObject(newFeedObject(entry))
 	}
 	v.sequence = sequence
 	v.advanced.Fire()
 }
 
-func (v *view) applyObject(now *sighting) {
+func (v *view) applyObject(now *feedObject) {
 	place := now.Ref
 	if before := v.objects[place].live(); before != nil {
 		for _, claim := range before.Claims() {
-			now.disturbed = now.disturbed || v.step(v.source(claim), place).Action == plan.Keep
+			now.tampered = now.tampered || v.step(v.source(claim), place).Action == plan.Keep
 			if delete(v.claimed[claim], place); len(v.claimed[claim]) == 0 {
 				delete(v.claimed, claim)
 			}
@@ -144,19 +144,19 @@ func (v *view) applyObject(now *sighting) {
 			v.contexts[place] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(v.contexts[place], source.Policy.Contexts))))
 		}
 	}
-	var amiss bool
+	var needsWrite bool
 	for _, claim := range claims {
-		amiss = amiss || v.step(v.source(claim), place).Action.Writes()
+		needsWrite = needsWrite || v.step(v.source(claim), place).Action.Writes()
 		if now.gone {
 			// The feed keeps only the latest state, so the copy may never have been seen alive.
-			now.disturbed = true
+			now.tampered = true
 		} else if v.claimed[claim] == nil {
 			v.claimed[claim] = map[plan.Ref]bool{place: true}
 		} else {
 			v.claimed[claim][place] = true
 		}
 	}
-	now.disturbed = now.disturbed && amiss
+	now.tampered = now.tampered && needsWrite
 }
 
 // shareMaps saves most of the memory that a thousand equal copies would take.
@@ -179,7 +179,7 @@ func refOf(entry *feed.Entry) plan.Ref {
 	return plan.Ref{Kind: entry.Kind, Namespace: entry.Namespace, Name: entry.Name}
 }
 
-func sight(entry *feed.Entry) *sighting {
+func newFeedObject(entry *feed.Entry) *feedObject {
 	object := &plan.Object{
 		Ref: refOf(entry), UID: entry.UID, ResourceVersion: entry.ResourceVersion, Labels: entry.Labels, Annotations: entry.Annotations,
 		Type: entry.Type, Immutable: entry.Immutable, Terminating: entry.Terminating, Data: entry.Digests.Data, BinaryData: entry.Digests.BinaryData,
@@ -189,16 +189,16 @@ func sight(entry *feed.Entry) *sighting {
 		object.Annotations = maps.Clone(entry.Digests.Annotations)
 		maps.Copy(object.Annotations, entry.Annotations)
 	}
-	return &sighting{Object: object, keyID: entry.Digests.KeyID, gone: entry.Gone}
+	return &feedObject{Object: object, keyID: entry.Digests.KeyID, gone: entry.Gone}
 }
 
-// sweep returns every source and every name that a copy gives as its source, and drops what has served its turn.
+// sweep returns every source and every name that a copy gives as its source, and drops tombstones and caches.
 func (v *view) sweep() []plan.Ref {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	maps.DeleteFunc(v.objects, func(_ plan.Ref, s *sighting) bool { return s.gone && !s.disturbed })
+	maps.DeleteFunc(v.objects, func(_ plan.Ref, s *feedObject) bool { return s.gone && !s.tampered })
 	for _, s := range v.objects {
-		s.disturbed = s.disturbed && !s.gone
+		s.tampered = s.tampered && !s.gone
 	}
 	clear(v.lastCopy)
 	clear(v.contexts)

@@ -51,7 +51,7 @@ type Source struct {
 	// template is a copy without a namespace, or nil if there is nothing to copy.
 	template *Object
 	manager  string
-	// cluster and listed are set by Abroad.
+	// cluster and listed are set by ForRemote.
 	cluster string
 	listed  bool
 }
@@ -100,12 +100,12 @@ func (s *Source) refusal() string {
 	return ""
 }
 
-// Abroad returns the source as another cluster sees it. cluster identifies the
+// ForRemote returns the source as another cluster sees it. cluster identifies the
 // source's own, and listed tells whether the source asks for a copy over there.
-func (s *Source) Abroad(cluster string, listed bool) *Source {
-	abroad := *s
-	abroad.cluster, abroad.listed, abroad.manager = cluster, listed, managerFor(s.Ref, cluster)
-	return &abroad
+func (s *Source) ForRemote(cluster string, listed bool) *Source {
+	remote := *s
+	remote.cluster, remote.listed, remote.manager = cluster, listed, managerFor(s.Ref, cluster)
+	return &remote
 }
 
 // Place returns where the copy for a namespace goes.

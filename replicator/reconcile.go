@@ -16,15 +16,15 @@ import (
 // fewReads is how many objects are read one by one. For more, one list is cheaper.
 const fewReads = 8
 
-// errPostponed asks for another look, and is no fault.
+// errPostponed asks for the source to be reconciled again, and is not logged.
 var errPostponed = errors.New("the source or the view is changing")
 
-func (r *Replicator) lookAfresh(ctx context.Context, source plan.Ref) error {
-	return r.logFailure(ctx, source, r.look(ctx, source, false))
+func (r *Replicator) reconcileAll(ctx context.Context, source plan.Ref) error {
+	return r.logFailure(ctx, source, r.reconcile(ctx, source, false))
 }
 
-func (r *Replicator) lookAgain(ctx context.Context, source plan.Ref) error {
-	return r.logFailure(ctx, source, r.look(ctx, source, true))
+func (r *Replicator) reconcileFailed(ctx context.Context, source plan.Ref) error {
+	return r.logFailure(ctx, source, r.reconcile(ctx, source, true))
 }
 
 func (r *Replicator) logFailure(ctx context.Context, source plan.Ref, err error) error {
@@ -34,10 +34,10 @@ func (r *Replicator) logFailure(ctx context.Context, source plan.Ref, err error)
 	return err
 }
 
-// look makes one pass over a source.
-func (r *Replicator) look(ctx context.Context, ref plan.Ref, retry bool) error {
+// reconcile brings one source's copies up to date. With retry, it checks only those that failed before.
+func (r *Replicator) reconcile(ctx context.Context, ref plan.Ref, retry bool) error {
 	if r.view.isGenerated(ref) {
-		return r.lookGenerated(ctx, ref, retry)
+		return r.reconcileGenerated(ctx, ref, retry)
 	}
 	object, err := r.local.Get(ctx, ref)
 	if err != nil {
@@ -45,7 +45,7 @@ func (r *Replicator) look(ctx context.Context, ref plan.Ref, retry bool) error {
 	}
 	if object == nil && ref.Kind == feed.Secrets {
 		// Only the API server can say that no generator will bring it back.
-		return r.lookGenerated(ctx, ref, retry)
+		return r.reconcileGenerated(ctx, ref, retry)
 	}
 	_, err = r.replicate(ctx, plan.NewSource(ref, object, r.rules), retry)
 	return err
@@ -53,36 +53,36 @@ func (r *Replicator) look(ctx context.Context, ref plan.Ref, retry bool) error {
 
 // replicate brings a source's copies in this cluster into line, and returns how each place now stands.
 func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry bool) ([]plan.Step, error) {
-	if r.ledger.takeBadMessage(source.Ref) {
+	if r.attempts.takeBadMessage(source.Ref) {
 		r.events.post(source, "", []plan.Notice{{Reason: plan.ReasonBadMessage,
 			Message: "the sync feed had a message about this object that no collector wrote, and it was ignored: let only collectors publish to " + r.feed.All()}})
 	}
-	guesses, whole := r.view.survey(source)
-	if !whole {
+	predictions, loaded := r.view.predict(source)
+	if !loaded {
 		return nil, errPostponed
 	}
-	steps, suspects, trusting := r.ledger.triage(source, guesses, retry, time.Now())
-	if trusting {
+	steps, toCheck, awaitsFeed := r.attempts.triage(source, predictions, retry, time.Now())
+	if awaitsFeed {
 		// A copy that came and went while no collector ran causes no message.
-		r.fresh.AddAfter(source.Ref, echoPatience)
+		r.fresh.AddAfter(source.Ref, trustWriteFor)
 	}
 	hinting := !retry && r.view.mayHint(source)
-	namespaces, err := r.readNamespaces(ctx, suspects, hinting)
+	namespaces, err := r.readNamespaces(ctx, toCheck, hinting)
 	if err != nil {
 		return nil, fmt.Errorf("read namespaces: %w", err)
 	}
-	targets := make([]target, len(suspects))
-	for i, g := range suspects {
+	targets := make([]target, len(toCheck))
+	for i, g := range toCheck {
 		namespace, exists := namespaces[g.Place.Namespace]
 		namespace.Terminating = namespace.Terminating || !exists
-		targets[i] = target{namespace: namespace, place: g.Place, occupied: retry || g.Existing != nil, disturbed: g.disturbed}
+		targets[i] = target{namespace: namespace, place: g.Place, occupied: retry || g.Existing != nil, tampered: g.tampered}
 	}
 	results, err := r.newExecutor(r.local, source).run(ctx, targets)
 	if err != nil && retry {
-		// Setbacks that are still due wait for this queue's backoff.
+		// Failures that are still due wait for this queue's backoff.
 		return nil, err
 	}
-	if due := r.ledger.record(source, results, time.Now()); !due.IsZero() {
+	if due := r.attempts.record(source, results, time.Now()); !due.IsZero() {
 		r.retries.AddAfter(source.Ref, time.Until(due))
 	}
 	steps = slices.Grow(steps, len(results))
@@ -104,13 +104,14 @@ func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry b
 	return steps, err
 }
 
-// readNamespaces reads those of the suspects, or all, as they are now. The feed grants no permission.
-func (r *Replicator) readNamespaces(ctx context.Context, suspects []guess, all bool) (map[string]policy.Namespace, error) {
-	if all || len(suspects) > fewReads {
+// readNamespaces reads the namespaces of the copies to check, or all of them.
+// Consent to receive a copy is never taken from the feed, which may be stale or forged.
+func (r *Replicator) readNamespaces(ctx context.Context, toCheck []prediction, all bool) (map[string]policy.Namespace, error) {
+	if all || len(toCheck) > fewReads {
 		return r.local.Namespaces(ctx)
 	}
 	namespaces := map[string]policy.Namespace{}
-	for _, g := range suspects {
+	for _, g := range toCheck {
 		namespace, exists, err := r.local.Namespace(ctx, g.Place.Namespace)
 		if err != nil {
 			return nil, err
@@ -122,7 +123,7 @@ func (r *Replicator) readNamespaces(ctx context.Context, suspects []guess, all b
 	return namespaces, nil
 }
 
-// summarise makes one notice of all the steps that have the same to say.
+// summarise makes one notice of all the steps that have the same reason and message.
 func summarise(steps []plan.Step) []plan.Notice {
 	groups := map[plan.Notice][]string{}
 	for _, step := range steps {
@@ -137,7 +138,7 @@ func summarise(steps []plan.Step) []plan.Notice {
 	return notices
 }
 
-// report tells of a pass in Events, the log and metrics. kubeContext is empty for this cluster.
+// report puts the outcome of a reconciliation in Events, the log and metrics. kubeContext is empty for this cluster.
 func (r *Replicator) report(source *plan.Source, kubeContext string, notices []plan.Notice, results []result) {
 	written := map[plan.Action][]string{}
 	var restored []string

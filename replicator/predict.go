@@ -9,12 +9,12 @@ import (
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
 
-// guess is the plan for one place, going by the feed alone.
-type guess struct {
+// prediction is the plan for one place, going by the feed alone.
+type prediction struct {
 	plan.Step
-	// seen is the resourceVersion of the feed's last word on the place, tombstones included.
-	seen      string
-	disturbed bool
+	// seen is the resourceVersion of the feed's last entry for the copy, tombstones included.
+	seen     string
+	tampered bool
 }
 
 // source returns a source as the feed shows it. The caller holds the lock, as for step.
@@ -36,37 +36,38 @@ func (v *view) step(source *plan.Source, place plan.Ref) plan.Step {
 	if origin := v.objects[source.Ref]; step.Action == plan.Keep && (origin.live() != source.Object || seen.keyID == "" || seen.keyID != origin.keyID) {
 		step.Action = plan.Update
 	}
-	if step.Action == plan.Create && seen != nil && v.incumbentReturns(source, seen, namespace) {
+	if step.Action == plan.Create && seen != nil && v.isBeingRestored(source, seen, namespace) {
 		step.Action, step.Notice = plan.Skip, plan.Notice{Reason: plan.ReasonConflict, Message: "another source's copy has that name, and is being restored"}
 	}
-	// Surveys are large, and only live steps are carried out.
+	// A source can have thousands of predictions, and only live steps are carried out.
 	step.Copy = nil
 	return step
 }
 
-// incumbentReturns keeps a rival from taking a place in the moment between a copy's deletion and its return.
-func (v *view) incumbentReturns(rival *plan.Source, tombstone *sighting, namespace policy.Namespace) bool {
+// isBeingRestored reports whether a deleted copy is about to be restored, so that another source must not take its name.
+func (v *view) isBeingRestored(other *plan.Source, tombstone *feedObject, namespace policy.Namespace) bool {
 	claims := tombstone.Claims()
-	return len(claims) > 0 && claims[0] != rival.Ref && v.source(claims[0]).Step(namespace, tombstone.Ref, nil).Action == plan.Create
+	return len(claims) > 0 && claims[0] != other.Ref && v.source(claims[0]).Step(namespace, tombstone.Ref, nil).Action == plan.Create
 }
 
-// survey plans every place of a live source against the feed. It reports false while the view is not whole.
-func (v *view) survey(source *plan.Source) ([]guess, bool) {
+// predict plans every place of a live source against the feed. It reports false while the feed is still being loaded.
+func (v *view) predict(source *plan.Source) ([]prediction, bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	if twin := v.sources[source.Ref]; twin != nil && twin.Object.Version() == source.Object.Version() && v.objects[source.Ref].keyID != "" {
+	inFeed := v.sources[source.Ref]
+	if inFeed != nil && inFeed.Object.Version() == source.Object.Version() && v.objects[source.Ref].keyID != "" {
 		// The same version with digests for values, which can be compared with the copies'.
-		source = twin
+		source = inFeed
 	}
 	places := source.Places(v.namespaces, slices.Collect(maps.Keys(v.claimed[source.Ref])))
-	guesses := make([]guess, len(places))
+	predictions := make([]prediction, len(places))
 	for i, place := range places {
-		guesses[i].Step = v.step(source, place)
+		predictions[i].Step = v.step(source, place)
 		if seen := v.objects[place]; seen != nil {
-			guesses[i].seen, guesses[i].disturbed = seen.ResourceVersion, seen.disturbed
+			predictions[i].seen, predictions[i].tampered = seen.ResourceVersion, seen.tampered
 		}
 	}
-	return guesses, v.loaded
+	return predictions, v.loaded
 }
 
 // mayHint reports whether the live namespaces could give a hint about a source's selection.
@@ -99,14 +100,14 @@ func (v *view) affected(entry *feed.Entry) []plan.Ref {
 	if entry.Partial || policy.IsSource(entry.Annotations) || v.claimed[place] != nil {
 		affected = append(affected, place)
 	}
-	candidates := sight(entry).Claims()
+	candidates := newFeedObject(entry).Claims()
 	for ref, source := range v.sources {
 		if source.Policy != nil && source.Place(place.Namespace) == place && !slices.Contains(candidates, ref) {
 			candidates = append(candidates, ref)
 		}
 	}
 	for _, ref := range candidates {
-		if unsettled(v.step(v.source(ref), place)) {
+		if needsAttention(v.step(v.source(ref), place)) {
 			affected = append(affected, ref)
 		}
 	}
@@ -117,24 +118,24 @@ func (v *view) affectedByNamespace(entry *feed.Entry) []plan.Ref {
 	var affected []plan.Ref
 	for ref, source := range v.sources {
 		hinting := source.Policy != nil && source.Policy.ReadsAny(entry.AnnotationKeys)
-		if !entry.Gone && (hinting || unsettled(v.step(source, source.Place(entry.Name)))) {
+		if !entry.Gone && (hinting || needsAttention(v.step(source, source.Place(entry.Name)))) {
 			affected = append(affected, ref)
 		}
 	}
 	return affected
 }
 
-func unsettled(step plan.Step) bool { return step.Action != "" && step.Action != plan.Keep }
+func needsAttention(step plan.Step) bool { return step.Action != "" && step.Action != plan.Keep }
 
-// census counts the copies that should exist and those that are as they should be, and lists the places in conflict.
-func (v *view) census() (wanted, inSync int, conflicts map[[2]plan.Ref]bool) {
+// count returns the number of copies that should exist and of those that are up to date, and the places in conflict.
+func (v *view) count() (wanted, inSync int, conflicts map[[2]plan.Ref]bool) {
 	v.mu.RLock()
 	sources := slices.Collect(maps.Values(v.sources))
 	v.mu.RUnlock()
 	conflicts = map[[2]plan.Ref]bool{}
 	for _, source := range sources {
-		guesses, _ := v.survey(source)
-		for _, g := range guesses {
+		predictions, _ := v.predict(source)
+		for _, g := range predictions {
 			if g.Wanted {
 				wanted++
 			}
