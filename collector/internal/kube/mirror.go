@@ -8,44 +8,74 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/decklog/decklog/internal/core/manifest"
+	"github.com/decklog/decklog/internal/core/wake"
 )
 
-// Mirror follows a kind whose present state is all that matters. Unlike the
-// log's watches it starts from a list, and so can miss what lies in between.
+var errRestored = errors.New("the cluster went back to an earlier state")
+
+// ListAndWatch follows objects whose present state is all that matters. It calls changed with each
+// listed object, then listed with the list's resourceVersion, then changed with each later change.
+// It always ends with an error, after which the caller must start again from a new list.
+func (c *Client) ListAndWatch(
+	ctx context.Context, t Target, silence time.Duration, changed func(Event) error, listed func(version string) error,
+) error {
+	version, err := c.List(ctx, t, func(item []byte) error {
+		identity, err := manifest.Identify(item)
+		if err != nil {
+			return err
+		}
+		return changed(Event{Type: watch.Added, Identity: identity, Object: item})
+	})
+	if err == nil {
+		err = listed(version)
+	}
+	for err == nil {
+		opened := time.Now()
+		err = c.Watch(ctx, t, WatchOptions{After: version, Lifetime: 30 * time.Minute, Silence: silence}, func(event Event) error {
+			version = event.Identity.ResourceVersion
+			if event.Type == watch.Bookmark {
+				return nil
+			}
+			return changed(event)
+		})
+		if err == nil || errors.Is(err, ErrHung) {
+			// A server that ends each watch at once must not be asked in a tight loop.
+			wake.Sleep(ctx, time.Second-time.Since(opened), nil)
+			err = c.checkNotRestored(ctx, t, version)
+		}
+	}
+	return err
+}
+
+// checkNotRestored fails if the cluster is behind a version that it has shown. That happens
+// when etcd is restored, and a watch from such a version gives no error: it just stays silent.
+func (c *Client) checkNotRestored(ctx context.Context, t Target, seen string) error {
+	present, err := c.Version(ctx, t)
+	if err == nil && After(seen, present) {
+		return errRestored
+	}
+	return err
+}
+
+// Mirror keeps a map of objects by name equal to the cluster.
 type Mirror struct {
 	// Listed is called after each complete list with the names in it, and Changed before that for each of them.
 	Listed  func(names map[string]bool)
 	Changed func(Event)
 }
 
-// Follow lists once and then watches, until ctx ends or the watch cannot be resumed.
+// Follow is [Client.ListAndWatch] for a [Mirror].
 func (c *Client) Follow(ctx context.Context, t Target, silence time.Duration, mirror Mirror) error {
 	names := map[string]bool{}
-	version, err := c.List(ctx, t, func(item []byte) error {
-		identity, err := manifest.Identify(item)
-		if err == nil {
-			names[identity.Name] = true
-			mirror.Changed(Event{Type: watch.Added, Identity: identity, Object: item})
+	return c.ListAndWatch(ctx, t, silence, func(event Event) error {
+		if names != nil {
+			names[event.Identity.Name] = true
 		}
-		return err
+		mirror.Changed(event)
+		return nil
+	}, func(string) error {
+		mirror.Listed(names)
+		names = nil
+		return nil
 	})
-	if err != nil {
-		return err
-	}
-	mirror.Listed(names)
-	for {
-		opened := time.Now()
-		err := c.Watch(ctx, t, WatchOptions{After: version, Lifetime: 30 * time.Minute, Silence: silence}, func(event Event) error {
-			if version = event.Identity.ResourceVersion; event.Type != watch.Bookmark {
-				mirror.Changed(event)
-			}
-			return nil
-		})
-		if err != nil && !errors.Is(err, ErrHung) {
-			return err
-		}
-		if time.Since(opened) < time.Second {
-			return errors.New("the API server ended a watch at once")
-		}
-	}
 }

@@ -2,7 +2,6 @@ package syncfeed
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -18,9 +17,8 @@ import (
 )
 
 const (
-	firstRetry    = 100 * time.Millisecond
-	lastRetry     = 5 * time.Second
-	watchLifetime = 30 * time.Minute
+	firstRetry = 100 * time.Millisecond
+	lastRetry  = 5 * time.Second
 )
 
 // worker follows one kind. Kinds fail and recover alone.
@@ -89,20 +87,26 @@ func (w *worker) follow(ctx context.Context, entries *table) error {
 	if err := entries.load(ctx); err != nil {
 		return err
 	}
-	version, err := w.kube.List(ctx, w.target, func(item []byte) error { return w.store(ctx, entries, item, false) })
-	installed := !w.notInstalled(err)
-	if err != nil && installed {
+	listed := false
+	finishList := func(version string) error {
+		listed = true
+		err := entries.buryUnseen(ctx, version)
+		if err == nil {
+			w.setFault(nil)
+		}
 		return err
 	}
-	if err := entries.buryUnseen(ctx, version); err != nil {
+	store := func(event kube.Event) error { return w.store(ctx, entries, event) }
+	err := w.kube.ListAndWatch(ctx, w.target, kube.DefaultSilence, store, finishList)
+	if listed || !w.notInstalled(err) {
 		return err
 	}
-	w.setFault(nil)
-	if !installed {
-		w.awaitDefinition(ctx)
+	// Without their CRD there are no generators, which is the same as an empty list.
+	if err := finishList(""); err != nil {
 		return err
 	}
-	return w.watch(ctx, entries, version)
+	w.awaitDefinition(ctx)
+	return err
 }
 
 func (w *worker) awaitDefinition(ctx context.Context) {
@@ -113,40 +117,13 @@ func (w *worker) awaitDefinition(ctx context.Context) {
 	}
 }
 
-func (w *worker) watch(ctx context.Context, entries *table, version string) error {
-	for {
-		opened := time.Now()
-		options := kube.WatchOptions{After: version, Lifetime: watchLifetime, Silence: kube.DefaultSilence}
-		err := w.kube.Watch(ctx, w.target, options, func(event kube.Event) error {
-			if version = event.Identity.ResourceVersion; event.Type == watch.Bookmark {
-				return nil
-			}
-			return w.store(ctx, entries, event.Object, event.Type == watch.Deleted)
-		})
-		if err != nil && !errors.Is(err, kube.ErrHung) {
-			return err
-		}
-		if time.Since(opened) < time.Second && !wake.Sleep(ctx, time.Second, nil) {
-			return ctx.Err()
-		}
-		// After etcd is restored, a watch from the old version would stay silent for good.
-		present, err := w.version(ctx)
-		if err != nil {
-			return err
-		}
-		if kube.After(version, present) {
-			return errors.New("the cluster went back to an earlier state")
-		}
-	}
-}
-
-func (w *worker) store(ctx context.Context, entries *table, object []byte, deleted bool) error {
-	entry, err := feed.Describe(w.kind, object, w.key)
+func (w *worker) store(ctx context.Context, entries *table, event kube.Event) error {
+	entry, err := feed.Describe(w.kind, event.Object, w.key)
 	if err != nil {
 		// Only a generator stored under another schema can do this, and it must not hold up the rest.
 		w.log.Warn().Err(err).Msg("an object is left out of the sync feed")
 		return nil
 	}
-	entry.Gone = entry.Gone || deleted
+	entry.Gone = entry.Gone || event.Type == watch.Deleted
 	return entries.put(ctx, entry)
 }
