@@ -133,9 +133,7 @@ func New(config Config) (*Replicator, error) {
 	if r.local, err = kube.New(config.Kube); err != nil {
 		return nil, err
 	}
-	if r.generators, err = generator.New(generator.Config{REST: config.Kube, Log: config.Log}); err != nil {
-		return nil, err
-	}
+	r.generators = generator.New(r.local, config.Log)
 	if r.remotes, err = newRemotes(config.Contexts); err != nil {
 		return nil, err
 	}

@@ -23,36 +23,39 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
 	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
 
 // attempts is how often one call starts afresh after losing a race.
 const attempts = 4
 
-// Config is what a [Controller] needs.
-type Config struct {
-	REST *rest.Config
-	Log  zerolog.Logger
-}
+// errChanged means that an object changed between a read and what depended on it.
+var errChanged = errors.New("the Secret or its input keeps changing")
 
 // Controller acts on generators. It holds no state, and is safe for concurrent use.
 type Controller struct {
-	api api
-	log zerolog.Logger
+	cluster *kube.Cluster
+	log     zerolog.Logger
 }
 
 // New returns a controller. It makes no request.
-func New(config Config) (*Controller, error) {
-	client, err := newAPI(config.REST)
-	if err != nil {
-		return nil, err
+func New(cluster *kube.Cluster, log zerolog.Logger) *Controller {
+	return &Controller{cluster: cluster, log: log}
+}
+
+// CheckInstalled returns why generators cannot be read, or nil.
+func (c *Controller) CheckInstalled(ctx context.Context) error {
+	_, err := c.cluster.Generators(ctx, "", 1)
+	if apierrors.IsNotFound(err) {
+		return errors.New("the SecretGenerator CRD is not installed; annotations work without it. " +
+			"To use generators, run this in a clone of decklog: kubectl apply -f deploy/helm/decklog/crds")
 	}
-	return &Controller{api: client, log: config.Log}, nil
+	return err
 }
 
 // Affected names the Secrets in an entry's namespace whose generators should
@@ -74,12 +77,12 @@ func Affected(changed *feed.Entry, generators []*feed.Entry) []string {
 // asks. The pass is never nil. After an error, carry on with it and retry later.
 func (c *Controller) Prepare(ctx context.Context, namespace, name string) (*Pass, error) {
 	for attempt := 1; ; attempt++ {
-		pass := &Pass{api: c.api}
+		pass := &Pass{cluster: c.cluster}
 		err := c.prepare(ctx, pass, namespace, name)
 		if err == nil {
 			return pass, nil
 		}
-		if !errors.Is(err, errMoved) || attempt == attempts {
+		if !errors.Is(err, errChanged) || attempt == attempts {
 			pass.KeepCopies = true
 			return pass, fmt.Errorf("generate Secret %s/%s: %w", namespace, name, err)
 		}
@@ -87,11 +90,11 @@ func (c *Controller) Prepare(ctx context.Context, namespace, name string) (*Pass
 }
 
 func (c *Controller) prepare(ctx context.Context, pass *Pass, namespace, name string) error {
-	secret, err := c.api.secretMetadata(ctx, namespace, name)
+	secret, err := c.cluster.SecretMetadata(ctx, namespace, name)
 	if err != nil {
 		return err
 	}
-	all, err := c.api.generators(ctx, namespace)
+	all, err := c.cluster.Generators(ctx, namespace, 0)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		// Annotations work without the CRD, and without rights to it.
 		return nil
@@ -133,7 +136,7 @@ func (c *Controller) prepare(ctx context.Context, pass *Pass, namespace, name st
 		pass.Secret, pass.KeepCopies = written, false
 		err = c.retireFormerSecret(ctx, chosen)
 	}
-	if errors.Is(err, errMoved) {
+	if errors.Is(err, errChanged) {
 		return err
 	}
 	pass.note(chosen, written, err)
@@ -168,7 +171,7 @@ func (c *Controller) generate(ctx context.Context, g *v1alpha1.SecretGenerator, 
 	if equality.Semantic.DeepEqual(wanted, existing) {
 		return existing, nil
 	}
-	written, err := c.api.writeSecret(ctx, wanted)
+	written, err := c.writeSecret(ctx, wanted)
 	if err != nil {
 		return nil, explainWrite(wanted, err)
 	}
@@ -190,7 +193,7 @@ func (c *Controller) applyDeletionPolicy(ctx context.Context, g *v1alpha1.Secret
 		return err
 	}
 	secret.OwnerReferences = ownerReferences(g, secret.OwnerReferences)
-	_, err = c.api.writeSecret(ctx, secret)
+	_, err = c.writeSecret(ctx, secret)
 	return err
 }
 
@@ -200,7 +203,7 @@ func (c *Controller) retireFormerSecret(ctx context.Context, g *v1alpha1.SecretG
 	if former == "" || former == secretName(g) {
 		return nil
 	}
-	secret, err := c.api.secretMetadata(ctx, g.Namespace, former)
+	secret, err := c.cluster.SecretMetadata(ctx, g.Namespace, former)
 	if err != nil {
 		return err
 	}
@@ -208,12 +211,12 @@ func (c *Controller) retireFormerSecret(ctx context.Context, g *v1alpha1.SecretG
 		return c.applyDeletionPolicy(ctx, g, secret)
 	}
 	// The spec is read again after the Secret, in case the name has been changed back.
-	all, err := c.api.generators(ctx, g.Namespace)
+	all, err := c.cluster.Generators(ctx, g.Namespace, 0)
 	if err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(all, func(now *v1alpha1.SecretGenerator) bool { return now.UID == g.UID && now.Generation == g.Generation }) {
-		return errMoved
+		return errChanged
 	}
 	return c.collect(ctx, secret, func(owner metav1.OwnerReference) bool { return owner.UID == g.UID })
 }
@@ -225,11 +228,24 @@ func (c *Controller) collect(ctx context.Context, secret *metav1.ObjectMeta, don
 	if !ok || secret.DeletionTimestamp != nil || !done(owner) {
 		return nil
 	}
-	err := c.api.deleteSecret(ctx, secret)
+	ref := plan.Ref{Kind: feed.Secrets, Namespace: secret.Namespace, Name: secret.Name}
+	err := kube.IgnoreAbsent(c.cluster.Delete(ctx, &plan.Object{Ref: ref, UID: string(secret.UID), ResourceVersion: secret.ResourceVersion}))
+	if apierrors.IsConflict(err) {
+		return errChanged
+	}
 	if err == nil {
 		c.log.Info().Str("namespace", secret.Namespace).Str("generator", owner.Name).Str("secret", secret.Name).Msg("deleted a Secret that its generator no longer makes")
 	}
 	return err
+}
+
+// writeSecret creates a Secret, or replaces the version that it was built from.
+func (c *Controller) writeSecret(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
+	written, err := c.cluster.WriteSecret(ctx, secret, feed.GeneratorManager)
+	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || kube.IsAbsent(err) {
+		return nil, errChanged
+	}
+	return written, err
 }
 
 // explainWrite gives the remedy for a Secret that the API server found invalid.

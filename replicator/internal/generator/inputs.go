@@ -42,7 +42,7 @@ func (c *Controller) readInputs(ctx context.Context, g *v1alpha1.SecretGenerator
 
 // readInput fetches a Secret's values only once its metadata has shown consent.
 func (c *Controller) readInput(ctx context.Context, g *v1alpha1.SecretGenerator, name string) (*corev1.Secret, error) {
-	meta, err := c.api.secretMetadata(ctx, g.Namespace, name)
+	meta, err := c.cluster.SecretMetadata(ctx, g.Namespace, name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -58,12 +58,12 @@ func (c *Controller) readInput(ctx context.Context, g *v1alpha1.SecretGenerator,
 
 // readSecret fetches the very version of a Secret whose metadata was judged.
 func (c *Controller) readSecret(ctx context.Context, meta *metav1.ObjectMeta) (*corev1.Secret, error) {
-	secret, err := c.api.secret(ctx, meta.Namespace, meta.Name)
+	secret, err := c.cluster.Secret(ctx, meta.Namespace, meta.Name)
 	switch {
 	case err != nil:
 		return nil, err
 	case secret == nil || secret.ResourceVersion != meta.ResourceVersion:
-		return nil, errMoved
+		return nil, errChanged
 	case policy.IsToken(string(secret.Type)):
 		return nil, refuse(reasonRefused, "Secret %s has the type %s, which grants access to the cluster, so no generator may use it; name another Secret", secret.Name, secret.Type)
 	}

@@ -10,10 +10,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
+	"github.com/decklog/decklog/replicator/internal/kube"
 )
 
 const (
@@ -35,7 +37,7 @@ type Pass struct {
 	// Again, if not zero, is when to look again although nothing changed.
 	Again time.Duration
 
-	api      api
+	cluster  *kube.Cluster
 	outcomes []outcome
 }
 
@@ -87,7 +89,9 @@ func (p *Pass) Finish(ctx context.Context, copies Copies) error {
 		if equality.Semantic.DeepEqual(updated.Status, o.generator.Status) {
 			continue
 		}
-		if err := p.api.writeStatus(ctx, &updated); err != nil {
+		err := kube.IgnoreAbsent(p.cluster.WriteStatus(ctx, &updated))
+		// A conflict means that the generator has changed, and that change brings another pass.
+		if err != nil && !apierrors.IsConflict(err) {
 			failures = append(failures, fmt.Errorf("write the status of generator %s/%s: %w", updated.Namespace, updated.Name, err))
 		}
 	}

@@ -1,4 +1,4 @@
-// Package kube reads and writes Secrets, ConfigMaps, Namespaces and Events. It caches nothing.
+// Package kube makes all of the replicator's requests to an API server. It caches nothing.
 package kube
 
 import (
@@ -11,9 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/plan"
@@ -23,65 +26,122 @@ import (
 // requestTimeout outlasts an admission webhook's default of ten seconds, so that its failure is what gets reported.
 const requestTimeout = 20 * time.Second
 
-// Cluster is one API server.
-type Cluster struct{ client *rest.RESTClient }
+// Cluster is one API server. Its clients share their connections.
+type Cluster struct {
+	// protobuf carries the values of Secrets and ConfigMaps. The dynamic client's JSON cannot carry
+	// every ConfigMap: it replaces bytes that are not UTF-8, and its escapes can exceed the request limit.
+	protobuf *rest.RESTClient
+	dynamic  dynamic.Interface
+	metadata metadata.Interface
+}
 
 // New makes a client. It sends no request.
 func New(config *rest.Config) (*Cluster, error) {
-	scheme := runtime.NewScheme()
-	if err := corev1.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
 	config = rest.CopyConfig(config)
 	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
-	config.ContentType, config.NegotiatedSerializer = runtime.ContentTypeProtobuf, serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.ContentType, config.NegotiatedSerializer = runtime.ContentTypeProtobuf, scheme.Codecs.WithoutConversion()
 	// A warning, like an error, can quote the object.
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
-	client, err := rest.RESTClientFor(config)
+	connections, err := rest.HTTPClientFor(config)
+	c := new(Cluster)
+	if err == nil {
+		c.protobuf, err = rest.RESTClientForConfigAndClient(config, connections)
+	}
+	if err == nil {
+		c.dynamic, err = dynamic.NewForConfigAndClient(config, connections)
+	}
+	if err == nil {
+		c.metadata, err = metadata.NewForConfigAndClient(config, connections)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("make a Kubernetes client: %w", err)
 	}
-	return &Cluster{client: client}, nil
+	return c, nil
 }
 
-func (c *Cluster) request(verb, resource, namespace string) *rest.Request {
-	return c.client.Verb(verb).NamespaceIfScoped(namespace, namespace != "").Resource(resource)
+func (c *Cluster) request(verb string, kind feed.Kind, namespace string) *rest.Request {
+	return c.protobuf.Verb(verb).NamespaceIfScoped(namespace, namespace != "").Resource(string(kind))
 }
 
 func send(ctx context.Context, request *rest.Request) (runtime.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return request.Do(ctx).Get()
+	answer, err := request.Do(ctx).Get()
+	return answer, withholdBody(err)
 }
 
 // Get returns nil if there is no such object.
 func (c *Cluster) Get(ctx context.Context, ref plan.Ref) (*plan.Object, error) {
-	answer, err := send(ctx, c.request("GET", string(ref.Kind), ref.Namespace).Name(ref.Name))
-	if isAbsent(err) {
-		return nil, nil
-	}
+	answer, err := send(ctx, c.request("GET", ref.Kind, ref.Namespace).Name(ref.Name))
 	if err != nil {
-		return nil, err
+		return nil, IgnoreAbsent(err)
 	}
 	return FromAPI(answer)
 }
 
-// isAbsent tells the API server's own "not found" from a 404 of some proxy on the way.
-func isAbsent(err error) bool {
+// Secret returns nil if there is no such Secret.
+func (c *Cluster) Secret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
+	secret, err := asSecret(send(ctx, c.request("GET", feed.Secrets, namespace).Name(name)))
+	return secret, IgnoreAbsent(err)
+}
+
+func asSecret(answer runtime.Object, err error) (*corev1.Secret, error) {
+	secret, ok := answer.(*corev1.Secret)
+	if err == nil && !ok {
+		return nil, fmt.Errorf("expected a Secret, and got a %T", answer)
+	}
+	return secret, err
+}
+
+// SecretMetadata reads no values. It returns nil if there is no such Secret.
+func (c *Cluster) SecretMetadata(ctx context.Context, namespace, name string) (*metav1.ObjectMeta, error) {
+	found, err := c.getMetadata(ctx, feed.Secrets, namespace, name)
+	return found, IgnoreAbsent(err)
+}
+
+func (c *Cluster) getMetadata(ctx context.Context, kind feed.Kind, namespace, name string) (*metav1.ObjectMeta, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	objects := c.metadata.Resource(corev1.SchemeGroupVersion.WithResource(string(kind))).Namespace(namespace)
+	found, err := objects.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, withholdBody(err)
+	}
+	return &found.ObjectMeta, nil
+}
+
+// IsAbsent tells the API server's own "not found" from a 404 of some proxy on the way.
+func IsAbsent(err error) bool {
 	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+}
+
+// IgnoreAbsent returns nil if [IsAbsent], and otherwise err.
+func IgnoreAbsent(err error) error {
+	if IsAbsent(err) {
+		return nil
+	}
+	return err
 }
 
 // Query selects objects of one kind. Empty fields select all.
 type Query struct {
 	Kind                   feed.Kind
 	Namespace, Name, Label string
-	// PageSize bounds how many are in memory at once.
+	// PageSize bounds memory, which holds two pages at most.
 	PageSize int
 }
 
 // Each calls visit for every object that query selects.
 func (c *Cluster) Each(ctx context.Context, query Query, visit func(*plan.Object)) error {
-	return c.list(ctx, query, func(item runtime.Object) error {
+	options := metav1.ListOptions{LabelSelector: query.Label}
+	if query.Name != "" {
+		options.FieldSelector = "metadata.name=" + query.Name
+	}
+	pages := pager.ListPager{PageSize: int64(query.PageSize)}
+	pages.PageFn = func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
+		return send(ctx, c.request("GET", query.Kind, query.Namespace).VersionedParams(&page, scheme.ParameterCodec))
+	}
+	return pages.EachListItemWithAlloc(ctx, options, func(item runtime.Object) error {
 		object, err := FromAPI(item)
 		if err == nil {
 			visit(object)
@@ -90,50 +150,41 @@ func (c *Cluster) Each(ctx context.Context, query Query, visit func(*plan.Object
 	})
 }
 
-func (c *Cluster) list(ctx context.Context, query Query, visit func(runtime.Object) error) error {
-	options := metav1.ListOptions{LabelSelector: query.Label, Limit: int64(query.PageSize)}
-	if query.Name != "" {
-		options.FieldSelector = "metadata.name=" + query.Name
-	}
-	for {
-		page, err := send(ctx, c.request("GET", string(query.Kind), query.Namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion))
-		if err != nil {
-			return err
-		}
-		list, err := meta.ListAccessor(page)
-		if err != nil {
-			return err
-		}
-		if err := meta.EachListItemWithAlloc(page, visit); err != nil || list.GetContinue() == "" {
-			return err
-		}
-		options.Continue = list.GetContinue()
-	}
-}
-
 // Write creates an object, or updates it on condition that its uid and
 // resourceVersion still hold. It returns the new resourceVersion.
 func (c *Cluster) Write(ctx context.Context, object *plan.Object) (string, error) {
-	request := c.request("POST", string(object.Kind), object.Namespace)
-	if object.UID != "" {
-		request = c.request("PUT", string(object.Kind), object.Namespace).Name(object.Name)
-	}
-	answer, err := send(ctx, request.Param("fieldManager", object.Manager).Body(toAPI(object)))
+	answer, err := c.write(ctx, object.Ref, object.UID != "", object.Manager, toAPI(object))
 	if err != nil {
-		return "", writeError(object, err)
+		return "", err
 	}
 	return meta.NewAccessor().ResourceVersion(answer)
 }
 
-// Delete deletes an object on condition that its uid and resourceVersion still hold.
-func (c *Cluster) Delete(ctx context.Context, object *plan.Object) error {
-	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(types.UID(object.UID)), ResourceVersion: &object.ResourceVersion}}
-	_, err := send(ctx, c.request("DELETE", string(object.Kind), object.Namespace).Name(object.Name).Body(options))
-	return writeError(object, err)
+// WriteSecret is [Cluster.Write] for a Secret in the API's own form. It returns what was stored.
+func (c *Cluster) WriteSecret(ctx context.Context, secret *corev1.Secret, manager string) (*corev1.Secret, error) {
+	ref := plan.Ref{Kind: feed.Secrets, Namespace: secret.Namespace, Name: secret.Name}
+	return asSecret(c.write(ctx, ref, secret.UID != "", manager, secret))
 }
 
-func writeError(object *plan.Object, err error) error {
-	if object.Kind == feed.Secrets {
+func (c *Cluster) write(ctx context.Context, ref plan.Ref, exists bool, manager string, body runtime.Object) (runtime.Object, error) {
+	request := c.request("POST", ref.Kind, ref.Namespace)
+	if exists {
+		request = c.request("PUT", ref.Kind, ref.Namespace).Name(ref.Name)
+	}
+	answer, err := send(ctx, request.Param("fieldManager", manager).Body(body))
+	return answer, writeError(ref.Kind, err)
+}
+
+// Delete deletes an object on condition that its uid and resourceVersion still hold.
+func (c *Cluster) Delete(ctx context.Context, object *plan.Object) error {
+	conditions := &metav1.Preconditions{UID: new(types.UID(object.UID)), ResourceVersion: &object.ResourceVersion}
+	request := c.request("DELETE", object.Kind, object.Namespace).Name(object.Name)
+	_, err := send(ctx, request.Body(&metav1.DeleteOptions{Preconditions: conditions}))
+	return writeError(object.Kind, err)
+}
+
+func writeError(kind feed.Kind, err error) error {
+	if kind == feed.Secrets {
 		return WithholdValues(err)
 	}
 	return err
@@ -141,38 +192,33 @@ func writeError(object *plan.Object, err error) error {
 
 // Namespace reports whether a namespace exists, and returns it.
 func (c *Cluster) Namespace(ctx context.Context, name string) (policy.Namespace, bool, error) {
-	namespace, err := c.namespace(ctx, name)
-	if isAbsent(err) {
-		return policy.Namespace{}, false, nil
-	}
+	found, err := c.getMetadata(ctx, feed.Namespaces, "", name)
 	if err != nil {
-		return policy.Namespace{}, false, err
+		return policy.Namespace{}, false, IgnoreAbsent(err)
 	}
-	return namespaceFromAPI(namespace), true, nil
-}
-
-func (c *Cluster) namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	namespace := new(corev1.Namespace)
-	return namespace, c.request("GET", "namespaces", "").Name(name).Do(ctx).Into(namespace)
+	return namespaceFromAPI(found), true, nil
 }
 
 // Namespaces lists them all.
 func (c *Cluster) Namespaces(ctx context.Context) (map[string]policy.Namespace, error) {
+	pages := pager.New(func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		return c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).List(ctx, page)
+	})
 	all := map[string]policy.Namespace{}
-	return all, c.list(ctx, Query{Kind: feed.Namespaces, PageSize: 500}, func(item runtime.Object) error {
-		namespace, ok := item.(*corev1.Namespace)
-		if !ok {
-			return fmt.Errorf("the API server listed a %T among the namespaces", item)
-		}
-		all[namespace.Name] = namespaceFromAPI(namespace)
+	return all, pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		found := item.(*metav1.PartialObjectMetadata)
+		all[found.Name] = namespaceFromAPI(&found.ObjectMeta)
 		return nil
 	})
 }
 
 // Identity returns what tells this cluster from all others: the uid of kube-system.
 func (c *Cluster) Identity(ctx context.Context) (string, error) {
-	namespace, err := c.namespace(ctx, metav1.NamespaceSystem)
-	return string(namespace.UID), err
+	found, err := c.getMetadata(ctx, feed.Namespaces, "", metav1.NamespaceSystem)
+	if err != nil {
+		return "", err
+	}
+	return string(found.UID), nil
 }

@@ -12,7 +12,14 @@ import (
 
 // PutEvent creates an Event, or brings the one of that name up to date.
 func (c *Cluster) PutEvent(ctx context.Context, event *corev1.Event) error {
-	_, err := send(ctx, c.request("POST", "events", event.Namespace).Body(event))
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	object, err := toUnstructured(event, corev1.SchemeGroupVersion.WithKind("Event"))
+	if err != nil {
+		return err
+	}
+	events := c.dynamic.Resource(corev1.SchemeGroupVersion.WithResource("events")).Namespace(event.Namespace)
+	_, err = events.Create(ctx, object, metav1.CreateOptions{})
 	if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
@@ -24,6 +31,6 @@ func (c *Cluster) PutEvent(ctx context.Context, event *corev1.Event) error {
 	if err != nil {
 		return err
 	}
-	_, err = send(ctx, c.client.Patch(types.MergePatchType).Namespace(event.Namespace).Resource("events").Name(event.Name).Body(patch))
+	_, err = events.Patch(ctx, event.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }

@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 var (
@@ -44,6 +45,14 @@ func WithholdValues(err error) error {
 	}
 	kept.Message += " (the rest could quote a value: see it by making the write with kubectl --dry-run=server)"
 	return &apierrors.StatusError{ErrStatus: kept}
+}
+
+// withholdBody replaces the errors in which client-go quotes the whole answer that it could not decode.
+func withholdBody(err error) error {
+	if runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) {
+		return errors.New("the answer is not a Kubernetes object; check any proxy before the API server")
+	}
+	return err
 }
 
 // InvalidFields returns, in order, the fields for which the API server refused an object.
