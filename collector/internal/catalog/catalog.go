@@ -5,12 +5,14 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	kubeversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/decklog/decklog/collector/internal/kube"
@@ -41,8 +43,8 @@ type Catalog struct {
 	// Changed fires after each discovery.
 	Changed wake.Signal
 
-	client *kube.Client
-	kicks  chan struct{}
+	client  *kube.Client
+	refresh chan struct{}
 
 	mu          sync.Mutex
 	snapshot    Snapshot
@@ -51,7 +53,7 @@ type Catalog struct {
 
 // New returns a catalog, which Run fills.
 func New(client *kube.Client) *Catalog {
-	return &Catalog{client: client, kicks: make(chan struct{}, 1), definitions: map[string]time.Time{}}
+	return &Catalog{client: client, refresh: make(chan struct{}, 1), definitions: map[string]time.Time{}}
 }
 
 // Snapshot returns the latest discovery. Its Kinds is nil before the first.
@@ -64,24 +66,19 @@ func (c *Catalog) Snapshot() Snapshot {
 // Refresh asks for a discovery soon.
 func (c *Catalog) Refresh() {
 	select {
-	case c.kicks <- struct{}{}:
+	case c.refresh <- struct{}{}:
 	default:
 	}
 }
 
-func definitionsTarget() kube.Target {
-	return kube.Target{Resource: schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}, MetadataOnly: true}
-}
+var (
+	crds        = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+)
 
 // Defined asks the API server whether a CRD defines kind.
-func (c *Catalog) Defined(ctx context.Context, kind subjects.Kind) (defined bool, err error) {
-	target := definitionsTarget()
-	target.FieldSelector = "metadata.name=" + kind.String()
-	_, err = c.client.List(ctx, target, func([]byte) error {
-		defined = true
-		return nil
-	})
-	return defined, err
+func (c *Catalog) Defined(ctx context.Context, kind subjects.Kind) (bool, error) {
+	return c.client.Exists(ctx, crds, kind.String())
 }
 
 // Run discovers until ctx ends, and calls report with each outcome. Without
@@ -92,12 +89,9 @@ func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error))
 	interval := 10 * time.Second
 	if clusterWide {
 		interval = 30 * time.Second
-		services := kube.Target{Resource: schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}, MetadataOnly: true}
+		followers.Go(func() { c.follow(ctx, crds, kube.Mirror{Listed: c.keepDefinitions, Changed: c.noteDefinition}) })
 		followers.Go(func() {
-			c.follow(ctx, definitionsTarget(), kube.Mirror{Listed: c.keepDefinitions, Changed: c.noteDefinition})
-		})
-		followers.Go(func() {
-			c.follow(ctx, services, kube.Mirror{Listed: func(map[string]bool) {}, Changed: func(kube.Event) { c.Refresh() }})
+			c.follow(ctx, apiServices, kube.Mirror{Listed: func(map[string]bool) {}, Changed: func(kube.Event) { c.Refresh() }})
 		})
 	}
 	// The discovery document trails a CRD a little, so each trigger is followed by ever longer pauses.
@@ -107,7 +101,8 @@ func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error))
 		if ctx.Err() != nil {
 			return
 		}
-		if report(err); err != nil {
+		report(err)
+		if err != nil {
 			pause = time.Second
 		}
 		// Resting for longer than a discovery takes bounds its cost while hundreds of CRDs arrive.
@@ -115,17 +110,18 @@ func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error))
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.kicks:
+		case <-c.refresh:
 			pause = 100 * time.Millisecond
 		case <-time.After(pause):
 		}
 	}
 }
 
-func (c *Catalog) follow(ctx context.Context, target kube.Target, mirror kube.Mirror) {
+func (c *Catalog) follow(ctx context.Context, resource schema.GroupVersionResource, mirror kube.Mirror) {
 	for {
 		pause := time.Second
-		if apierrors.IsForbidden(c.client.Follow(ctx, target, kube.DefaultSilence, mirror)) {
+		err := c.client.Follow(ctx, kube.Target{Resource: resource, MetadataOnly: true}, kube.DefaultSilence, mirror)
+		if apierrors.IsForbidden(err) {
 			pause = time.Minute
 		}
 		if !wake.Sleep(ctx, pause, nil) {
@@ -153,26 +149,32 @@ func (c *Catalog) keepDefinitions(names map[string]bool) {
 }
 
 func (c *Catalog) discover(ctx context.Context) error {
-	groups, err := c.client.Discover(ctx)
+	groups, lists, failed, err := c.client.Discover(ctx)
 	if err != nil {
 		return err
 	}
 	next := Snapshot{Kinds: map[subjects.Kind]Kind{}, Failed: map[string]string{}}
+	for version := range failed {
+		// Always naming the same one of a group's failing versions keeps its coverage note from changing.
+		if named := next.Failed[version.Group]; named == "" || kubeversion.CompareKubeAwareVersionStrings(version.Version, named) < 0 {
+			next.Failed[version.Group] = version.Version
+		}
+	}
+	resources := map[string][]metav1.APIResource{}
+	for _, list := range lists {
+		resources[list.GroupVersion] = list.APIResources
+	}
 	defer c.Changed.Fire()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, group := range groups {
-		for _, version := range group.Versions {
-			if version.Freshness == apidiscoveryv2.DiscoveryFreshnessStale {
-				next.Failed[group.Name] = version.Version
-				continue
-			}
-			for _, resource := range version.Resources {
-				id := subjects.Kind{Group: group.Name, Resource: resource.Resource}
-				// A kind is taken from the first version that has it. One without a name has only subresources.
+		// A kind is taken from the first version that has it.
+		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
+			for _, resource := range resources[version.GroupVersion] {
+				id := subjects.Kind{Group: group.Name, Resource: resource.Name}
 				_, taken := next.Kinds[id]
-				named := resource.ResponseKind != nil && resource.ResponseKind.Kind != ""
-				if !taken && named && (resource.Scope == apidiscoveryv2.ScopeNamespace || id == subjects.NamespaceObject("").Kind) {
+				isKind := resource.Kind != "" && !strings.Contains(resource.Name, "/")
+				if !taken && isKind && (resource.Namespaced || id == subjects.NamespaceObject("").Kind) {
 					next.Kinds[id] = c.describe(id, version.Version, resource)
 				}
 			}
@@ -182,11 +184,11 @@ func (c *Catalog) discover(ctx context.Context) error {
 	return nil
 }
 
-func (c *Catalog) describe(id subjects.Kind, version string, resource apidiscoveryv2.APIResourceDiscovery) Kind {
+func (c *Catalog) describe(id subjects.Kind, version string, resource metav1.APIResource) Kind {
 	created, custom := c.definitions[id.String()]
 	return Kind{
 		Coverage: record.Coverage{
-			Kind: id, Version: version, KindName: resource.ResponseKind.Kind, Singular: resource.SingularResource, Custom: custom,
+			Kind: id, Version: version, KindName: resource.Kind, Singular: resource.SingularName, Custom: custom,
 			// Appending to nil turns an empty list into nil, as a stored note has it.
 			ShortNames: append([]string(nil), resource.ShortNames...), Categories: append([]string(nil), resource.Categories...),
 			Unwatchable: !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "watch"),

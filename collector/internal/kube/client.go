@@ -1,19 +1,24 @@
-// Package kube lists and watches any kind as raw JSON, with no object cache.
-// It makes GET requests only.
+// Package kube reads from the API server, with GET requests only and no object cache.
+// Lists and watches are raw JSON, for speed. The rest goes through client-go's clients.
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
@@ -24,16 +29,20 @@ const (
 	pageSize = "500"
 	// pageTimeout is above the API server's own limit of a minute, and catches a hung connection.
 	pageTimeout = 90 * time.Second
+	// getTimeout is for requests with a small answer.
+	getTimeout = 15 * time.Second
 
 	acceptJSON         = "application/json"
 	acceptMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 )
 
-// Client reads from one API server.
+// Client reads from one API server. Its clients share their connections.
 type Client struct {
-	rest rest.Interface
-	host string
+	rest      *rest.RESTClient
+	dynamic   dynamic.Interface
+	discovery *discovery.DiscoveryClient
+	host      string
 }
 
 // New returns a client. It makes no request.
@@ -43,12 +52,17 @@ func New(config *rest.Config) (*Client, error) {
 	config.Timeout, config.DisableCompression = 0, true
 	// Watching every kind includes the deprecated ones.
 	config.WarningHandler = rest.NoWarnings{}
+	// Unless the caller has set a limit, client-go would allow five requests a second.
+	config.QPS = cmp.Or(config.QPS, -1)
 	limitReadAhead(config)
 	client, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
-	return &Client{rest: client, host: config.Host}, nil
+	c := &Client{rest: client, dynamic: dynamic.New(client), host: config.Host}
+	withTimeout := &http.Client{Transport: client.Client.Transport, Timeout: getTimeout}
+	c.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, withTimeout)
+	return c, err
 }
 
 // Target is a set of objects.
@@ -120,15 +134,44 @@ func (c *Client) page(ctx context.Context, request *rest.Request, visit func([]b
 
 // Namespace returns the manifest of one namespace. A Role in it can grant that.
 func (c *Client) Namespace(ctx context.Context, name string) ([]byte, error) {
-	return c.get(ctx, "/api/v1/namespaces/"+name, acceptJSON)
+	ctx, cancel := context.WithTimeout(ctx, getTimeout)
+	defer cancel()
+	found, err := c.dynamic.Resource(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	return json.Marshal(found.Object)
 }
 
-func (c *Client) get(ctx context.Context, path, accept string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+// Exists reports whether a kind without namespaces has an object of that name. It needs only the right to list.
+func (c *Client) Exists(ctx context.Context, resource schema.GroupVersionResource, name string) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
-	result := c.rest.Get().AbsPath(path).SetHeader("Accept", accept).Do(ctx)
-	body, _ := result.Raw()
-	return body, c.explain(result.Error())
+	found, err := c.dynamic.Resource(resource).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	return err == nil && len(found.Items) > 0, c.explain(err)
+}
+
+// Discover returns the API groups and the resources of their versions. A version whose
+// server does not answer is in failed, and does not fail the rest.
+func (c *Client) Discover(ctx context.Context) (
+	groups []*metav1.APIGroup, resources []*metav1.APIResourceList, failed map[schema.GroupVersion]error, err error,
+) {
+	groups, resources, err = discovery.ServerGroupsAndResourcesWithContext(ctx, c.discovery)
+	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
+	// client-go passes over a 404 for the core group, whose kinds would then seem to be removed.
+	hasCore := slices.ContainsFunc(resources, func(list *metav1.APIResourceList) bool {
+		return list.GroupVersion == "v1" && len(list.APIResources) > 0
+	})
+	switch {
+	case (err == nil || partial) && (hasCore || failed[schema.GroupVersion{Version: "v1"}] != nil):
+		return groups, resources, failed, ctx.Err()
+	case err == nil, partial, errors.As(err, new(*json.SyntaxError)), errors.As(err, new(*json.UnmarshalTypeError)):
+		err = fmt.Errorf("%s/api is not a Kubernetes API: check --kubeconfig and --context", c.host)
+	case errors.As(err, new(*apierrors.StatusError)):
+		// The discovery client drops the server's message, which says who was refused.
+		err = cmp.Or(c.rest.Get().AbsPath("/api").Timeout(getTimeout).Do(ctx).Error(), err)
+	}
+	return nil, nil, nil, c.explain(err)
 }
 
 // explain adds the remedy to an error from the API server.

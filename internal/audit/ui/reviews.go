@@ -12,10 +12,12 @@ import (
 	"golang.org/x/sync/errgroup"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"github.com/decklog/decklog/subjects"
@@ -30,7 +32,7 @@ const (
 
 // reviewer asks the API server who holds a token, and what they may list.
 type reviewer struct {
-	client    rest.Interface
+	client    dynamic.Interface
 	audiences []string
 	lifetime  time.Duration
 	// viewers is keyed by a token's digest.
@@ -38,16 +40,9 @@ type reviewer struct {
 }
 
 func newReviewer(config *rest.Config, audiences []string, lifetime time.Duration) (*reviewer, error) {
-	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(authenticationv1.AddToScheme, authorizationv1.AddToScheme)
-	if err := builder.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
 	config = rest.CopyConfig(config)
-	config.GroupVersion = &schema.GroupVersion{Version: "v1"}
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.Timeout = reviewTimeout
-	client, err := rest.RESTClientFor(config)
+	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
@@ -55,11 +50,17 @@ func newReviewer(config *rest.Config, audiences []string, lifetime time.Duration
 }
 
 // create decodes into an object of its own, because reviews that run at once share their lists.
-func (r *reviewer) create(ctx context.Context, group, resource string, review, answer runtime.Object) error {
-	if err := r.client.Post().AbsPath("/apis", group, "v1", resource).Body(review).Do(ctx).Into(answer); err != nil {
-		return fmt.Errorf("access cannot be checked, so nothing is shown: %w; the API server must be up, and the page's ServiceAccount must be allowed to create %s", err, resource)
+func (r *reviewer) create(ctx context.Context, resource schema.GroupVersionResource, review, answer runtime.Object) error {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(review)
+	if err != nil {
+		return err
 	}
-	return nil
+	created, err := r.client.Resource(resource).Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{})
+	if err != nil {
+		return fmt.Errorf("access cannot be checked, so nothing is shown: %w; the API server must be up, "+
+			"and the page's ServiceAccount must be allowed to create %s", err, resource.Resource)
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(created.Object, answer)
 }
 
 // authenticate returns the holder of a token.
@@ -76,7 +77,7 @@ func (r *reviewer) authenticate(ctx context.Context, token string) (*viewer, err
 	}
 	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: r.audiences}}
 	var answer authenticationv1.TokenReview
-	if err := r.create(ctx, authenticationv1.GroupName, "tokenreviews", review, &answer); err != nil {
+	if err := r.create(ctx, authenticationv1.SchemeGroupVersion.WithResource("tokenreviews"), review, &answer); err != nil {
 		return nil, err
 	}
 	if !answer.Status.Authenticated || !r.meantForUs(answer.Status.Audiences) {
@@ -126,7 +127,7 @@ func (v *viewer) mayList(ctx context.Context, namespace string, kind subjects.Ki
 		review.Spec.Extra[key] = authorizationv1.ExtraValue(values)
 	}
 	var answer authorizationv1.SubjectAccessReview
-	if err := v.reviewer.create(ctx, authorizationv1.GroupName, "subjectaccessreviews", review, &answer); err != nil {
+	if err := v.reviewer.create(ctx, authorizationv1.SchemeGroupVersion.WithResource("subjectaccessreviews"), review, &answer); err != nil {
 		return false, err
 	}
 	v.rights.Store(right{namespace, kind}, answer.Status.Allowed)
