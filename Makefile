@@ -80,3 +80,7 @@ bench: tools ## Run the benchmarks that match BENCH, one at a time; the page's n
 .PHONY: reference
 reference: ## Write docs/commands.md from the commands
 	go test ./cmd/decklog -run TestTheCommandReferenceIsCurrent -update-reference
+
+.PHONY: released
+released: ## At a release, add its Go names, commands and flags to those that tests keep from changing
+	go test -count=1 ./cmd/decklog -run '^TestReleased' -update-released
