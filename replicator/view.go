@@ -8,22 +8,23 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
 
-// sighting is a Secret or ConfigMap as the feed shows it, with digests for values.
-type sighting struct {
+// feedObject is a Secret or ConfigMap as the feed shows it, with digests for values.
+type feedObject struct {
 	*plan.Object
 	// keyID names the key of the digests, and is empty if there are none.
 	keyID string
 	gone  bool
-	// disturbed is set on a copy that was as it should be until someone changed or deleted it.
-	disturbed bool
+	// tampered is set on a copy that was as it should be until someone changed or deleted it.
+	tampered bool
 }
 
 // live returns the object, or nil if it is gone or was never seen.
-func (s *sighting) live() *plan.Object {
+func (s *feedObject) live() *plan.Object {
 	if s == nil || s.gone {
 		return nil
 	}
@@ -35,16 +36,15 @@ type view struct {
 	rules *policy.Rules
 
 	mu sync.RWMutex
-	// load counts resets, so that a reader of an earlier feed cannot write into this one.
-	load     int
+	// loaded is set once the feed has been read to its end.
 	loaded   bool
 	sequence uint64
-	// advanced is closed and replaced whenever a message has been applied.
-	advanced chan struct{}
+	// advanced fires when loaded or sequence has changed.
+	advanced wake.Signal
 
 	namespaces     map[string]policy.Namespace
 	annotationKeys map[string][]string
-	objects        map[plan.Ref]*sighting
+	objects        map[plan.Ref]*feedObject
 	sources        map[plan.Ref]*plan.Source
 	// claimed holds, for each source, the live objects that name it.
 	claimed map[plan.Ref]map[plan.Ref]bool
@@ -57,22 +57,27 @@ type view struct {
 }
 
 func newView(rules *policy.Rules) *view {
-	v := &view{rules: rules, advanced: make(chan struct{})}
-	v.reset(false)
+	v := &view{rules: rules}
+	v.reset()
 	return v
 }
 
-// reset empties the view, and returns the number to give to apply.
-func (v *view) reset(loaded bool) int {
+func (v *view) reset() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.load, v.loaded, v.sequence = v.load+1, loaded, 0
+	v.loaded, v.sequence = false, 0
 	v.namespaces, v.annotationKeys = map[string]policy.Namespace{}, map[string][]string{}
-	v.objects, v.sources = map[plan.Ref]*sighting{}, map[plan.Ref]*plan.Source{}
+	v.objects, v.sources = map[plan.Ref]*feedObject{}, map[plan.Ref]*plan.Source{}
 	v.claimed, v.contexts = map[plan.Ref]map[plan.Ref]bool{}, map[plan.Ref][]string{}
 	v.generators = map[string]map[string]*feed.Entry{}
 	v.lastCopy = map[plan.Ref]*plan.Object{}
-	return v.load
+}
+
+func (v *view) setLoaded() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.loaded = true
+	v.advanced.Fire()
 }
 
 func (v *view) position() uint64 {
@@ -83,30 +88,20 @@ func (v *view) position() uint64 {
 
 // await waits a few seconds at most until the view is whole and has reached sequence.
 func (v *view) await(ctx context.Context, sequence uint64) bool {
-	for timeout := time.After(5 * time.Second); ; {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	err := v.advanced.Until(ctx, func() bool {
 		v.mu.RLock()
-		reached, advanced := v.loaded && v.sequence >= sequence, v.advanced
-		v.mu.RUnlock()
-		if reached {
-			return true
-		}
-		select {
-		case <-advanced:
-		case <-timeout:
-			return false
-		case <-ctx.Done():
-			return false
-		}
-	}
+		defer v.mu.RUnlock()
+		return v.loaded && v.sequence >= sequence
+	})
+	return err == nil
 }
 
-// apply takes in a message. entry is nil for one that could not be read, and last is set if no more are waiting.
-func (v *view) apply(load int, entry *feed.Entry, sequence uint64, last bool) {
+// apply takes in a message. entry is nil for one that could not be read.
+func (v *view) apply(entry *feed.Entry, sequence uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if load != v.load {
-		return
-	}
 	switch {
 	case entry == nil:
 	case entry.Kind == feed.Namespaces && entry.Gone:
@@ -120,18 +115,17 @@ func (v *view) apply(load int, entry *feed.Entry, sequence uint64, last bool) {
 	case entry.Kind == feed.Generators:
 		v.generators[entry.Namespace][entry.Name] = entry
 	case refOf(entry).Valid():
-		v.applyObject(sight(entry))
+		v.applyObject(newFeedObject(entry))
 	}
-	v.sequence, v.loaded = sequence, v.loaded || last
-	close(v.advanced)
-	v.advanced = make(chan struct{})
+	v.sequence = sequence
+	v.advanced.Fire()
 }
 
-func (v *view) applyObject(now *sighting) {
+func (v *view) applyObject(now *feedObject) {
 	place := now.Ref
 	if before := v.objects[place].live(); before != nil {
 		for _, claim := range before.Claims() {
-			now.disturbed = now.disturbed || v.step(v.source(claim), place).Action == plan.Keep
+			now.tampered = now.tampered || v.step(v.source(claim), place).Action == plan.Keep
 			if delete(v.claimed[claim], place); len(v.claimed[claim]) == 0 {
 				delete(v.claimed, claim)
 			}
@@ -150,19 +144,19 @@ func (v *view) applyObject(now *sighting) {
 			v.contexts[place] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(v.contexts[place], source.Policy.Contexts))))
 		}
 	}
-	var amiss bool
+	var needsWrite bool
 	for _, claim := range claims {
-		amiss = amiss || v.step(v.source(claim), place).Action.Writes()
+		needsWrite = needsWrite || v.step(v.source(claim), place).Action.Writes()
 		if now.gone {
 			// The feed keeps only the latest state, so the copy may never have been seen alive.
-			now.disturbed = true
+			now.tampered = true
 		} else if v.claimed[claim] == nil {
 			v.claimed[claim] = map[plan.Ref]bool{place: true}
 		} else {
 			v.claimed[claim][place] = true
 		}
 	}
-	now.disturbed = now.disturbed && amiss
+	now.tampered = now.tampered && needsWrite
 }
 
 // shareMaps saves most of the memory that a thousand equal copies would take.
@@ -185,7 +179,7 @@ func refOf(entry *feed.Entry) plan.Ref {
 	return plan.Ref{Kind: entry.Kind, Namespace: entry.Namespace, Name: entry.Name}
 }
 
-func sight(entry *feed.Entry) *sighting {
+func newFeedObject(entry *feed.Entry) *feedObject {
 	object := &plan.Object{
 		Ref: refOf(entry), UID: entry.UID, ResourceVersion: entry.ResourceVersion, Labels: entry.Labels, Annotations: entry.Annotations,
 		Type: entry.Type, Immutable: entry.Immutable, Terminating: entry.Terminating, Data: entry.Digests.Data, BinaryData: entry.Digests.BinaryData,
@@ -195,16 +189,16 @@ func sight(entry *feed.Entry) *sighting {
 		object.Annotations = maps.Clone(entry.Digests.Annotations)
 		maps.Copy(object.Annotations, entry.Annotations)
 	}
-	return &sighting{Object: object, keyID: entry.Digests.KeyID, gone: entry.Gone}
+	return &feedObject{Object: object, keyID: entry.Digests.KeyID, gone: entry.Gone}
 }
 
-// sweep returns every source and every name that a copy gives as its source, and drops what has served its turn.
+// sweep returns every source and every name that a copy gives as its source, and drops tombstones and caches.
 func (v *view) sweep() []plan.Ref {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	maps.DeleteFunc(v.objects, func(_ plan.Ref, s *sighting) bool { return s.gone && !s.disturbed })
+	maps.DeleteFunc(v.objects, func(_ plan.Ref, s *feedObject) bool { return s.gone && !s.tampered })
 	for _, s := range v.objects {
-		s.disturbed = s.disturbed && !s.gone
+		s.tampered = s.tampered && !s.gone
 	}
 	clear(v.lastCopy)
 	clear(v.contexts)
