@@ -3,82 +3,161 @@ package history
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/decklog/decklog/history/internal/coverage"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
-const (
-	// listingTime is how long after a start or a gap the objects may still be being listed.
-	listingTime = 5 * time.Minute
-	// gapSlack is how long before a window its gaps are looked for. A gap is stored
-	// when it ends, so this only allows for a wrong clock, and does so amply.
-	gapSlack = 24 * time.Hour
-)
-
 // Check returns the reasons why the records between q.Since and q.Until may be
-// incomplete. It leaves out what depends on bookkeeping that the reader may not see.
+// incomplete. Call it before reading them: it judges the log as it is when it returns.
+//
+// If the window ends later than the collectors have vouched for, and the source is
+// a [Confirmer], Check asks them to catch up, and waits for that for up to eight seconds.
+// With q.User it replays the window, to find changes whose user is not known.
 func (l *Log) Check(ctx context.Context, q Query) ([]Warning, error) {
-	return l.check(ctx, q, false)
+	warnings, err := l.check(ctx, q, coverage.Changes)
+	if err != nil || q.User == "" {
+		return warnings, err
+	}
+	replay := Log{Source: l.Source, Warn: func(w Warning) {
+		if w.Cause == UnknownUser {
+			warnings = append(warnings, w)
+		}
+	}}
+	for _, err := range replay.Replay(ctx, q) {
+		if err != nil {
+			return nil, err
+		}
+	}
+	return warnings, nil
 }
 
 // CheckState is [Log.Check] for the answer of [Log.State].
 func (l *Log) CheckState(ctx context.Context, q Query, at Moment) ([]Warning, error) {
 	q.Since, q.Until = at, at
-	return l.check(ctx, q, true)
+	return l.check(ctx, q, coverage.State)
 }
 
-// checker gathers the warnings for one answer.
+// CheckCompare is [Log.Check] for the answer of [Log.Compare].
+func (l *Log) CheckCompare(ctx context.Context, q Query) ([]Warning, error) {
+	return l.check(ctx, q, coverage.Comparison)
+}
+
+// Coverage says for which parts of a window the log vouches.
+type Coverage struct {
+	// Complete has the times in which every change is in the log, and on time, oldest first.
+	Complete []Span
+	// Warnings are those of [Log.Check], and every delay.
+	Warnings []Warning
+}
+
+// Span is a stretch of time. From is zero if it starts with the log.
+type Span struct{ From, To time.Time }
+
+// Coverage describes the log between q.Since and q.Until as it is, without asking the collectors.
+func (l *Log) Coverage(ctx context.Context, q Query) (Coverage, error) {
+	c := checker{Log: l, query: q, form: coverage.Survey}
+	verdict, err := c.judge(ctx)
+	result := Coverage{Warnings: warningsOf(verdict.Holes)}
+	for _, span := range verdict.Vouched {
+		result.Complete = append(result.Complete, Span(span))
+	}
+	return result, err
+}
+
+// checker gathers the facts for one verdict.
 type checker struct {
 	*Log
-	query Query
-	// state is true if the answer is the state at one moment.
-	state bool
-	info  Info
-	// now is the end of what the source can know.
-	now    time.Time
-	window span
-	// listings are the times at which a collector set out to list objects.
-	listings []time.Time
-	warnings []Warning
+	query    Query
+	form     coverage.Form
+	info     Info
+	question coverage.Question
+	facts    coverage.Facts
 }
 
-func (l *Log) check(ctx context.Context, q Query, state bool) ([]Warning, error) {
-	c := checker{Log: l, query: q, state: state}
-	for _, step := range []func(context.Context) error{c.locate, c.expiry, c.recording, c.gaps, c.listing, c.coverage, c.silence} {
+func (l *Log) check(ctx context.Context, q Query, form coverage.Form) ([]Warning, error) {
+	var c checker
+	var verdict coverage.Verdict
+	settled := func() (done bool, err error) {
+		c = checker{Log: l, query: q, form: form}
+		verdict, err = c.judge(ctx)
+		return c.future() || !slices.ContainsFunc(verdict.Holes, func(h coverage.Hole) bool { return h.Pending }), err
+	}
+	done, err := settled()
+	if err == nil && !done {
+		err = l.awaitConfirmation(ctx, settled)
+	}
+	if err != nil {
+		return nil, err
+	}
+	warnings := warningsOf(verdict.Holes)
+	if c.future() {
+		return append(warnings, Warning{Cause: Future, From: c.facts.Now, Text: fmt.Sprintf("%s has not come yet", q.Since)}), nil
+	}
+	if len(warnings) > 0 || form == coverage.Changes {
+		return warnings, nil
+	}
+	warnings, err = c.unrepaired(ctx, q.Until, c.question.Window.To)
+	if err == nil && len(warnings) == 0 && form == coverage.Comparison && !q.Since.IsZero() {
+		return c.unrepaired(ctx, q.Since, c.question.Window.From)
+	}
+	return warnings, err
+}
+
+func (c *checker) judge(ctx context.Context) (coverage.Verdict, error) {
+	// Cursors come first: whatever they vouch for is then in the log for the later steps to find.
+	steps := []func(context.Context) error{
+		c.locate, c.readCursors, c.readStates, c.readNamespaces, c.readIntervals, c.readLives, c.readClocks,
+	}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
-			return nil, err
+			return coverage.Verdict{}, err
 		}
 	}
-	return c.warnings, nil
+	return coverage.Judge(c.facts, c.question), nil
 }
 
-func (c *checker) add(cause Cause, namespace string, when span, format string, args ...any) {
-	c.warnings = append(c.warnings, Warning{Cause: cause, Namespace: namespace, From: when.from, To: when.to, Text: fmt.Sprintf(format, args...)})
+// future reports whether the window starts after the present. In a copy of the log, that counts as outside the copy.
+func (c *checker) future() bool {
+	since := c.query.Since
+	return c.info.Until.IsZero() && since.Time.After(c.facts.Now) || c.form != coverage.Changes && since.Sequence > c.info.Last
 }
 
-// locate turns the query's moments into times.
+// locate turns the query into a question about times.
 func (c *checker) locate(ctx context.Context) (err error) {
+	// A progress note takes less room than this.
+	const noteBytes = 1024
 	if c.info, err = c.Source.Info(ctx); err != nil {
 		return err
 	}
-	c.now = cmp.Or(c.info.Until, time.Now())
-	if c.window.from, err = c.timeOf(ctx, c.query.Since); err != nil {
+	info, now := c.info, c.info.Until
+	if now.IsZero() {
+		now = time.Now()
+	}
+	c.facts.Now = now
+	c.facts.Extent = coverage.Extent{
+		First: info.First, FirstStored: info.FirstStored, ExactFrom: info.ExactFrom, Since: info.Since, Until: info.Until,
+		Retention: info.Retention, Partial: info.Partial, Full: info.MaxBytes > 0 && info.Bytes+noteBytes > info.MaxBytes,
+	}
+	q := coverage.Question{Form: c.form, Namespace: c.query.Namespace, Kinds: c.query.Kinds, FromSequence: c.query.Since.Sequence}
+	if q.Window.From, err = c.timeOf(ctx, c.query.Since); err != nil {
 		return err
 	}
-	if c.window.to, err = c.timeOf(ctx, c.query.Until); err != nil {
+	if q.Window.To, err = c.timeOf(ctx, c.query.Until); err != nil {
 		return err
 	}
-	if c.window.to = cmp.Or(c.window.to, c.now); c.state {
-		c.window.from = c.window.to
+	open := q.Window.To.IsZero() || c.query.Until.Sequence > info.Last || info.Until.IsZero() && q.Window.To.After(now)
+	if open {
+		q.Window.To, q.UpToNow = now, !info.Past
 	}
-	if since := c.query.Since; since.Time.After(time.Now()) || c.state && since.Sequence > c.info.Last {
-		c.add(Future, "", span{from: c.now}, "%s has not come yet", since)
+	if c.form == coverage.State {
+		q.Window.From = q.Window.To
 	}
+	c.question = q
 	return nil
 }
 
@@ -94,178 +173,57 @@ func (c *checker) timeOf(ctx context.Context, m Moment) (time.Time, error) {
 	for r, err := range c.Records(ctx, Scan{Filter: filter, From: m.Sequence, HeadersOnly: true}) {
 		return r.Time, err
 	}
-	return c.now, nil
+	return c.facts.Now, nil
 }
 
-func (c *checker) expiry(context.Context) error {
-	from := c.window.from
-	switch horizon := c.now.Add(-c.info.Retention); {
-	case !c.info.Since.IsZero():
-		if !from.IsZero() && from.Before(c.info.Since) {
-			c.add(Expired, "", span{to: c.info.Since}, "this copy of the log begins at %s", stamp(c.info.Since))
+// unrepaired warns of a state that lacks the records which make up for a start or a gap before it.
+func (c *checker) unrepaired(ctx context.Context, moment Moment, at time.Time) ([]Warning, error) {
+	warnings, err := c.leftOver(ctx, coverage.DeletedInGap(c.facts, at), moment)
+	if err != nil || len(warnings) > 0 {
+		return warnings, err
+	}
+	when, recent := coverage.Listing(c.facts, at)
+	if !recent || moment.IsZero() {
+		return nil, nil
+	}
+	scan := Scan{Filter: c.Source.Log().Filter(c.query.object()), From: moment.Sequence, StoredSince: when.From, HeadersOnly: true}
+	for r, err := range c.Records(ctx, scan) {
+		if err != nil || !r.Time.Before(when.To) {
+			return nil, err
 		}
-	case !c.info.Until.IsZero() || c.info.First <= 1:
-	case c.info.Retention > 0 && from.Before(horizon):
-		c.add(Expired, "", span{to: horizon}, "records from before %s are past the retention, and some have expired", stamp(horizon))
-	case from.Before(c.info.FirstStored) || c.query.Since.Sequence != 0 && c.query.Since.Sequence < c.info.First:
-		c.add(Expired, "", span{to: c.info.FirstStored}, "records from before %s have expired", stamp(c.info.FirstStored))
+		if c.query.covers(&r) && !moment.includes(&r) && (r.Inferred || r.Type == record.Snapshot && r.Previous == 0) {
+			object := r.Address.Object
+			text := fmt.Sprintf("objects were still being listed at that moment: %s was found only at %s", object, Moment{Sequence: r.Sequence})
+			return []Warning{{Cause: NotRecorded, Namespace: object.Namespace, From: at, To: r.Time, Text: text}}, nil
+		}
 	}
-	if exact := c.info.ExactFrom; c.state && c.info.First > 1 && len(c.warnings) == 0 && from.Before(exact) {
-		c.add(Expired, "", span{to: exact}, "the retention has been changed, so before %s objects that had long been unchanged may be missing", stamp(exact))
-	}
-	if !c.info.Until.IsZero() && c.window.to.After(c.info.Until) {
-		c.add(Expired, "", span{from: c.info.Until}, "this copy of the log ends at %s", stamp(c.info.Until))
-	}
-	return nil
+	return nil, nil
 }
 
-func (c *checker) recording(ctx context.Context) error {
-	namespaces, err := c.namespaces(ctx, c.query.Namespace)
-	if err != nil {
-		return err
-	}
-	if name := c.query.Namespace; len(namespaces) == 0 {
-		if name == "" {
-			c.add(NotRecorded, "", span{}, "no namespace has been recorded; to record one, annotate it with watch-namespace=true")
-		} else {
-			c.add(NotRecorded, name, span{}, "namespace %s has not been recorded", name)
+// leftOver warns of objects that seem to outlive their namespace. Earlier releases inferred no deletes for them.
+func (c *checker) leftOver(ctx context.Context, namespaces []string, moment Moment) ([]Warning, error) {
+	var warnings []Warning
+	for _, name := range namespaces {
+		records, err := c.stateRecords(ctx, Query{Namespace: name, Kinds: c.query.Kinds, Name: c.query.Name}, moment)
+		if err != nil {
+			return nil, err
 		}
-		return nil
-	}
-	began := c.window.to
-	for _, namespace := range namespaces {
-		c.beginning(namespace)
-		c.optOuts(namespace)
-		if first := namespace.Periods[0]; first.Cut {
-			began = time.Time{}
-		} else if first.From.Before(began) {
-			began = first.From
+		if len(records) > 0 {
+			text := fmt.Sprintf("namespace %s was deleted during a gap, and the log lacks the deletion of %s", name, records[0].Address.Object)
+			warnings = append(warnings, Warning{Cause: Gap, Namespace: name, Text: text})
 		}
 	}
-	// What went wrong before the recording began takes nothing more from the answer.
-	c.window.from = later(c.window.from, began)
-	return nil
+	return warnings, nil
 }
 
-func (c *checker) beginning(namespace Namespace) {
-	first, from := namespace.Periods[0], c.window.from
-	switch {
-	case !first.Cut && !from.IsZero() && from.Before(first.From):
-		c.add(NotRecorded, namespace.Name, span{to: first.From}, "the recording of namespace %s began only at %s", namespace.Name, stamp(first.From))
-	case first.Cut && c.info.Partial:
-		// The retention is hidden, but the stream keeps records for half as long again.
-		if horizon := first.From.Add(c.now.Sub(first.From) / 3); from.Before(horizon) {
-			c.add(Expired, namespace.Name, span{to: horizon}, "records from before %s may be past the retention", stamp(horizon))
-		}
+func warningsOf(holes []coverage.Hole) (warnings []Warning) {
+	causes := map[coverage.Reason]Cause{
+		coverage.Expired: Expired, coverage.Unrecorded: NotRecorded, coverage.Gap: Gap, coverage.ShortLivedGap: Gap, coverage.Delay: Delay,
+		coverage.Unconfirmed: Silent, coverage.Stopped: Silent, coverage.Silent: Silent, coverage.WrongClock: WrongClock, coverage.Hidden: Hidden,
 	}
-}
-
-func (c *checker) optOuts(namespace Namespace) {
-	for i, period := range namespace.Periods {
-		c.listings = append(c.listings, period.From)
-		if period.To.IsZero() || period.Deleted {
-			continue
-		}
-		off := span{from: period.To}
-		if i+1 < len(namespace.Periods) {
-			off.to = namespace.Periods[i+1].From
-		}
-		if c.window.overlaps(off) {
-			c.add(NotRecorded, namespace.Name, off, "namespace %s was opted out %s, so its changes then were not recorded", namespace.Name, off)
-		}
+	for _, h := range holes {
+		cause := cmp.Or(causes[h.Reason], NotCovered)
+		warnings = append(warnings, Warning{Cause: cause, Namespace: h.Namespace, Kinds: h.AllKinds(), From: h.From, To: h.To, Text: h.Text()})
 	}
-}
-
-func (c *checker) gaps(ctx context.Context) error {
-	log := c.Source.Log()
-	filters := []string{log.Section(subjects.Gaps)}
-	if len(c.query.Kinds) == 1 {
-		filters = []string{log.Gap(c.query.Kinds[0]), log.Gap(groupOf(c.query.Kinds[0]))}
-	}
-	intervals, err := c.intervals(ctx, c.window.from.Add(-gapSlack), filters...)
-	if errors.Is(err, ErrDenied) {
-		c.add(Gap, "", span{}, "this login may not read the log's gaps, so there may be some")
-		return nil
-	}
-	var inside []Interval
-	for _, interval := range intervals {
-		if !c.concerns(interval.Kind) {
-			continue
-		}
-		if interval.Type == record.Gap {
-			c.listings = append(c.listings, interval.To)
-		}
-		if c.window.overlaps(span{interval.From, interval.To}) {
-			inside = append(inside, interval)
-		}
-	}
-	c.warnings = append(c.warnings, Summarize(inside)...)
-	return err
-}
-
-// groupOf returns the kind that stands for a kind's whole API group.
-func groupOf(kind subjects.Kind) subjects.Kind {
-	return subjects.Kind{Group: kind.Group, Resource: "*"}
-}
-
-func (c *checker) concerns(kind subjects.Kind) bool {
-	return c.query.hasKind(kind) || slices.ContainsFunc(c.query.Kinds, func(k subjects.Kind) bool { return groupOf(k) == kind })
-}
-
-// listing warns of a state from the moments between a start or a gap and the
-// records that then made up for it.
-func (c *checker) listing(ctx context.Context) error {
-	at := c.window.to
-	recent := func(t time.Time) bool { return !t.After(at) && at.Sub(t) < listingTime }
-	if !c.state || c.query.Until.IsZero() || len(c.warnings) > 0 || !slices.ContainsFunc(c.listings, recent) {
-		return nil
-	}
-	// Records after the next listing began make up for that one.
-	end := at.Add(listingTime)
-	for _, t := range c.listings {
-		if t.After(at) && t.Before(end) {
-			end = t
-		}
-	}
-	for r, err := range c.Records(ctx, Scan{Filter: c.Source.Log().Filter(c.query.object()), From: c.query.Until.Sequence, StoredSince: at.Add(-listingTime), HeadersOnly: true}) {
-		if err != nil || !r.Time.Before(end) {
-			return err
-		}
-		if c.query.covers(&r) && !c.query.Until.includes(&r) && (r.Inferred || r.Type == record.Snapshot && r.Previous == 0) {
-			c.add(NotRecorded, r.Address.Object.Namespace, span{at, r.Time}, "objects were still being listed at that moment: %s was found only at %s", r.Address.Object, Moment{Sequence: r.Sequence})
-			break
-		}
-	}
-	return nil
-}
-
-func (c *checker) silence(ctx context.Context) error {
-	if !c.info.Until.IsZero() {
-		return nil
-	}
-	// One collector that is alive is enough, and the newest heartbeat nearly always shows one.
-	newest, err := c.latest(ctx, c.Source.Log().Heartbeat(), false)
-	if err != nil {
-		return unlessDenied(err)
-	}
-	if beat, err := record.Note[record.Heartbeat](newest[c.Source.Log().Heartbeat()]); err == nil && alive(beat) {
-		return nil
-	}
-	collectors, err := c.Collectors(ctx)
-	if err != nil {
-		return unlessDenied(err)
-	}
-	var seen time.Time
-	for _, collector := range collectors {
-		if collector.Alive {
-			return nil
-		}
-		seen = later(seen, collector.Seen)
-	}
-	if seen.IsZero() {
-		c.add(Silent, "", span{}, "the log has no sign of life from a collector")
-	} else if c.window.to.After(seen) {
-		c.add(Silent, "", span{from: seen}, "the collector has been silent since %s, so later changes are not in the log", stamp(seen))
-	}
-	return nil
+	return warnings
 }

@@ -2,10 +2,10 @@ package history
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/decklog/decklog/history/internal/coverage"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -43,39 +43,15 @@ func (l *Log) intervals(ctx context.Context, storedSince time.Time, filters ...s
 	return intervals, nil
 }
 
-// Summarize joins overlapping gaps, and overlapping delays, into one warning
-// each, since an outage leaves one for every kind. It needs the order of [Log.Gaps].
+// Summarize joins the gaps and delays that overlap into one warning, since an outage leaves one for every kind.
 func Summarize(intervals []Interval) []Warning {
-	var warnings []Warning
-	open := map[record.Type]int{}
+	var holes []coverage.Hole
 	for _, interval := range intervals {
-		if i, ok := open[interval.Type]; ok && !interval.From.After(warnings[i].To) {
-			warnings[i].Kinds = appendNew(warnings[i].Kinds, interval.Kind)
-			warnings[i].To = later(warnings[i].To, interval.To)
-			continue
-		}
-		open[interval.Type] = len(warnings)
-		cause := Gap
-		if interval.Type == record.Delayed {
-			cause = Delay
-		}
-		warnings = append(warnings, Warning{Cause: cause, Kinds: []subjects.Kind{interval.Kind}, From: interval.From, To: interval.To, Text: interval.Reason})
+		holes = append(holes, coverage.Interval(interval).Hole())
 	}
-	for i, w := range warnings {
-		effect := "may be missing"
-		if w.Cause == Delay {
-			effect = "were seen late, so their times are too late"
-		}
-		warnings[i].Text = fmt.Sprintf("%s %s: changes to %s %s%s", w.Cause, span{w.From, w.To}, listKinds(w.Kinds, 4), effect, because(w.Text))
-	}
+	warnings := warningsOf(coverage.Merge(holes))
+	slices.SortStableFunc(warnings, func(a, b Warning) int { return a.From.Compare(b.From) })
 	return warnings
-}
-
-func because(reason string) string {
-	if reason == "" {
-		return ""
-	}
-	return " (" + reason + ")"
 }
 
 func later(a, b time.Time) time.Time {
@@ -85,21 +61,4 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// span is a stretch of time, with both ends inside it. A zero end is open.
-type span struct{ from, to time.Time }
-
-func (s span) overlaps(other span) bool {
-	return (s.to.IsZero() || !other.from.After(s.to)) && (other.to.IsZero() || !s.from.After(other.to))
-}
-
-func (s span) String() string {
-	switch {
-	case s.to.IsZero():
-		return "since " + stamp(s.from)
-	case s.from.IsZero():
-		return "until " + stamp(s.to)
-	}
-	return "from " + stamp(s.from) + " to " + stamp(s.to)
-}
-
-func stamp(t time.Time) string { return t.Local().Format(time.RFC3339) }
+func stamp(t time.Time) string { return coverage.Stamp(t) }

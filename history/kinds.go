@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -24,22 +25,20 @@ func (l *Log) Kinds(ctx context.Context, namespace string) ([]record.Coverage, e
 }
 
 func (l *Log) notedKinds(ctx context.Context, namespace string) ([]record.Coverage, error) {
-	notes, err := l.latest(ctx, l.Source.Log().Section(subjects.Kinds), false)
-	if err != nil {
-		return nil, unlessDenied(err)
-	}
 	var kinds []record.Coverage
-	for _, r := range notes {
-		if kind, ok := note[record.Coverage](l, r); ok && appliesTo(kind, namespace) {
-			kinds = append(kinds, kind)
+	for _, filter := range progress.WatchFilters(l.Source.Log(), subjects.Kinds, namespace) {
+		notes, err := l.latest(ctx, filter, false)
+		if err != nil {
+			return nil, unlessDenied(err)
+		}
+		for _, r := range notes {
+			if kind, ok := note[record.Coverage](l, r); ok {
+				kinds = append(kinds, kind)
+			}
 		}
 	}
 	slices.SortFunc(kinds, compareKinds)
 	return kinds, nil
-}
-
-func appliesTo(kind record.Coverage, namespace string) bool {
-	return namespace == "" || kind.Namespace == "" || kind.Namespace == namespace
 }
 
 func (l *Log) seenKinds(ctx context.Context, namespace string) ([]record.Coverage, error) {

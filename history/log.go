@@ -5,7 +5,7 @@
 // Entries come in the order of their stream sequences, which is the true order
 // for each object. Their times say when the collector saw them, and are only
 // roughly ordered across objects. An answer is as complete as the log: ask
-// [Log.Check] what may be missing from it.
+// [Log.Check] first what may be missing from it.
 package history
 
 import (

@@ -78,7 +78,12 @@ func (l *Log) entries(ctx context.Context, q Query, join *joiner, records iter.S
 		}
 	}
 	return func(yield func(Entry, error) bool) {
+		warned := false
 		for entry, err := range join.attribute(ctx, whole) {
+			if err == nil && q.User != "" && !warned && entry.lacksUser() {
+				warned = true
+				l.warn(unknownUser(&entry, q.User))
+			}
 			if (err != nil || q.User == "" || entry.madeBy(q.User)) && !yield(entry, err) {
 				return
 			}

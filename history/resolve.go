@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/decklog/decklog/history/internal/coverage"
 	"github.com/decklog/decklog/internal/core/typename"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -100,7 +101,7 @@ func resolveType(known []record.Coverage, word string) ([]subjects.Kind, error) 
 	case len(best) == 1:
 		return best, nil
 	case len(best) > 1:
-		return nil, fmt.Errorf("type %q is ambiguous: write one of %s", word, listKinds(best, len(best)))
+		return nil, fmt.Errorf("type %q is ambiguous: write one of %s", word, coverage.ListKinds(best, len(best)))
 	case len(category) > 0:
 		return category, nil
 	}
@@ -115,17 +116,6 @@ func compareBools(a, b bool) int {
 		return 1
 	}
 	return -1
-}
-
-func listKinds(kinds []subjects.Kind, most int) string {
-	var names []string
-	for _, kind := range kinds[:min(most, len(kinds))] {
-		names = append(names, kind.String())
-	}
-	if len(kinds) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(kinds)-most)
-	}
-	return strings.Join(names, ", ")
 }
 
 // suggest words the meanings of the spellings that are close to word, or returns "".

@@ -38,6 +38,9 @@ type Info struct {
 	Messages, Bytes, MaxBytes uint64
 	// Since and Until are set by a source that holds only a window of the log, such as an export.
 	Since, Until time.Time
+	// Past is true if Until was chosen, and is not the present at which the copy was made.
+	// A question that runs up to it then gets no margin for the collectors' next notes.
+	Past bool
 	// Partial is true if the reader may not see the stream's settings.
 	Partial bool
 }

@@ -21,8 +21,14 @@ const (
 	Expired Cause = "expired"
 	// NotCovered means that a kind was left out or could not be read.
 	NotCovered Cause = "not-covered"
-	// Silent means that no collector has shown life since.
+	// Silent means that no collector has vouched for the time since.
 	Silent Cause = "silent"
+	// WrongClock means that a collector's clock differed from the NATS server's, so that records bear wrong times.
+	WrongClock Cause = "wrong-clock"
+	// Hidden means that the login may not read the notes that say what the log lacks.
+	Hidden Cause = "hidden"
+	// UnknownUser means that [Query.User] left out a change whose user is not known. [Log.Warn] hears of it too.
+	UnknownUser Cause = "unknown-user"
 	// Future means that the moment has not come yet.
 	Future Cause = "future"
 )

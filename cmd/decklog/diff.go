@@ -21,6 +21,11 @@ func (a *app) diffCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
 			return a.readObjects(ctx, &f, args, func(r *reading) error {
+				warnings, err := r.log.CheckCompare(ctx, r.query)
+				if err != nil {
+					return err
+				}
+				defer r.warn(warnings)
 				differences, err := r.log.Compare(ctx, r.query)
 				if err != nil {
 					return err
@@ -42,10 +47,7 @@ func (a *app) diffCommand() *cobra.Command {
 				if !printed {
 					r.console.Note("No differences in %s.", r.scope())
 				}
-				if err := r.warn(r.log.CheckState(ctx, r.query, r.query.Since)); err != nil {
-					return err
-				}
-				return r.warn(r.log.Check(ctx, r.query))
+				return nil
 			})
 		},
 	}

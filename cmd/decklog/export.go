@@ -43,6 +43,11 @@ otherwise every namespace.`,
 			ctx := command.Context()
 			written := false
 			err := a.readObjects(ctx, &f, nil, func(r *reading) error {
+				warnings, err := r.checkExport(ctx)
+				if err != nil {
+					return err
+				}
+				defer r.warn(warnings)
 				exporter.JetStream, exporter.Log = r.source.(history.Stream).JetStream, r.source.Log()
 				exporter.Scope = evidence.Scope{Namespace: r.query.Namespace, Since: evidence.Bound(r.query.Since), Until: evidence.Bound(r.query.Until)}
 				exporter.Progress = a.progress(r.console)
@@ -59,7 +64,7 @@ otherwise every namespace.`,
 				if exported.LeftOut > 0 {
 					r.console.Warn(history.Warning{Text: fmt.Sprintf("the newest %d records were left out, as no collector has sealed them; --unsealed takes them in, at the cost of the proof", exported.LeftOut)})
 				}
-				return r.warn(r.log.Check(ctx, r.query))
+				return nil
 			})
 			// Other reads end well on an interrupt, but a script would take that for an archive.
 			if err == nil && !written {
@@ -80,6 +85,16 @@ otherwise every namespace.`,
 	cobra.CheckErr(command.MarkFlagRequired("file"))
 	command.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
 	return command
+}
+
+// checkExport first has the collectors vouch for the present. Whoever reads the file cannot ask them.
+func (r *reading) checkExport(ctx context.Context) ([]history.Warning, error) {
+	if now := time.Now(); r.query.Until.IsZero() || r.query.Until.Time.After(now) {
+		if _, err := r.log.CheckState(ctx, r.query, history.Moment{Time: now}); err != nil {
+			return nil, err
+		}
+	}
+	return r.log.Check(ctx, r.query)
 }
 
 // writeExport leaves a whole file or none.

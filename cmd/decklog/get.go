@@ -30,22 +30,21 @@ func (a *app) getCommand() *cobra.Command {
 				f.format = render.YAML
 			}
 			return a.readObjects(ctx, &f, args, func(r *reading) error {
+				warnings, err := r.log.CheckState(ctx, r.query, at)
+				if err != nil {
+					return err
+				}
+				defer r.warn(warnings)
 				entries, err := r.log.State(ctx, r.query, at)
 				if err != nil {
 					return err
 				}
 				if len(entries) == 0 && r.query.Name != "" {
-					if err := r.warn(r.log.CheckState(ctx, r.query, at)); err != nil {
-						return err
-					}
 					r.query.Deleted = true
 					deleted, _ := r.log.State(ctx, r.query, at) // It only improves the message.
 					return r.notFound(deleted, at)
 				}
-				if err := r.printState(entries, clean); err != nil {
-					return err
-				}
-				return r.warn(r.log.CheckState(ctx, r.query, at))
+				return r.printState(entries, clean)
 			})
 		},
 	}

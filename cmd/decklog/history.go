@@ -26,6 +26,11 @@ func (a *app) historyCommand() *cobra.Command {
 			ctx := command.Context()
 			return a.readObjects(ctx, &f.readFlags, args, func(r *reading) error {
 				f.prepare(r)
+				warnings, err := r.checkChanges(ctx, r.query)
+				if err != nil {
+					return err
+				}
+				defer r.warn(warnings)
 				printed, err := f.print(r, r.log.Replay(ctx, r.query))
 				if err != nil {
 					return err
@@ -33,7 +38,7 @@ func (a *app) historyCommand() *cobra.Command {
 				if printed == 0 {
 					r.console.Note("No records found in %s.", r.scope())
 				}
-				return r.warn(r.log.Check(ctx, r.query))
+				return nil
 			})
 		},
 	}

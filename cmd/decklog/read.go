@@ -73,7 +73,7 @@ func (f *readFlags) conclude(ctx context.Context, console *render.Console, err e
 	failure := cmp.Or(err, outputErr)
 	// The connection to NATS can break with the same error as the output.
 	readerLeft := errors.Is(outputErr, syscall.EPIPE) && errors.Is(failure, syscall.EPIPE)
-	// Only tail checks the log while it answers. The others do so afterwards.
+	// Only tail warns while it answers. The others do so afterwards.
 	unchecked := err != nil && !f.live
 	switch {
 	case failure != nil && !readerLeft:
@@ -134,12 +134,18 @@ func (a *app) defaultNamespace(ctx context.Context, r *reading) (string, error) 
 	return name, err
 }
 
-// warn reports what a check of the log found.
-func (r *reading) warn(warnings []history.Warning, err error) error {
+// checkChanges is [history.Log.Check] for a command that reads the changes too, and so hears of those without a user.
+func (r *reading) checkChanges(ctx context.Context, q history.Query) ([]history.Warning, error) {
+	q.User = ""
+	return r.log.Check(ctx, q)
+}
+
+// warn reports what a check of the log found. Commands check before they read, so that the
+// answer holds all that was vouched for, and warn afterwards, so that the warnings stay in view.
+func (r *reading) warn(warnings []history.Warning) {
 	for _, warning := range warnings {
 		r.console.Warn(warning)
 	}
-	return err
 }
 
 // scope says where the command looked.

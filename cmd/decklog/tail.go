@@ -73,7 +73,9 @@ func signalGaps(ctx context.Context, log *history.Log, from uint64, gaps chan<- 
 // keepChecking warns at once, after each gap, and now and then.
 func (r *reading) keepChecking(ctx context.Context, q history.Query, strict bool, gaps <-chan struct{}) error {
 	for {
-		if err := r.warn(r.log.Check(ctx, q)); err != nil && ctx.Err() == nil {
+		warnings, err := r.checkChanges(ctx, q)
+		r.warn(warnings)
+		if err != nil && ctx.Err() == nil {
 			r.console.Note("cannot tell whether changes are missing; still trying: %v", err)
 		}
 		if strict && r.console.Warned() {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -39,7 +40,8 @@ func OpenArchive(ctx context.Context, file io.Reader, lenient bool) (*Archive, e
 		return nil, err
 	}
 	a := &Archive{Scope: lines.header.Scope, cluster: lines.header.Cluster, spools: map[subjects.Section]*spool{}}
-	for _, section := range []subjects.Section{subjects.Manifests, subjects.Actors, subjects.Blobs, otherSections} {
+	sections := []subjects.Section{subjects.Manifests, subjects.Actors, subjects.Blobs, subjects.Cursors, progress.Section, otherSections}
+	for _, section := range sections {
 		spool, err := newSpool()
 		if err != nil {
 			return nil, errors.Join(err, a.Close())
@@ -55,6 +57,9 @@ func OpenArchive(ctx context.Context, file io.Reader, lenient bool) (*Archive, e
 func (a *Archive) unpack(ctx context.Context, lines *lineReader, lenient bool) error {
 	checker := newExportChecker(lines.header, Trust{anyKey: true})
 	a.Report = checker.report
+	if err := a.storeProgress(lines); err != nil {
+		return err
+	}
 	for {
 		l, err := lines.next()
 		if err != nil && l.Kind != endLine {
@@ -84,6 +89,7 @@ func (a *Archive) unpack(ctx context.Context, lines *lineReader, lenient bool) e
 	if a.info.Until = cmp.Or(h.Until.Time, a.info.Until); a.info.Until.IsZero() || a.info.Until.After(h.Ends) || h.Until.Sequence > a.info.Last {
 		a.info.Until = h.Ends
 	}
+	a.info.Past = !a.info.Until.Equal(h.Ends)
 	if a.info.Since = cmp.Or(h.Since.Time, a.info.Since); a.info.Since.IsZero() && h.Since.Sequence != 0 {
 		a.info.Since = a.info.Until
 	}
@@ -103,7 +109,7 @@ func (a *Archive) store(l *line, lines *lineReader) error {
 	if l.Sequence <= a.info.Last {
 		return lines.damaged("its sequence is out of order")
 	}
-	message := history.Message{Subject: string(l.Subject), Sequence: l.Sequence, Header: l.Headers, Data: l.body()}
+	message := l.message()
 	if stored := storedTime(message.Header); !stored.IsZero() {
 		if a.info.LastStored = stored; a.info.FirstStored.IsZero() {
 			a.info.FirstStored = stored

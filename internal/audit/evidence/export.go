@@ -52,8 +52,16 @@ func (e *Exporter) Export(ctx context.Context, file File) (Exported, error) {
 	if err != nil {
 		return result, err
 	}
+	// A cursor vouches only for a file that has all it needs from before that cursor.
+	whole := stream.CachedInfo().State.LastSeq
+	if result.LeftOut > 0 {
+		whole = end.through
+	}
+	if end.progress, err = e.readProgress(ctx, stream, whole); err != nil {
+		return result, err
+	}
 	if end.time.IsZero() {
-		if end.time, err = e.lastAlive(ctx, stream); err != nil {
+		if end.time, err = e.endTime(ctx, stream, end.progress); err != nil {
 			return result, err
 		}
 	}
@@ -87,9 +95,10 @@ func (e *Exporter) Export(ctx context.Context, file File) (Exported, error) {
 type extent struct {
 	seals, through uint64
 	time           time.Time
+	progress       []line
 }
 
-// lastAlive returns the time up to which a collector had been writing when the stream was opened.
+// lastAlive is for a log without progress notes. It returns the time up to which a collector had been writing when the stream was opened.
 func (e *Exporter) lastAlive(ctx context.Context, stream *streams.Stream) (time.Time, error) {
 	info := stream.CachedInfo()
 	var heartbeat record.Heartbeat
@@ -204,7 +213,7 @@ func (e *Exporter) write(ctx context.Context, stream *streams.Stream, end extent
 	}
 	first := header{
 		Format: exportFormat, Cluster: e.Log, Scope: e.Scope, Created: time.Now().UTC(), Ends: end.time.UTC(),
-		ExactFrom: stream.Metadata.ExactFrom, First: w.first,
+		ExactFrom: stream.Metadata.ExactFrom, First: w.first, Progress: end.progress,
 	}
 	if err := w.put(first); err != nil {
 		return 0, err

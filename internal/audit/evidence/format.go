@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/core/proof"
 	"github.com/decklog/decklog/subjects"
 )
@@ -32,13 +33,16 @@ type header struct {
 	Cluster subjects.Log `json:"cluster"`
 	Scope
 	Created time.Time `json:"created"`
-	// Ends is the time up to which the file knows the log: Created, unless no
-	// collector was running then or records were left out for want of a seal.
+	// Ends is the time up to which the file knows the log: Created, unless the
+	// collectors had stopped then or records were left out for want of a seal.
 	Ends time.Time `json:"ends"`
 	// ExactFrom is as in the stream's metadata.
 	ExactFrom time.Time `json:"exactFrom,omitzero"`
 	// First is the first sequence that the stream still held.
 	First uint64 `json:"first"`
+	// Progress has the cursors and notes that say how far each kind had been recorded. Seals digest
+	// those together with the cursors of every namespace, so an export cannot prove them.
+	Progress []line `json:"progress,omitempty"`
 }
 
 type lineKind string
@@ -84,6 +88,10 @@ func (l *line) body() []byte {
 		return l.Body
 	}
 	return l.Base64
+}
+
+func (l *line) message() history.Message {
+	return history.Message{Subject: string(l.Subject), Sequence: l.Sequence, Header: l.Headers, Data: l.body()}
 }
 
 func (l *line) leaf() proof.Leaf {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/internal/core/proof"
 	"github.com/decklog/decklog/subjects"
 )
@@ -128,7 +129,7 @@ func (r *Report) unsealed(leaf proof.Leaf) {
 
 // routine reports whether the sealer is in no hurry over a section.
 func routine(section subjects.Section) bool {
-	return section == subjects.Cursors || section == subjects.Heartbeats || section == subjects.Seals
+	return section == subjects.Cursors || section == progress.Section || section == subjects.Heartbeats || section == subjects.Seals
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

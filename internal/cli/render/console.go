@@ -3,6 +3,7 @@ package render
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -120,6 +121,14 @@ func (c *Console) advance(pending uint64) {
 type progressSource struct {
 	history.Source
 	console *Console
+}
+
+// Confirm implements [history.Confirmer].
+func (p progressSource) Confirm(ctx context.Context) error {
+	if source, ok := p.Source.(history.Confirmer); ok {
+		return source.Confirm(ctx)
+	}
+	return errors.ErrUnsupported
 }
 
 func (p progressSource) Scan(ctx context.Context, scan history.Scan) iter.Seq2[history.Message, error] {

@@ -24,6 +24,7 @@ func (r *Report) Print(out io.Writer) error {
 	}{
 		{"Log", []string{fmt.Sprintf("%s (cluster %s)", r.Stream, r.Cluster)}},
 		{"Collectors", r.collectorLines()},
+		{"Current", r.currentLines()},
 		{"Lag", r.lagLines()},
 		{"Namespaces", r.namespaceLines()},
 		{"Covered", r.coveredLines()},
@@ -184,6 +185,9 @@ func (r *Report) storageLines() []string {
 		outlook = fmt.Sprintf("about %.0f days left at that rate", *s.DaysLeft)
 	case s.MaxBytes > 0 || s.AccountRoom != nil:
 		outlook = "it stays under the limit at that rate"
+	}
+	if free := s.free(); free < largeRecord && !s.Full {
+		size += fmt.Sprintf("; only %s is free, so a larger record is refused and holds up its kind", units.Bytes(int64(free)))
 	}
 	if r.hides("account") {
 		outlook += " (this login cannot see the NATS account's limit)"

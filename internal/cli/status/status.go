@@ -20,6 +20,8 @@ type Report struct {
 	Collectors []history.Collector `json:"collectors"`
 	Namespaces []history.Namespace `json:"namespaces"`
 	Kinds      []record.Coverage   `json:"kinds"`
+	// Warnings say why the log may not show the cluster as it is now.
+	Warnings []history.Warning `json:"warnings"`
 	// Gaps has one item for gaps, or delays, that overlap.
 	Gaps          []history.Warning `json:"gaps"`
 	Lag           *Lag              `json:"lag,omitempty"`
@@ -54,6 +56,7 @@ func Read(ctx context.Context, log *history.Log, namespace string) (*Report, err
 		{"collectors", func() (err error) { r.Collectors, err = log.Collectors(ctx); return err }},
 		{"namespaces", func() (err error) { r.Namespaces, err = namespaces(ctx, log, namespace); return err }},
 		{"kinds", func() (err error) { r.Kinds, err = log.Kinds(ctx, namespace); return err }},
+		{"current", func() (err error) { r.Warnings, err = current(ctx, log, namespace, r.Kinds); return err }},
 		{"gaps", func() error {
 			gaps, err := log.Gaps(ctx)
 			r.Gaps = history.Summarize(gaps)
@@ -71,7 +74,7 @@ func Read(ctx context.Context, log *history.Log, namespace string) (*Report, err
 	}
 	// Programs get [] rather than null.
 	r.Collectors, r.Namespaces, r.Kinds, r.Gaps = nonNil(r.Collectors), nonNil(r.Namespaces), nonNil(r.Kinds), nonNil(r.Gaps)
-	r.Sources = nonNil(r.Sources)
+	r.Sources, r.Warnings = nonNil(r.Sources), nonNil(r.Warnings)
 	return r, nil
 }
 
@@ -113,9 +116,14 @@ func (r *Report) Problems() []string {
 	var problems []string
 	if !r.hides("collectors") && !slices.ContainsFunc(r.Collectors, func(c history.Collector) bool { return c.Alive }) {
 		problems = append(problems, "no collector is running")
+	} else if r.warns(history.Silent) {
+		problems = append(problems, "no collector vouches for some kinds")
 	}
-	if slices.ContainsFunc(r.Kinds, func(k record.Coverage) bool { return k.State == record.Failing }) {
-		problems = append(problems, "some kinds cannot be read")
+	if r.warns(history.NotCovered) {
+		problems = append(problems, "some kinds cannot be read or stored")
+	}
+	if r.warns(history.WrongClock) {
+		problems = append(problems, "a collector's clock is wrong")
 	}
 	if r.Storage != nil && r.Storage.Full {
 		problems = append(problems, "the log is full")

@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/decklog/decklog/history"
@@ -14,6 +15,8 @@ const (
 	day = 24 * time.Hour
 	// growthWindow takes in a whole week, as clusters are quieter at weekends.
 	growthWindow = 7 * day
+	// largeRecord is about the size of the largest object that etcd takes by default.
+	largeRecord = 3 << 19
 )
 
 // Storage says how much the log holds and how fast it grows. Sizes are before compression, as the limit is.
@@ -86,6 +89,17 @@ func (s *Storage) project(limit uint64) {
 	case perDay > 0 && !levelsOff:
 		s.DaysLeft = new(free / perDay)
 	}
+}
+
+// free returns the room that is left under the limit that binds.
+func (s *Storage) free() uint64 {
+	switch {
+	case s.accountBinds():
+		return *s.AccountRoom
+	case s.MaxBytes > 0:
+		return s.MaxBytes - min(s.MaxBytes, s.Bytes)
+	}
+	return math.MaxUint64
 }
 
 // accountBinds reports whether the account fills up before the log reaches its own limit.

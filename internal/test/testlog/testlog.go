@@ -32,6 +32,9 @@ type Writer struct {
 	t       testing.TB
 	heads   map[string]record.Record
 	version int
+	// recordings has each namespace's latest note, and lastRecording the sequence of the newest.
+	recordings    map[string]record.Recording
+	lastRecording uint64
 }
 
 // New creates the log of a cluster.
@@ -39,7 +42,10 @@ func New(t testing.TB, js jetstream.JetStream, cluster string) *Writer {
 	t.Helper()
 	stream, err := streams.OpenLog(t.Context(), js, subjects.Log(cluster))
 	testenv.Must(t, err)
-	return &Writer{Log: subjects.Log(cluster), Stream: stream, Now: time.Now().Add(-24 * time.Hour).Truncate(time.Second), t: t, heads: map[string]record.Record{}}
+	return &Writer{
+		Log: subjects.Log(cluster), Stream: stream, Now: time.Now().Add(-24 * time.Hour).Truncate(time.Second),
+		t: t, heads: map[string]record.Record{}, recordings: map[string]record.Recording{},
+	}
 }
 
 // Kind reads "configmaps" or "deployments.apps".

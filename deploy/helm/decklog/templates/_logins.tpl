@@ -9,12 +9,15 @@ as no namespace can, so that the consumers of "team" are never those of "team-1"
 {{- $sync := print "DECKLOG_SYNC_" $cluster -}}
 {{- $leases := print "DECKLOG_LEASES_" $cluster -}}
 {{- $audit := .Values.audit.enabled -}}
+{{- /* Where readers ask the collectors for fresh progress notes. */ -}}
+{{- $progress := print "decklog.progress." $cluster -}}
 {{- $scoped := dict -}}
 {{- range .Values.readers }}{{ $_ := set $scoped (print . "_reader") . }}{{ end -}}
 {{- range $name, $forwarder := .Values.forwarders }}{{ $_ := set $scoped (print $name "_forwarder") ($forwarder.namespace | default "") }}{{ end -}}
 {{- $owners := keys $scoped | sortAlpha }}
 collector:
-  subscribe: {allow: [_INBOX_collector.>]}
+  subscribe: {allow: [_INBOX_collector.>{{ if $audit }}, {{ $progress }}{{ end }}]}
+  replies: {{ $audit }}
   publish:
     allow:
       - $KV.{{ $leases }}.>
@@ -59,6 +62,7 @@ auditor:
       {{- include "decklog.rights.ack" (print $log ".*") | indent 6 }}
       - $JS.API.CONSUMER.LIST.{{ $log }}
       - $JS.API.INFO
+      - {{ $progress }}
     deny: {{- include "decklog.rights.durables" (list $log $owners) | indent 6 }}
 {{- end }}
 
@@ -66,7 +70,9 @@ auditor:
 ui:
   subscribe: {allow: [_INBOX_ui.>]}
   publish:
-    allow: {{- include "decklog.rights.read" $log | indent 6 }}
+    allow:
+      {{- include "decklog.rights.read" $log | indent 6 }}
+      - {{ $progress }}
     deny: {{- include "decklog.rights.durables" (list $log $owners) | indent 6 }}
 {{- end }}
 
@@ -74,11 +80,16 @@ ui:
 {{- $filters := list ">" }}
 {{- if $namespace }}
 {{- $filters = list (print $namespace ".>") "_gap.>" "_heartbeat.>" "_source.>" (printf "_actor.%s.>" $namespace) (printf "_blob.%s.>" $namespace) }}
+{{- $filters = concat $filters (list "_progress.>" "_cursor._all.>" "_kind._all.>" (print "_recording." $namespace)) }}
+{{- $filters = concat $filters (list (printf "_cursor.%s.>" $namespace) (printf "_kind.%s.>" $namespace)) }}
 {{- end }}
 {{ $login }}:
   subscribe: {allow: [_INBOX_{{ $login }}.>]}
   publish:
     allow:
+      {{- if hasSuffix "_reader" $login }}
+      - {{ $progress }}
+      {{- end }}
       {{- /* Stream info can list every subject, and so every object's name. */}}
       {{- if not $namespace }}
       - $JS.API.STREAM.INFO.{{ $log }}
