@@ -71,10 +71,10 @@ func TestWarningsConcernOnlyTheAnswer(t *testing.T) {
 		}
 	}
 	for want, q := range map[string]history.Query{
-		"not-recorded gap delay not-covered": {Namespace: "shop"},
-		"gap":                                {Since: calm, Until: inGap},
-		"":                                   {Since: again},
-		"not-recorded":                       {Namespace: "never", Since: again},
+		"not-recorded gap not-covered": {Namespace: "shop"},
+		"gap":                          {Since: calm, Until: inGap},
+		"":                             {Since: again},
+		"not-recorded":                 {Namespace: "never", Since: again},
 	} {
 		if got := causes(f.log.Check(t.Context(), q)); got != want {
 			t.Errorf("window from %s to %s: got %q, want %q", q.Since, q.Until, got, want)
@@ -93,6 +93,7 @@ func TestWarningsConcernOnlyTheAnswer(t *testing.T) {
 	}
 
 	f.Note(f.Log.Heartbeat(), record.HeartbeatNote, record.Heartbeat{Collector: "one", Next: f.Now.Add(time.Minute)})
+	f.log.Source, f.Now = f.AsOf(f.log.Source), f.Now.Add(time.Hour)
 	for want, at := range map[string]history.Moment{"silent": {}, "": again} {
 		if got := causes(f.log.CheckState(t.Context(), history.Query{Namespace: "shop", Kinds: kinds("configmaps")}, at)); got != want {
 			t.Errorf("with an overdue heartbeat, at %s: got %q, want %q", at, got, want)

@@ -47,16 +47,16 @@ func ExampleLog_State() {
 		log.Fatal(err)
 	}
 	query := history.Query{Namespace: "shop"}
+	warnings, err := audit.CheckState(ctx, query, at)
+	if err != nil {
+		log.Fatal(err)
+	}
 	objects, err := audit.State(ctx, query, at)
 	if err != nil {
 		log.Fatal(err)
 	}
 	for _, object := range objects {
 		fmt.Println(object.Address.Object, string(object.Data))
-	}
-	warnings, err := audit.CheckState(ctx, query, at)
-	if err != nil {
-		log.Fatal(err)
 	}
 	for _, warning := range warnings {
 		fmt.Println("warning:", warning.Text)

@@ -15,30 +15,58 @@ import (
 	"github.com/decklog/decklog/record"
 )
 
-// shopPermissions are those that docs/subscribing.md gives.
-func shopPermissions() string {
+// noteFilters are those that let a login for one namespace judge its answers.
+const noteFilters = "_cursor._all.> _cursor.shop.> _kind._all.> _kind.shop.> _progress.> _heartbeat.> _recording.shop"
+
+// shopPermissions are those that docs/subscribing.md gives, if notes is [noteFilters].
+func shopPermissions(notes string) string {
 	var allowed []string
 	for _, consumer := range strings.Fields("shop shop-0 shop-1 shop-2 shop-3 shop-4 shop-5 shop-6 shop-7") {
 		name := "DECKLOG_LOG_default." + consumer
-		for _, filter := range []string{"shop", "_gap", "_actor.shop", "_blob.shop"} {
-			allowed = append(allowed, "$JS.API.CONSUMER.CREATE."+name+".decklog.log.default."+filter+".>")
+		for _, filter := range strings.Fields("shop.> _gap.> _actor.shop.> _blob.shop.> " + notes) {
+			allowed = append(allowed, "$JS.API.CONSUMER.CREATE."+name+".decklog.log.default."+filter)
 		}
 		allowed = append(allowed, "$JS.API.CONSUMER.INFO."+name, "$JS.API.CONSUMER.DELETE."+name, "$JS.API.CONSUMER.MSG.NEXT."+name, "$JS.ACK."+name+".*.*.*.*.*", "$JS.ACK.*.*."+name+".*.*.*.*.>")
 	}
 	return fmt.Sprintf(`{publish: ["%s"], subscribe: "_INBOX_shop.>"}`, strings.Join(allowed, `", "`))
 }
 
-func TestALoginForOneNamespaceReadsAllOfIt(t *testing.T) {
-	t.Parallel()
-	server := testenv.NewNATS(t, `authorization {users: [{user: admin, password: a}, {user: shop, password: s, permissions: `+shopPermissions()+`}]}`)
+func newShopFixture(t *testing.T, notes string) *fixture {
+	shop := `{user: shop, password: s, permissions: ` + shopPermissions(notes) + `}`
+	server := testenv.NewNATS(t, `authorization {users: [{user: admin, password: a}, `+shop+`]}`)
 	f := &fixture{server: server, Writer: testlog.New(t, server.Connect(t, nats.UserInfo("admin", "a")), "default")}
 	js := server.Connect(t, nats.UserInfo("shop", "s"), nats.CustomInboxPrefix("_INBOX_shop"), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	f.log = &history.Log{Source: history.Stream{JetStream: js, Cluster: "default", ConsumerName: "shop"}}
+	return f
+}
+
+func TestALoginForOneNamespaceNeverPassesWhatItCannotJudge(t *testing.T) {
+	t.Parallel()
+	for notes, want := range map[string][2]string{
+		noteFilters: {"", "silent"}, "_heartbeat.>": {"hidden: docs/subscribing.md", "hidden"},
+	} {
+		s := story{newShopFixture(t, notes), t}
+		s.Now = time.Now().Add(-20 * time.Second)
+		s.Start("shop")
+		s.Watch("configmaps")
+		s.Alive("one")
+		s.Progress()
+		s.state("", present, want[0])
+		s.state("configmaps", present, want[0])
+		// This login may not ask the collectors either.
+		s.state("", history.Moment{Time: time.Now()}, want[1])
+	}
+}
+
+func TestALoginForOneNamespaceReadsAllOfIt(t *testing.T) {
+	t.Parallel()
+	f := newShopFixture(t, noteFilters)
 	started := f.Namespace(record.Started, "shop")
 	first := f.StoreInPieces(f.Record(record.Created, "shop/widgets.example.com/a", `"size":1`), 50)
 	f.Outage(record.Gap, time.Minute, "widgets.example.com")
 	second := f.Put(record.Updated, "shop/widgets.example.com/a", `"size":2`)
 	f.Put(record.Created, "bank/configmaps/private", "")
+	f.Alive("one")
 	shop := history.Query{Namespace: "shop"}
 
 	wantRecords(t, "history", f.replay(t, shop), started, first, second)

@@ -131,9 +131,9 @@ func TestTailShowsNewChangesAndGapsAndStopsCleanly(t *testing.T) {
 	tail.AwaitOutput(t, "Following")
 	w.Now = time.Now()
 	w.Put(record.Updated, "shop/deployments.apps/web", `"spec":{"replicas":2}`)
-	w.Outage(record.Delayed, time.Minute, "pods")
+	w.Outage(record.Gap, time.Minute, "pods")
 	tail.AwaitOutput(t, "spec.replicas: 9007199254740993 → 2")
-	tail.AwaitOutput(t, "changes to pods were seen late")
+	tail.AwaitOutput(t, "changes to pods may be missing")
 	if status := tail.Stop(); status != 0 || strings.Count(tail.Stdout(), "\n") != 1 || strings.Contains(tail.Stderr(), "secrets") {
 		t.Errorf("status %d\n%s\n%s", status, tail.Stdout(), tail.Stderr())
 	}

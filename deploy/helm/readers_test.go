@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
@@ -41,11 +44,28 @@ func (r *release) checkReader(t *testing.T, shop, bank string) {
 	if state := succeeded(t, read("get", "configmap/prices", "-n", shop, "-o", "yaml")); !strings.Contains(state, "tea") {
 		t.Errorf("the reader got: %s", state)
 	}
+	if strings.Contains(own.Stderr, "may not read") {
+		t.Errorf("the reader cannot judge its answer: %s", own.Stderr)
+	}
+	r.checkProgressRequests(t, "auditor", "ui", login)
 	for _, scope := range []string{"--namespace=" + bank, "--all-namespaces"} {
 		if other := read("history", scope); other.Status != 1 || strings.Contains(other.Stdout+other.Stderr, "vault") {
 			t.Errorf("with %s the reader got: %+v", scope, other)
 		}
 	}
+}
+
+// checkProgressRequests has the collector's login answer each reader's request for a fresh note.
+func (r *release) checkProgressRequests(t *testing.T, logins ...string) {
+	subject, collector := progress.RequestSubject("default"), r.connect(t, "collector").Conn()
+	listener, err := collector.Subscribe(subject, func(request *nats.Msg) { _ = request.Respond(nil) }) // The request fails without it.
+	testenv.Must(t, errors.Join(err, collector.FlushTimeout(testenv.Patience)))
+	for _, login := range logins {
+		if _, err := r.connect(t, login).Conn().Request(subject, nil, 10*time.Second); err != nil {
+			t.Errorf("%s cannot ask the collectors: %v", login, err)
+		}
+	}
+	testenv.Must(t, listener.Unsubscribe())
 }
 
 func (r *release) checkPage(t *testing.T, page *pod, shop string) {

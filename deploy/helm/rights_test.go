@@ -101,6 +101,9 @@ func (r *release) checkNATSRefusals(t *testing.T, shop, bank string) {
 	for _, filter := range []string{">", "*.>", bank + ".>", "_actor.>", "_actor." + bank + ".>", "_blob." + bank + ".>", "_seal.>", "_recording.>", "_kind.>"} {
 		r.natsRefuses(t, reader, create+".decklog.log.default."+filter)
 	}
+	for _, filter := range []string{"_cursor.>", "_cursor." + bank + ".>", "_kind." + bank + ".>", "_recording." + bank} {
+		r.natsRefuses(t, reader, create+".decklog.log.default."+filter)
+	}
 
 	if conn, err := nats.Connect(r.natsURL()); err == nil {
 		conn.Close()

@@ -212,6 +212,7 @@ data:
         exports: [
           {service: "$JS.API.>", response_type: stream}
           {service: "$JS.ACK.>"}
+          {service: "decklog.progress.*"}
           {stream: "decklog.live.>"}
         ]
         users: [
@@ -252,8 +253,10 @@ data:
               subscribe {
                 allow: [
                   "_INBOX_collector.>"
+                  "decklog.progress.default"
                 ]
               }
+              allow_responses: true
             }
           }
         ]
@@ -264,6 +267,7 @@ data:
         imports: [
           {service: {account: DECKLOG, subject: "$JS.API.>"}}
           {service: {account: DECKLOG, subject: "$JS.ACK.>"}}
+          {service: {account: DECKLOG, subject: "decklog.progress.*"}}
           {stream: {account: DECKLOG, subject: "decklog.live.>"}}
         ]
         users: [
@@ -283,6 +287,7 @@ data:
                   "$JS.ACK.*.*.DECKLOG_LOG_default.*.*.*.*.*.>"
                   "$JS.API.CONSUMER.LIST.DECKLOG_LOG_default"
                   "$JS.API.INFO"
+                  "decklog.progress.default"
                 ]
               }
               subscribe {
@@ -751,7 +756,7 @@ spec:
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
       annotations:
-        decklog.io/config-checksum: 6552d849badaf613c7fda6008745e4cb2f8bad857b426f183ed3bc7e171435df
+        decklog.io/config-checksum: 7987c39311478fb551f9f750491df145a2b8e66c41240d0740cbd0efe6528a50
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -3,7 +3,6 @@ package ui
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/decklog/decklog/history"
@@ -14,8 +13,8 @@ import (
 
 // listing is a namespace at a moment, or what differs between two.
 type listing struct {
-	Objects []row    `json:"objects"`
-	Caveats []string `json:"caveats,omitempty"`
+	Objects []row `json:"objects"`
+	verdict
 }
 
 // row points at one record.
@@ -60,6 +59,10 @@ func (s *Server) state(ctx context.Context, r request) (listing, error) {
 	if err != nil {
 		return result, err
 	}
+	result.verdict, err = s.check(ctx, r, func(q history.Query) ([]history.Warning, error) { return s.history.CheckState(ctx, q, at) })
+	if err != nil {
+		return result, err
+	}
 	release, err := s.awaitRebuild(ctx)
 	if err != nil {
 		return result, err
@@ -76,8 +79,7 @@ func (s *Server) state(ctx context.Context, r request) (listing, error) {
 	for i := range entries {
 		result.Objects = append(result.Objects, rowOf(&entries[i]))
 	}
-	result.Caveats, err = s.caveats(ctx, r, at)
-	return result, err
+	return result, nil
 }
 
 func (s *Server) compare(ctx context.Context, r request) (listing, error) {
@@ -92,6 +94,13 @@ func (s *Server) compare(ctx context.Context, r request) (listing, error) {
 	}
 	if since.IsZero() || until.Sequence != 0 && since.Sequence > until.Sequence || !until.Time.IsZero() && since.Time.After(until.Time) {
 		return result, badRequest("the first moment must come before the second")
+	}
+	result.verdict, err = s.check(ctx, r, func(q history.Query) ([]history.Warning, error) {
+		q.Since, q.Until = since, until
+		return s.history.CheckCompare(ctx, q)
+	})
+	if err != nil {
+		return result, err
 	}
 	release, err := s.awaitRebuild(ctx)
 	if err != nil {
@@ -114,8 +123,7 @@ func (s *Server) compare(ctx context.Context, r request) (listing, error) {
 			result.Objects = append(result.Objects, row)
 		}
 	}
-	result.Caveats, err = s.caveats(ctx, r, since, until)
-	return result, err
+	return result, nil
 }
 
 // verdictOn is empty for an object that was changed and then changed back.
@@ -132,44 +140,4 @@ func verdictOn(d history.Difference) string {
 		return ""
 	}
 	return "changed"
-}
-
-// caveats says why the states at some moments may be incomplete, as far as that concerns the viewer's kinds.
-func (s *Server) caveats(ctx context.Context, r request, moments ...history.Moment) ([]string, error) {
-	query, err := s.visibleTo(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	var caveats []string
-	for _, moment := range moments {
-		warnings, err := s.history.CheckState(ctx, query, moment)
-		if err != nil {
-			return nil, err
-		}
-		for _, warning := range warnings {
-			if text := sentence(warning.Text); !slices.Contains(caveats, text) {
-				caveats = append(caveats, text)
-			}
-		}
-	}
-	return caveats, nil
-}
-
-// visibleTo returns a query for the kinds that a viewer may list. A warning can
-// name an object, so one about other kinds must never be made.
-func (s *Server) visibleTo(ctx context.Context, r request) (history.Query, error) {
-	query := history.Query{Namespace: r.namespace}
-	if s.reviewer == nil {
-		return query, nil
-	}
-	kinds, err := s.kindsToTry(ctx, "")
-	if err != nil {
-		return query, err
-	}
-	// Events hold no state, and history warns that they are left out only if a query names them.
-	kinds = slices.DeleteFunc(kinds, func(kind subjects.Kind) bool { return kind.Resource == "events" })
-	query.Kinds, err = permitted(ctx, r.viewer.mayList, r.namespace, kinds, func(kind subjects.Kind) subjects.Kind { return kind })
-	// No kinds at all would mean every kind. Anyone let in knows the namespace's name.
-	query.Kinds = append(query.Kinds, subjects.NamespaceObject(r.namespace).Kind)
-	return query, err
 }

@@ -150,6 +150,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /api/state", s.api(s.inNamespace(answer(s.state))))
 	mux.Handle("GET /api/compare", s.api(s.inNamespace(answer(s.compare))))
 	mux.Handle("GET /api/coverage", s.api(s.inNamespace(answer(s.coverage))))
+	mux.Handle("GET /api/check", s.api(s.inNamespace(answer(s.checkTimeline))))
 	return mux
 }
 

@@ -169,7 +169,8 @@ func TestCoverageTellsASilentCollectorFromAStoppedOne(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	f.start("shop")
-	for want, next := range map[string]time.Time{"alive": time.Now().Add(time.Hour), "silent": f.at, "stopped": {}} {
+	f.at = time.Now().Add(-21 * time.Second)
+	for want, next := range map[string]time.Time{"alive": time.Now().Add(time.Hour), "silent": f.at.Add(time.Second), "stopped": {}} {
 		f.note(testLog.Heartbeat(), record.HeartbeatNote, record.Heartbeat{Collector: "one", Next: next})
 		f.stored()
 		if got := get[coverage](f, "coverage?namespace=shop"); got.Collector.State != want || !got.Recording {
@@ -178,6 +179,28 @@ func TestCoverageTellsASilentCollectorFromAStoppedOne(t *testing.T) {
 	}
 	if get[coverage](f, "coverage?namespace=shoq").Recording {
 		t.Error("an unknown namespace is said to be recorded")
+	}
+}
+
+func TestAnOptOutThatHasEndedIsInEveryVerdict(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.start("shop")
+	before := f.write(record.Created, thing{namespace: "shop", kind: "Pod", name: "web"}, "")
+	f.write(record.Stopped, thing{namespace: "shop", kind: "Namespace", name: "shop"}, "")
+	f.at = f.at.Add(time.Minute)
+	f.start("shop")
+	f.at = time.Now()
+	f.note(testLog.Heartbeat(), record.HeartbeatNote, record.Heartbeat{Collector: "one", Next: f.at.Add(time.Hour)})
+	f.stored()
+	holes := get[coverage](f, "coverage?namespace=shop").Holes
+	if len(holes) != 1 || holes[0].Cause != "not-recorded" || holes[0].To-holes[0].From < 60_000 {
+		t.Fatalf("the holes are %+v", holes)
+	}
+	for _, view := range []string{"compare", "check"} {
+		if got := get[verdict](f, "%s?namespace=shop&since=seq:%d", view, before); !slices.Equal(got.Caveats, []string{holes[0].Text}) {
+			t.Errorf("%s has the caveats %q", view, got.Caveats)
+		}
 	}
 }
 

@@ -117,11 +117,18 @@ func TestUIShowsEachViewerOnlyWhatTheyMayList(t *testing.T) {
 			}
 		}
 	}
-	for _, path := range []string{"timeline", "state", "compare", "coverage", "record"} {
+	for _, path := range []string{"timeline", "state", "compare", "coverage", "check", "record"} {
 		existing, madeUp := page.get(viewer, "%s?since=1h&sequence=%s&namespace=%s", path, accounts, bank), page.get(viewer, "%s?namespace=nowhere", path)
 		if !strings.HasPrefix(existing, "403 ") || strings.ReplaceAll(existing, bank, "nowhere") != madeUp {
 			t.Errorf("%s: another's namespace gives %s, and a made-up one %s", path, existing, madeUp)
 		}
+	}
+
+	if got := page.get(viewer, "state?namespace=%s", shop); !strings.Contains(got, `"limited":true`) {
+		t.Errorf("the viewer is not told that kinds are left out: %s", got)
+	}
+	if got := page.get(admin, "state?namespace=%s", shop); strings.Contains(got, "cannot be listed and watched") {
+		t.Errorf("a token brings a warning about kinds that hold no state: %s", got)
 	}
 
 	t.Log("an open timeline hides new objects too, and ends so that a lost right takes effect")

@@ -7,12 +7,13 @@ import { link } from "./route.js";
 const intervalsShown = 200;
 
 /** health sums coverage up as a badge's tone and text. */
-export function health({ kinds, collector, recording }) {
+export function health({ kinds, collector, recording, behind }) {
   const failing = kinds.filter(({ state }) => state === "failing").length;
   if (collector.state === "unknown" && !kinds.length) return ["excluded", "Coverage unknown"];
   if (!recording) return ["excluded", "Not being recorded"];
   if (collector.state === "silent" || collector.state === "stopped") return ["failing", `Collector ${collector.state}`];
   if (failing) return ["failing", `${count(failing, "kind")} failing`];
+  if (behind) return ["failing", "Not up to date"];
   return ["covered", `Recording ${count(kinds.filter(({ state }) => state === "covered").length, "kind")}`];
 }
 
@@ -38,22 +39,24 @@ export function coverageView(namespace, signal) {
 const card = (title, tone, value, note) => h("div.card.figure", { "data-tone": tone }, h("span.muted", {}, title), h("strong", {}, value), h("span.muted", {}, note));
 const table = (titles, rows) => h("div.card.flush", {}, h("table", {}, h("thead", {}, h("tr", {}, titles.map((title) => h("th", {}, title)))), h("tbody", {}, rows)));
 
-function page(namespace, { kinds, gaps, collector, recording, retention }) {
+function page(namespace, { kinds, holes, completeTo, collector, recording, retention }) {
   const { covered = [], failing = [], excluded = [], removed = [] } = Object.groupBy(kinds, (kind) => kind.state);
   const uncovered = [...failing, ...excluded, ...removed];
-  const outages = group(gaps), holes = outages.filter(({ type }) => type === "gap").length;
+  // A delay loses nothing, and what has expired was meant to.
+  const missing = holes.filter(({ cause }) => cause !== "delay" && cause !== "expired").length;
+  const complete = completeTo ? `Complete up to ${moment(completeTo)}` : "The log vouches for no time";
   return [
     h("h1", {}, `Coverage of ${namespace}`),
     h("div.cards", {},
       card("Namespace", recording ? "covered" : "excluded", recording ? "Recorded" : "Not recorded", retention ? `History is kept for ${duration(retention)}` : "History does not expire"),
       card("Collector", { alive: "covered", unknown: "excluded" }[collector.state] ?? "failing", collector.state, collector.seen ? `Last heard ${moment(collector.seen)}` : "No heartbeat can be read"),
       card("Kinds", failing.length ? "failing" : covered.length ? "covered" : "excluded", `${covered.length} of ${kinds.length - removed.length}`, `${failing.length} failing, ${excluded.length} left out`),
-      card("Gaps", holes ? "gap" : "covered", holes || "None", holes ? "Changes in them may be missing" : "The log declares no holes")),
-    outages.length > 0 && [
-      h("h2", {}, "Gaps and delays", outages.length > intervalsShown && ` (the latest ${intervalsShown} of ${outages.length})`),
-      table(["Type", "From", "Length", "Kinds", "Reason"], outages.slice(0, intervalsShown).map((outage) => outageRow(namespace, outage)))],
+      card("Holes", missing ? "gap" : "covered", missing || "None", missing ? "Changes in them may be missing" : complete)),
+    holes.length > 0 && [
+      h("h2", {}, "What the log does not vouch for", holes.length > intervalsShown && ` (the latest ${intervalsShown} of ${holes.length})`),
+      table(["Cause", "From", "To", "Reason"], holes.slice(0, intervalsShown).map((hole) => holeRow(namespace, hole)))],
     uncovered.length > 0 && [
-      h("h2", {}, "Not recorded"),
+      h("h2", {}, "Kinds that are not recorded"),
       table(["State", "Kind", "Reason"], uncovered.map(({ state, resource, reason = "" }) =>
         h("tr", {}, h("td.tight", {}, badge(state)), h("td.tight", {}, visible(resource)), h("td", {}, visible(reason)))))],
     covered.length > 0 && [
@@ -63,25 +66,14 @@ function page(namespace, { kinds, gaps, collector, recording, retention }) {
   ];
 }
 
-function outageRow(namespace, { type, from, to, resources, reason }) {
-  const around = Math.max(to - from, 1000), names = [...resources].map(visible).join(", ");
-  return h("tr", {},
-    h("td.tight", {}, badge(type)),
-    h("td.tight", {}, link("a", { namespace, from: iso(Math.max(0, from - around)), to: iso(Math.min(to + around, Date.now())) }, moment(from))),
-    h("td.tight", {}, duration(to - from)),
-    h("td", { title: names }, resources.size > 3 ? count(resources.size, "kind") : names),
-    h("td", {}, visible(reason)));
-}
+const tones = { delay: "delayed", gap: "gap", expired: "excluded", "not-recorded": "excluded" };
 
-// One outage leaves a record for each kind. Those that overlap for one reason make one row, newest first.
-function group(gaps) {
-  const outages = [], open = new Map();
-  for (const gap of gaps.toSorted((a, b) => a.from - b.from)) {
-    const key = gap.type + gap.reason;
-    if (!(gap.from <= open.get(key)?.to)) outages.push(open.set(key, { ...gap, resources: new Set() }).get(key));
-    const outage = open.get(key);
-    outage.to = Math.max(outage.to, gap.to);
-    outage.resources.add(gap.resource);
-  }
-  return outages.reverse();
+function holeRow(namespace, { cause, from, to, text }) {
+  const end = to ?? Date.now(), around = Math.max(end - from, 1000);
+  const timeline = from && { namespace, from: iso(Math.max(0, from - around)), to: iso(Math.min(end + around, Date.now())) };
+  return h("tr", {},
+    h("td.tight", {}, badge(tones[cause] ?? "failing", cause.replace("-", " "))),
+    h("td.tight", {}, from ? link("a", timeline, moment(from)) : "the beginning"),
+    h("td.tight", {}, to ? moment(to) : "now"),
+    h("td", {}, visible(text)));
 }

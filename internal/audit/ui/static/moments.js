@@ -14,7 +14,7 @@ export function stateView(namespace, signal) {
     inputs: [timeInput("at", "At", moments)],
     ask: ({ at }) => ["state", { at }],
     headline: (rows) => count(rows.length, "object"),
-    nothing: () => empty("No objects at that moment", "The namespace was empty, or its recording had not begun."),
+    nothing: ({ caveats }, among) => empty("No objects at that moment", caveats ? `The log shows none${among}.` : `The namespace had none${among}.`),
     columns: ["Last record", "Seen"],
     cells: (row) => [badge(row.type), moment(row.time)],
     record: ({ sequence }) => ({ sequence }),
@@ -28,7 +28,8 @@ export function compareView(namespace, signal) {
     inputs: [timeInput("since", "From", { placeholder: "an hour ago", sequences: true }), timeInput("until", "To", moments)],
     ask: ({ since, until }) => ["compare", { since: since || "1h", until }],
     headline: (rows) => [count(rows.length, "difference"), tally(rows)],
-    nothing: () => empty("No differences", "Every object was the same at both moments. One that came and went in between is on the timeline."),
+    nothing: ({ caveats }, among) => empty("No differences",
+      caveats ? `The log shows none${among}.` : `Every object${among} was the same at both moments.`, "One that came and went in between is on the timeline."),
     columns: ["Difference", "State as of"],
     cells: (row) => [badge(row.verdict), moment(row.time)],
     record: ({ sequence, before, verdict }) => ({ sequence, before: String(before ?? 0), verdict }),
@@ -71,9 +72,10 @@ function objectsView(namespace, signal, view) {
     rows = answer.objects.filter(matcher(route));
     [body, more] = [h("tbody"), h("button.more", { onclick: () => extend(0) })];
     extend(0);
-    const none = answer.objects.length ? empty("Nothing matches", "No object fits these filters.") : view.nothing();
+    const among = answer.limited ? " among the kinds that you may list" : "";
+    const none = answer.objects.length ? empty("Nothing matches", `No object${among} fits these filters.`) : view.nothing(answer, among);
     fill(list, caveats(answer.caveats), rows.length === 0 ? none : [
-      h("h1.headline", {}, view.headline(rows)),
+      h("h1.headline", {}, view.headline(rows), among && h("span.muted", {}, among)),
       h("table.choosable", {}, h("thead", {}, h("tr", {}, ["Kind", "Name", ...view.columns].map((title) => h("th", {}, title)))), body), more]);
   }
 

@@ -125,6 +125,7 @@ export function paintLanes(canvas, scene, scrollTop) {
   const { scale, colours, rows, selected } = scene;
   for (const { x } of scale.ticks()) box(pen, colours.line, 0.6, x, 0, 1, height);
   for (const interval of scene.unrecorded) shade(pen, scale, interval, colours.snapshot, 0, height);
+  if (!rows.length) for (const gap of scene.mergedGaps) shade(pen, scale, gap, colours[gap.type], 0, height);
   const first = Math.floor(scrollTop / rowHeight);
   rows.slice(first, first + Math.ceil(height / rowHeight) + 1).forEach((row, i) => {
     const top = (first + i) * rowHeight - scrollTop, y = top + rowHeight / 2;

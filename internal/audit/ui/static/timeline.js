@@ -1,8 +1,9 @@
 // The timeline view: filters, the chart, the open change, and the keys that move among them.
+import * as api from "./api.js";
 import { chart } from "./chart.js";
 import { choice, nameFilter, timeInput } from "./controls.js";
 import { detailPane } from "./detail.js";
-import { badge, empty, failure, fill, h, hasModifier, isTyping, loading } from "./dom.js";
+import { badge, caveats, empty, failure, fill, h, hasModifier, isTyping, loading } from "./dom.js";
 import { follow } from "./feed.js";
 import { clock, count, day, duration, iso, moment, parseTime, second, timeForms } from "./format.js";
 import { Lanes } from "./lanes.js";
@@ -22,10 +23,11 @@ export function timelineView(namespace, signal) {
   const plot = chart({ open, openLane, fold, pick, zoom, pan }, signal);
   const detail = detailPane(namespace, signal, { close: () => (adjust({ change: "" }), plot.focus()), move: moveChange });
   const legend = ["created", "updated", "deleted", "snapshot", "inferred", "gap", "delayed", "not recorded"].map((type) => h("span.key", { "data-tone": type }, type));
+  const notes = h("div.notes"), fresh = api.latest(signal);
   const element = h("div.view", {},
     h("div.toolbar", {}, [name, kind, user, from, to].map((control) => control.element), h("div.segments", { role: "group", "aria-label": "Time range" }, ranges), h("span.spacer"), status),
     h("div.split", {},
-      h("div.primary-pane", {}, plot.element, message, pickBar, h("footer", {}, legend, h("span.spacer"), h("span.hint", {}, "Click to pick a moment, drag to pick two"))),
+      h("div.primary-pane", {}, plot.element, message, notes, pickBar, h("footer", {}, legend, h("span.spacer"), h("span.hint", {}, "Click to pick a moment, drag to pick two"))),
       detail.element));
 
   const now = () => Math.max(Date.now() + feed.skew, lanes.last);
@@ -65,6 +67,20 @@ export function timelineView(namespace, signal) {
     for (const { changes } of scene.matching) for (const { time } of changes) if (time >= window.from && time <= window.to) records++;
     fill(plot.summary, h("strong", {}, count(scene.matching.length, "object")), h("span.muted", {}, `${count(records, "record")} in ${duration(window.to - window.from)}`));
     drawState(valid);
+    // A timeline shades its gaps. But an empty one, or one user's changes, could still be taken for the whole truth.
+    const doubtful = valid && joined && lanes.changes.size > 0 && (route.user || !scene.rows.length);
+    drawNotes(doubtful ? JSON.stringify([route.from, route.to, route.kind, route.user, lanes.gaps.size]) : "", window);
+  }
+
+  async function drawNotes(question, { from, to }) {
+    if (question === (notes.dataset.question ?? "")) return;
+    notes.dataset.question = question;
+    const request = fresh();
+    fill(notes);
+    if (!question) return;
+    const parameters = { namespace, since: route.from && iso(from), until: route.to && iso(to), kind: route.kind, user: route.user };
+    const verdict = await api.get("check", parameters, request).catch((error) => ({ caveats: [error.message] }));
+    if (!request.aborted) fill(notes, caveats(verdict.caveats));
   }
 
   // Redrawn only when it changes, so that a button is not replaced under the pointer.
@@ -78,11 +94,12 @@ export function timelineView(namespace, signal) {
     fill(status, !refused && badge(...connections[connection]));
     status.title = feed.error?.message ?? "";
     const clear = h("button", { onclick: () => step({ kind: "", name: "", user: "", from: "", to: "" }) }, "Clear filters");
+    message.toggleAttribute("data-see-through", !refused && valid && !awaited && lanes.changes.size > 0);
     if (refused || (feed.error && !lanes.changes.size)) fill(message, failure(feed.error));
     else if (!valid) fill(message, empty("That time range cannot be shown", `From must come before To. ${timeForms}`, clear));
     else if (scene.rows.length) fill(message);
     else if (awaited) fill(message, loading());
-    else if (lanes.changes.size) fill(message, empty("Nothing matches", "No object fits these filters in this time range.", clear));
+    else if (lanes.changes.size) fill(message, empty("Nothing matches", "No recorded change fits these filters in this time range.", clear));
     else fill(message, empty(`Nothing is recorded for ${namespace}`, "Check the name, or opt the namespace in. Changes appear here as they happen.", h("code.command", {}, "kubectl annotate namespace NAME decklog.io/watch=true")));
   }
 
