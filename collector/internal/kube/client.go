@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/decklog/decklog/internal/core/manifest"
@@ -41,6 +42,7 @@ const (
 type Client struct {
 	rest      *rest.RESTClient
 	dynamic   dynamic.Interface
+	metadata  metadata.Interface
 	discovery *discovery.DiscoveryClient
 	host      string
 }
@@ -61,6 +63,10 @@ func New(config *rest.Config) (*Client, error) {
 	}
 	c := &Client{rest: client, dynamic: dynamic.New(client), host: config.Host}
 	withTimeout := &http.Client{Transport: client.Client.Transport, Timeout: getTimeout}
+	c.metadata, err = metadata.NewForConfigAndClient(config, withTimeout)
+	if err != nil {
+		return nil, err
+	}
 	c.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, withTimeout)
 	return c, err
 }
@@ -145,9 +151,7 @@ func (c *Client) Namespace(ctx context.Context, name string) ([]byte, error) {
 
 // Exists reports whether a kind without namespaces has an object of that name. It needs only the right to list.
 func (c *Client) Exists(ctx context.Context, resource schema.GroupVersionResource, name string) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-	defer cancel()
-	found, err := c.dynamic.Resource(resource).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	found, err := c.metadata.Resource(resource).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
 	return err == nil && len(found.Items) > 0, c.explain(err)
 }
 

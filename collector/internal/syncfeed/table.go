@@ -161,8 +161,8 @@ func (t *table) reread(ctx context.Context, subject, ownVersion string) error {
 	return nil
 }
 
-// buryUnseen writes a tombstone for each entry that a complete list, of the given version, did not name.
-func (t *table) buryUnseen(ctx context.Context, version string) error {
+// markUnseenGone writes a tombstone for each entry that a complete list, of the given version, did not name.
+func (t *table) markUnseenGone(ctx context.Context, version string) error {
 	for _, h := range t.where(func(h head) bool { return h.unseen && h.live() }) {
 		gone := &feed.Entry{Kind: t.kind, Namespace: h.entry.Namespace, Name: h.entry.Name, ResourceVersion: version, Gone: true}
 		if err := t.put(ctx, gone); err != nil {

@@ -125,7 +125,7 @@ func TestARebuildWritesOnlyTheDifferences(t *testing.T) {
 		testenv.Must(t, second.put(t.Context(), copyAt(fmt.Sprint("s", i), 100, "home/s")))
 	}
 	testenv.Must(t, second.put(t.Context(), goneAt("unrelated", 100)))
-	testenv.Must(t, second.buryUnseen(t.Context(), "200"))
+	testenv.Must(t, second.markUnseenGone(t.Context(), "200"))
 
 	if last, err := stream.Last(t.Context(), testFeed.Objects()); err != nil || last.Sequence != count+2 {
 		t.Errorf("the last message is %+v, %v; want sequence %d", last, err, count+2)

@@ -90,7 +90,7 @@ func (w *worker) follow(ctx context.Context, entries *table) error {
 	listed := false
 	finishList := func(version string) error {
 		listed = true
-		err := entries.buryUnseen(ctx, version)
+		err := entries.markUnseenGone(ctx, version)
 		if err == nil {
 			w.setFault(nil)
 		}

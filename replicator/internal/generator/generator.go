@@ -110,7 +110,7 @@ func (c *Controller) prepare(ctx context.Context, pass *Pass, namespace, name st
 		}
 		// Even a generator with a faulty spec keeps the copies of the Secret that it made.
 		pass.KeepCopies = pass.KeepCopies || g.Status.SecretName == name
-		if staysHome(g) {
+		if writesInOwnNamespace(g) {
 			candidates = append(candidates, g)
 		} else {
 			pass.note(g, nil, checkSpec(g))

@@ -33,7 +33,7 @@ var characterRange = regexp.MustCompile(`a-[fz]|A-[FZ]|0-9`)
 
 func secretName(g *v1alpha1.SecretGenerator) string { return cmp.Or(g.Spec.Secret.Name, g.Name) }
 
-func staysHome(g *v1alpha1.SecretGenerator) bool {
+func writesInOwnNamespace(g *v1alpha1.SecretGenerator) bool {
 	return cmp.Or(g.Spec.Secret.Namespace, g.Namespace) == g.Namespace
 }
 
@@ -62,7 +62,7 @@ func secretType(spec v1alpha1.Spec) corev1.SecretType {
 // checkSpec refuses what the CRD's schema cannot, and needs no other object.
 func checkSpec(g *v1alpha1.SecretGenerator) error {
 	spec := g.Spec
-	if !staysHome(g) {
+	if !writesInOwnNamespace(g) {
 		return refuse(reasonRefused, "secret.namespace is %q, but a generator writes only in its own namespace; remove it, and list %[1]q in target.namespaces", spec.Secret.Namespace)
 	}
 	if policy.IsToken(string(secretType(spec))) {
