@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -85,10 +86,7 @@ func (r *reading) keepChecking(ctx context.Context, q history.Query, strict bool
 		case <-time.After(30 * time.Second):
 		case <-gaps:
 			// An outage leaves a record for each kind, which make one warning together.
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
+			wake.Sleep(ctx, time.Second, nil)
 		}
 	}
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/decklog/decklog/internal/core/probes"
 	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -144,10 +145,7 @@ func (s *Service) Run(ctx context.Context) error {
 		if err := s.upkeep(ctx); err != nil && ctx.Err() == nil && s.config.JetStream.Conn().IsConnected() {
 			s.complaints.Warn().Err(err).Msg("the webhooks cannot use the log; still trying")
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(upkeepEvery):
-		}
+		wake.Sleep(ctx, upkeepEvery, nil)
 	}
 	return group.Wait()
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/decklog/decklog/internal/core/proof"
 	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -133,10 +134,8 @@ func (e *Exporter) awaitSeal(ctx context.Context, result *Exported) (*streams.St
 			}
 			return stream, end, nil
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, 250*time.Millisecond, nil) {
 			return nil, extent{}, ctx.Err()
-		case <-time.After(250 * time.Millisecond):
 		}
 	}
 }

@@ -25,6 +25,7 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/core/natsconn"
+	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
 )
@@ -57,8 +58,10 @@ type Forwarder struct {
 	metrics  metrics
 	// turn lets one record through at a time, so a Retry-After holds back gaps too.
 	turn sync.Mutex
-	// reading and delivering hold why each does not work, or nil.
-	reading, delivering atomic.Pointer[error]
+	// reading keeps the subscriptions open.
+	reading retry.Supervisor
+	// delivering holds why the receiver takes no records, or nil.
+	delivering atomic.Pointer[error]
 }
 
 var nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
@@ -77,7 +80,9 @@ func New(config Config) *Forwarder {
 	f := &Forwarder{config: config, metrics: newMetrics(config.Metrics, config.Name)}
 	f.history = &history.Log{Source: config.Stream, Warn: f.warn}
 	f.refusals = refusals{js: config.Stream.JetStream, stream: config.Stream.Log().Stream(), consumer: config.Name + gapsSuffix}
-	f.reading.Store(new(errors.New("not subscribed yet")))
+	f.reading.MaxPause = time.Second
+	f.reading.Log = func(err error) { config.Log.Error().Err(err).Msg("cannot read the log; still trying") }
+	f.reading.Set(errors.New("not subscribed yet"))
 	return f
 }
 
@@ -93,30 +98,29 @@ func (f *Forwarder) Ready() error {
 	if !f.config.Stream.JetStream.Conn().IsConnected() {
 		return errors.New("not connected to NATS")
 	}
-	if problem := cmp.Or(f.reading.Load(), f.delivering.Load()); problem != nil {
-		return *problem
+	if problem := f.delivering.Load(); problem != nil {
+		return cmp.Or(f.reading.Err(), *problem)
 	}
-	return nil
+	return f.reading.Err()
 }
 
 // Run delivers until ctx ends. It waits out whatever can heal.
 func (f *Forwarder) Run(ctx context.Context) error {
-	for natsconn.Await(ctx, f.config.Stream.JetStream.Conn()) == nil {
-		err := f.subscribe(ctx)
-		switch {
+	return f.reading.Run(ctx, func(ctx context.Context) error {
+		if err := natsconn.Await(ctx, f.config.Stream.JetStream.Conn()); err != nil {
+			return err
+		}
+		switch err := f.subscribe(ctx); {
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, jetstream.ErrConsumerNotFound):
-			return fmt.Errorf("%w; it was deleted along with its position, so start again with --since to leave no hole", err)
-		case !f.canHeal(err):
+			return retry.Final(fmt.Errorf("%w; it was deleted along with its position, so start again with --since to leave no hole", err))
+		case f.canHeal(err):
 			return err
+		default:
+			return retry.Final(err)
 		}
-		if isNew(&f.reading, err) {
-			f.config.Log.Error().Err(err).Msg("cannot read the log; still trying")
-		}
-		wake.Sleep(ctx, time.Second, nil)
-	}
-	return nil
+	})
 }
 
 func (f *Forwarder) canHeal(err error) bool {
@@ -193,7 +197,7 @@ func (f *Forwarder) announce(ctx context.Context, query history.Query, resuming 
 	if refused, err := f.refusals.list(ctx); err == nil && len(refused) > 0 {
 		f.config.Log.Warn().Uints64("sequences", sequencesOf(refused)).Msg("the receiver refused these records earlier; send them again with --resend refused")
 	}
-	f.reading.Store(nil)
+	f.reading.Set(nil)
 }
 
 func (f *Forwarder) consumerInfo(ctx context.Context, name string) (*jetstream.ConsumerInfo, error) {
@@ -208,10 +212,4 @@ func consumerInfo(ctx context.Context, js jetstream.JetStream, stream, name stri
 		return nil, fmt.Errorf("read consumer %s: %w", name, err)
 	}
 	return consumer.CachedInfo(), nil
-}
-
-// isNew stores a problem, and reports whether it differs from the one before.
-func isNew(state *atomic.Pointer[error], problem error) bool {
-	before := state.Swap(&problem)
-	return before == nil || (*before).Error() != problem.Error()
 }

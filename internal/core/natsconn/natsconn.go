@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/decklog/decklog/internal/core/retry"
+	"github.com/decklog/decklog/internal/core/wake"
 )
 
 // Options say where NATS is and how to log in.
@@ -137,10 +138,8 @@ func Keep(o Options, log zerolog.Logger) (*nats.Conn, error) {
 // Await blocks until conn is connected or ctx ends.
 func Await(ctx context.Context, conn *nats.Conn) error {
 	for !conn.IsConnected() {
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, 25*time.Millisecond, nil) {
 			return cmp.Or(conn.LastError(), ctx.Err())
-		case <-time.After(25 * time.Millisecond):
 		}
 	}
 	return nil
