@@ -70,7 +70,7 @@ func New(config Config) (*Feed, error) {
 // Ready returns why the feed is not following the cluster, or nil.
 func (f *Feed) Ready() error {
 	for _, w := range f.workers {
-		if err := w.fault(); err != nil {
+		if err := w.ready(); err != nil {
 			return fmt.Errorf("sync feed of %s: %w", w.kind, err)
 		}
 	}
@@ -82,7 +82,7 @@ func (f *Feed) Ready() error {
 func (f *Feed) Run(ctx context.Context) error {
 	defer func() {
 		for _, w := range f.workers {
-			w.setFault(errStarting)
+			w.supervisor.Set(errStarting)
 		}
 	}()
 	for ctx.Err() == nil {

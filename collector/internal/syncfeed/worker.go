@@ -2,7 +2,6 @@ package syncfeed
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -13,12 +12,8 @@ import (
 	"github.com/decklog/decklog/collector/internal/kube"
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/internal/core/keys"
+	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/internal/core/wake"
-)
-
-const (
-	firstRetry = 100 * time.Millisecond
-	lastRetry  = 5 * time.Second
 )
 
 // worker follows one kind. Kinds fail and recover alone.
@@ -28,7 +23,8 @@ type worker struct {
 	kube   *kube.Client
 	key    *keys.Key
 	log    zerolog.Logger
-	state  atomic.Pointer[error]
+	// supervisor holds why the kind is not followed, or nil.
+	supervisor retry.Supervisor
 }
 
 func newWorker(config Config, kind feed.Kind) *worker {
@@ -40,41 +36,31 @@ func newWorker(config Config, kind feed.Kind) *worker {
 		kind: kind, target: kube.Target{Resource: resource}, kube: config.Kube, key: config.Key,
 		log: config.Log.With().Str("kind", string(kind)).Logger(),
 	}
-	w.setFault(errStarting)
+	w.supervisor.MaxPause = 5 * time.Second
+	w.supervisor.Log = func(err error) { w.log.Warn().Err(err).Msg("the sync feed cannot follow a kind; still trying") }
+	w.supervisor.Set(errStarting)
 	return w
 }
 
-func (w *worker) fault() error       { return *w.state.Load() }
-func (w *worker) setFault(err error) { w.state.Store(&err) }
+func (w *worker) ready() error {
+	err := w.supervisor.Err()
+	// Annotations must work for a login that has no rights to generators.
+	if w.kind == feed.Generators && apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
+}
 
 func (w *worker) version(ctx context.Context) (string, error) { return w.kube.Version(ctx, w.target) }
 
 func (w *worker) run(ctx context.Context, entries *table) {
-	var reported string
-	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
-		started := time.Now()
+	_ = w.supervisor.Run(ctx, func(ctx context.Context) error { // No error is final.
 		err := w.follow(ctx, entries)
-		if ctx.Err() != nil {
-			return
+		if kube.IsExpired(err) || w.notInstalled(err) {
+			return retry.Expected(err)
 		}
-		if time.Since(started) > 2*lastRetry {
-			delay, reported = firstRetry, ""
-		}
-		if !kube.IsExpired(err) && !w.notInstalled(err) {
-			if err.Error() != reported {
-				reported = err.Error()
-				w.log.Warn().Err(err).Msg("the sync feed cannot follow a kind; still trying")
-			}
-			// Annotations must work for a login that has no rights to generators.
-			if w.kind == feed.Generators && apierrors.IsForbidden(err) {
-				err = nil
-			}
-			w.setFault(err)
-		}
-		if !wake.Sleep(ctx, delay, nil) {
-			return
-		}
-	}
+		return err
+	})
 }
 
 func (w *worker) notInstalled(err error) bool {
@@ -92,7 +78,7 @@ func (w *worker) follow(ctx context.Context, entries *table) error {
 		listed = true
 		err := entries.markUnseenGone(ctx, version)
 		if err == nil {
-			w.setFault(nil)
+			w.supervisor.Set(nil)
 		}
 		return err
 	}

@@ -21,8 +21,8 @@ import (
 // unpacks only its block, and the server answers several at once.
 const (
 	blockBytes = 8 << 20
-	// lanes is the most requests that a scan has under way.
-	lanes = 8
+	// maxRequests is the most requests that a scan has under way.
+	maxRequests = 8
 	// chainBytes bounds what is held to put a subject's messages in order.
 	chainBytes = 32 << 20
 )
@@ -128,8 +128,8 @@ func (s *Stream) get(ctx context.Context, call func(context.Context) (*jetstream
 }
 
 // sparse returns all the messages of a subject that has few for the size of the
-// log. Each record names the one before it, so the blocks between them stay
-// shut. The server's count proves that no other message lies among them.
+// log. Each record names the one before it, so the blocks between them are
+// not unpacked. The server's count proves that no other message lies among them.
 func (s *Stream) sparse(ctx context.Context, subject string) ([]Message, error) {
 	info, err := Request(ctx, s.reader, "STREAM.INFO."+s.reader.Stream, func(ctx context.Context) (*jetstream.StreamInfo, error) {
 		return s.Info(ctx, jetstream.WithSubjectFilter(subject))
@@ -142,7 +142,7 @@ func (s *Stream) sparse(ctx context.Context, subject string) ([]Message, error) 
 	if count == 0 {
 		return nil, nil
 	}
-	if count > lanes+2*info.State.Bytes/blockBytes {
+	if count > maxRequests+2*info.State.Bytes/blockBytes {
 		return nil, errNoChain
 	}
 	anchors, err := s.anchors(ctx, subject, count)
@@ -178,8 +178,8 @@ func (s *Stream) anchors(ctx context.Context, subject string, count uint64) ([]M
 	if previousOf(ends[0]) == 0 || last <= first {
 		return nil, errNoChain
 	}
-	// Finding an anchor can unpack the blocks up to it, so each must have several records to its name.
-	parts := min(max(count/4, 1), lanes)
+	// Finding an anchor can unpack the blocks up to it, so each must cover several records.
+	parts := min(max(count/4, 1), maxRequests)
 	inner, err := inParallel(ctx, int(parts-1), func(ctx context.Context, i int) (Message, error) {
 		return s.next(ctx, subject, first+(last-first)/parts*uint64(i+1))
 	})

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// consumerLinger is how long the server keeps the consumer of a reader that died.
-	consumerLinger = 30 * time.Second
+	// consumerExpiry is how long the server keeps the consumer of a reader that died.
+	consumerExpiry = 30 * time.Second
 	// consumerSlots is how many numbered names [Reader.ConsumerName] stands for.
 	consumerSlots = 8
 )
@@ -76,7 +76,7 @@ type temporary struct {
 }
 
 func (r Reader) temporaryConsumer(ctx context.Context, config jetstream.ConsumerConfig) (temporary, error) {
-	config.AckPolicy, config.MemoryStorage, config.Replicas, config.InactiveThreshold = jetstream.AckNonePolicy, true, 1, consumerLinger
+	config.AckPolicy, config.MemoryStorage, config.Replicas, config.InactiveThreshold = jetstream.AckNonePolicy, true, 1, consumerExpiry
 	// The server refuses a taken name only if the settings differ.
 	config.Description = "decklog-read-" + rand.Text()
 	for slot := range consumerSlots {
@@ -90,7 +90,7 @@ func (r Reader) temporaryConsumer(ctx context.Context, config jetstream.Consumer
 			return temporary{Consumer: consumer, description: config.Description, made: made}, err
 		}
 	}
-	return temporary{}, fmt.Errorf("consumers %[1]s-0 to %[1]s-%d are all in use: end another read, or wait %s after one was killed", r.ConsumerName, consumerSlots-1, consumerLinger)
+	return temporary{}, fmt.Errorf("consumers %[1]s-0 to %[1]s-%d are all in use: end another read, or wait %s after one was killed", r.ConsumerName, consumerSlots-1, consumerExpiry)
 }
 
 // CreateConsumer makes a consumer on the stream.
@@ -109,7 +109,7 @@ func (r Reader) deleteConsumer(ctx context.Context, consumer temporary) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	// A numbered name passes to another reader if this one stalls until its consumer expires.
-	if r.ConsumerName != "" && time.Since(consumer.made) > consumerLinger {
+	if r.ConsumerName != "" && time.Since(consumer.made) > consumerExpiry {
 		if info, err := consumer.Info(ctx); err != nil || info.Config.Description != consumer.description {
 			return
 		}

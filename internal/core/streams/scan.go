@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// quietCheck is how long a scan waits before it asks whether its consumer is still there.
-	quietCheck = time.Second
-	// scanPatience is how long a scan that has an end tries to get its consumer back.
-	scanPatience = 30 * time.Second
+	// idleCheck is how long a scan waits before it asks whether its consumer is still there.
+	idleCheck = time.Second
+	// resumeTimeout is how long a scan that has an end tries to get its consumer back.
+	resumeTimeout = 30 * time.Second
 	// maxHeaderBytes is the most that JetStream stores as the headers of a message.
 	maxHeaderBytes = 64 << 10
 )
@@ -122,7 +122,7 @@ func (r *scanner) run(ctx context.Context) error {
 		if !resumed || r.scan.From != from {
 			failingSince = time.Now()
 		}
-		timedOut := !r.scan.Follow && time.Since(failingSince) > scanPatience
+		timedOut := !r.scan.Follow && time.Since(failingSince) > resumeTimeout
 		if timedOut || r.reader.Final(ctx, err) || errors.Is(err, ErrNoStream) || errors.Is(err, ErrRolledBack) {
 			return err
 		}
@@ -185,7 +185,7 @@ func (r *scanner) read(ctx context.Context, consumer temporary, resumed bool) er
 	var delivered uint64
 	overdue := false
 	for {
-		msg, err := messages.Next(jetstream.NextMaxWait(quietCheck))
+		msg, err := messages.Next(jetstream.NextMaxWait(idleCheck))
 		if errors.Is(err, nats.ErrTimeout) {
 			info, err := r.inspect(ctx, consumer)
 			if err != nil {
