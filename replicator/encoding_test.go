@@ -6,13 +6,13 @@ import (
 
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/internal/test/testenv"
-	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/apiclient"
 	"github.com/decklog/decklog/replicator/internal/plan"
 )
 
 func TestConfigMapsThatJSONCannotCarryAreWrittenExactly(t *testing.T) {
 	c := cluster{testenv.Shared(t)}
-	client, err := kube.New(c.Config)
+	client, err := apiclient.New(c.Config)
 	testenv.Must(t, err)
 	// As JSON, each < takes six bytes, and the API server accepts 3 MiB.
 	for name, value := range (pairs{"latin-1": "gr\xfc\xdf", "escapes": strings.Repeat("<", 600_000)}) {

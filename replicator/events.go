@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/decklog/decklog/internal/core/wake"
-	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/apiclient"
 	"github.com/decklog/decklog/replicator/internal/plan"
 )
 
@@ -29,7 +29,7 @@ const (
 
 // events keeps one Kubernetes Event per source and reason, however many targets it concerns.
 type events struct {
-	cluster *kube.Cluster
+	cluster *apiclient.Cluster
 	log     zerolog.Logger
 	wake    chan struct{}
 
@@ -50,7 +50,7 @@ type pendingEvent struct {
 	unsent  bool
 }
 
-func newEvents(cluster *kube.Cluster, log zerolog.Logger) *events {
+func newEvents(cluster *apiclient.Cluster, log zerolog.Logger) *events {
 	return &events{cluster: cluster, log: log, wake: make(chan struct{}, 1), pending: map[eventKey]*pendingEvent{}}
 }
 

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/apiclient"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
@@ -44,12 +44,12 @@ type result struct {
 // executor plans against live objects and writes, for one reading of one source.
 type executor struct {
 	// home holds the source, and cluster the copies.
-	home, cluster *kube.Cluster
+	home, cluster *apiclient.Cluster
 	source        *plan.Source
 	superseded    atomic.Bool
 }
 
-func (r *Replicator) newExecutor(cluster *kube.Cluster, source *plan.Source) *executor {
+func (r *Replicator) newExecutor(cluster *apiclient.Cluster, source *plan.Source) *executor {
 	return &executor{home: r.local, cluster: cluster, source: source}
 }
 
@@ -88,7 +88,7 @@ func (e *executor) run(ctx context.Context, targets []target) ([]result, error) 
 	for name, waiting := range toRead {
 		if len(waiting) > fewReads {
 			// What the list misses, also by failing, is read singly below.
-			_ = e.cluster.Each(ctx, kube.Query{Kind: e.source.Kind, Name: name, PageSize: e.pageSize()}, func(existing *plan.Object) {
+			_ = e.cluster.Each(ctx, apiclient.Query{Kind: e.source.Kind, Name: name, PageSize: e.pageSize()}, func(existing *plan.Object) {
 				if t, ok := waiting[existing.Namespace]; ok {
 					delete(waiting, existing.Namespace)
 					t.occupied = false

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/replicator/internal/apiclient"
 	"github.com/decklog/decklog/replicator/internal/generator"
-	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/plan"
 )
 
@@ -44,7 +44,7 @@ func (r *Replicator) reconcileGenerated(ctx context.Context, ref plan.Ref, retry
 // A second read could find the Secret stripped of its targets again.
 func (r *Replicator) readPrepared(ctx context.Context, ref plan.Ref, prepared *generator.Pass) (*plan.Object, error) {
 	if prepared.Secret != nil {
-		return kube.FromAPI(prepared.Secret)
+		return apiclient.FromAPI(prepared.Secret)
 	}
 	return r.local.Get(ctx, ref)
 }

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/decklog/decklog/internal/core/feed"
-	"github.com/decklog/decklog/replicator/internal/kube"
-	"github.com/decklog/decklog/replicator/internal/manifests"
+	"github.com/decklog/decklog/replicator/internal/apiclient"
+	"github.com/decklog/decklog/replicator/internal/objectfile"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
@@ -102,7 +102,7 @@ type preview struct {
 }
 
 func (p *preview) readFile(given Manifests) error {
-	file, err := manifests.Read(given.Content, given.Namespace)
+	file, err := objectfile.Read(given.Content, given.Namespace)
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func (p *preview) assumeNamespaces() {
 
 // readCluster puts the live objects under those of the files.
 func (p *preview) readCluster(ctx context.Context, config Config) error {
-	cluster, err := kube.New(config.Kube)
+	cluster, err := apiclient.New(config.Kube)
 	if err != nil {
 		return err
 	}
@@ -160,7 +160,7 @@ func (p *preview) readCluster(ctx context.Context, config Config) error {
 	}
 	p.world.Namespaces = namespaces
 	for _, kind := range []feed.Kind{feed.Secrets, feed.ConfigMaps} {
-		if err := cluster.Each(ctx, kube.Query{Kind: kind, PageSize: 250}, p.addLive); err != nil {
+		if err := cluster.Each(ctx, apiclient.Query{Kind: kind, PageSize: 250}, p.addLive); err != nil {
 			return err
 		}
 	}

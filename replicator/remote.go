@@ -12,7 +12,7 @@ import (
 
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/internal/core/retry"
-	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/apiclient"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
@@ -22,7 +22,7 @@ import (
 // own, so that it holds up nothing when it cannot be reached.
 type remote struct {
 	name, host, namespace string
-	cluster               *kube.Cluster
+	cluster               *apiclient.Cluster
 	queue                 *queue
 	sweeps                chan struct{}
 
@@ -34,7 +34,7 @@ type remote struct {
 func newRemotes(contexts map[string]Context) (map[string]*remote, error) {
 	remotes := map[string]*remote{}
 	for name, c := range contexts {
-		cluster, err := kube.New(c.Kube)
+		cluster, err := apiclient.New(c.Kube)
 		if err != nil {
 			return nil, fmt.Errorf("context %q: %w", name, err)
 		}
@@ -129,7 +129,7 @@ func (m *remote) findCopies(ctx context.Context, identity string) ([]plan.Ref, e
 	sources := map[plan.Ref]bool{}
 	var failures error
 	for _, kind := range []feed.Kind{feed.Secrets, feed.ConfigMaps} {
-		query := kube.Query{Kind: kind, Namespace: m.namespace, Label: feed.CopyLabel + "=true", PageSize: 50}
+		query := apiclient.Query{Kind: kind, Namespace: m.namespace, Label: feed.CopyLabel + "=true", PageSize: 50}
 		failures = errors.Join(failures, m.cluster.Each(ctx, query, func(object *plan.Object) {
 			if source, ok := object.SourceIn(identity); ok && object.Namespace == m.namespaceFor(source) {
 				sources[source] = true

@@ -31,8 +31,8 @@ import (
 	"github.com/decklog/decklog/internal/core/natsconn"
 	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/internal/core/wake"
+	"github.com/decklog/decklog/replicator/internal/apiclient"
 	"github.com/decklog/decklog/replicator/internal/generator"
-	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/policy"
 	"github.com/decklog/decklog/subjects"
 )
@@ -106,7 +106,7 @@ type Replicator struct {
 	sweepInterval time.Duration
 	log           zerolog.Logger
 
-	local      *kube.Cluster
+	local      *apiclient.Cluster
 	remotes    map[string]*remote
 	generators *generator.Controller
 	view       *view
@@ -130,7 +130,7 @@ func New(config Config) (*Replicator, error) {
 		js: config.JetStream, feed: subjects.Sync(config.Cluster), rules: rules, log: config.Log,
 		sweepInterval: cmp.Or(config.SweepInterval, 10*time.Minute), view: newView(rules), attempts: newAttempts(),
 	}
-	if r.local, err = kube.New(config.Kube); err != nil {
+	if r.local, err = apiclient.New(config.Kube); err != nil {
 		return nil, err
 	}
 	r.generators = generator.New(r.local, config.Log)

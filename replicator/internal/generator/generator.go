@@ -25,8 +25,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/replicator/internal/apiclient"
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
-	"github.com/decklog/decklog/replicator/internal/kube"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
@@ -39,12 +39,12 @@ var errChanged = errors.New("the Secret or its input keeps changing")
 
 // Controller acts on generators. It holds no state, and is safe for concurrent use.
 type Controller struct {
-	cluster *kube.Cluster
+	cluster *apiclient.Cluster
 	log     zerolog.Logger
 }
 
 // New returns a controller. It makes no request.
-func New(cluster *kube.Cluster, log zerolog.Logger) *Controller {
+func New(cluster *apiclient.Cluster, log zerolog.Logger) *Controller {
 	return &Controller{cluster: cluster, log: log}
 }
 
@@ -229,7 +229,7 @@ func (c *Controller) collect(ctx context.Context, secret *metav1.ObjectMeta, don
 		return nil
 	}
 	ref := plan.Ref{Kind: feed.Secrets, Namespace: secret.Namespace, Name: secret.Name}
-	err := kube.IgnoreAbsent(c.cluster.Delete(ctx, &plan.Object{Ref: ref, UID: string(secret.UID), ResourceVersion: secret.ResourceVersion}))
+	err := apiclient.IgnoreAbsent(c.cluster.Delete(ctx, &plan.Object{Ref: ref, UID: string(secret.UID), ResourceVersion: secret.ResourceVersion}))
 	if apierrors.IsConflict(err) {
 		return errChanged
 	}
@@ -242,7 +242,7 @@ func (c *Controller) collect(ctx context.Context, secret *metav1.ObjectMeta, don
 // writeSecret creates a Secret, or replaces the version that it was built from.
 func (c *Controller) writeSecret(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
 	written, err := c.cluster.WriteSecret(ctx, secret, feed.GeneratorManager)
-	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || kube.IsAbsent(err) {
+	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apiclient.IsAbsent(err) {
 		return nil, errChanged
 	}
 	return written, err
@@ -250,7 +250,7 @@ func (c *Controller) writeSecret(ctx context.Context, secret *corev1.Secret) (*c
 
 // explainWrite gives the remedy for a Secret that the API server found invalid.
 func explainWrite(secret *corev1.Secret, err error) error {
-	places := kube.InvalidFields(err)
+	places := apiclient.InvalidFields(err)
 	if len(places) == 0 {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/rs/zerolog"
 	"k8s.io/client-go/rest"
 
-	"github.com/decklog/decklog/replicator/internal/kube"
+	"github.com/decklog/decklog/replicator/internal/apiclient"
 )
 
 // prepareBehind runs Prepare on a cluster that has no generators, and whose answer about the Secret is given.
@@ -27,7 +27,7 @@ func prepareBehind(t *testing.T, code int, contentType, body string) (*Pass, err
 		fmt.Fprint(w, body)
 	}))
 	defer server.Close()
-	cluster, err := kube.New(&rest.Config{Host: server.URL})
+	cluster, err := apiclient.New(&rest.Config{Host: server.URL})
 	if err != nil {
 		t.Fatal(err)
 	}

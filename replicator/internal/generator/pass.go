@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/decklog/decklog/replicator/internal/apiclient"
 	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
-	"github.com/decklog/decklog/replicator/internal/kube"
 )
 
 const (
@@ -37,7 +37,7 @@ type Pass struct {
 	// Again, if not zero, is when to look again although nothing changed.
 	Again time.Duration
 
-	cluster  *kube.Cluster
+	cluster  *apiclient.Cluster
 	outcomes []outcome
 }
 
@@ -89,7 +89,7 @@ func (p *Pass) Finish(ctx context.Context, copies Copies) error {
 		if equality.Semantic.DeepEqual(updated.Status, o.generator.Status) {
 			continue
 		}
-		err := kube.IgnoreAbsent(p.cluster.WriteStatus(ctx, &updated))
+		err := apiclient.IgnoreAbsent(p.cluster.WriteStatus(ctx, &updated))
 		// A conflict means that the generator has changed, and that change brings another pass.
 		if err != nil && !apierrors.IsConflict(err) {
 			failures = append(failures, fmt.Errorf("write the status of generator %s/%s: %w", updated.Namespace, updated.Name, err))

@@ -1,5 +1,5 @@
-// Package kube makes all of the replicator's requests to an API server. It caches nothing.
-package kube
+// Package apiclient makes all of the replicator's requests to an API server. It caches nothing.
+package apiclient
 
 import (
 	"context"

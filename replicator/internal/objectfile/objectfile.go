@@ -1,5 +1,5 @@
-// Package manifests reads Secrets, ConfigMaps and Namespaces from files as people save them.
-package manifests
+// Package objectfile reads Secrets, ConfigMaps and Namespaces from files as people save them.
+package objectfile
 
 import (
 	"cmp"
