@@ -103,7 +103,8 @@ func (s *subscriber) filter() string {
 
 func (s *subscriber) open(ctx context.Context) (err error) {
 	name := s.stream.Log().Stream()
-	s.consumer, err = streams.Request(ctx, s.stream.reader(), "CONSUMER.INFO."+name+"."+s.Name, func(ctx context.Context) (jetstream.Consumer, error) {
+	api := "CONSUMER.INFO." + name + "." + s.Name
+	s.consumer, err = streams.Request(ctx, s.stream.reader(), api, func(ctx context.Context) (jetstream.Consumer, error) {
 		return s.stream.JetStream.Consumer(ctx, name, s.Name)
 	})
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
@@ -189,7 +190,8 @@ func (s *subscriber) sendState(ctx context.Context) error {
 	}
 	// The state must never be sent again after a change has been.
 	for {
-		if err := s.save(ctx, stateKey, ""); err == nil || s.stream.reader().Final(ctx, err) || errors.Is(err, jetstream.ErrConsumerDoesNotExist) {
+		err := s.save(ctx, stateKey, "")
+		if err == nil || s.stream.reader().Final(ctx, err) || errors.Is(err, jetstream.ErrConsumerDoesNotExist) {
 			return err
 		}
 		streams.Pause(ctx)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/record"
@@ -87,7 +86,7 @@ func open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamCo
 
 func explain(js jetstream.JetStream, action string, err error) error {
 	switch denial := lastDenial(js); {
-	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+	case lacksJetStream(err):
 		return fmt.Errorf("cannot %s: JetStream is not enabled on this NATS server or account; start nats-server with -js", action)
 	case refused(err, codeReplicasNeedCluster):
 		return fmt.Errorf("cannot %s: this NATS server is not part of a cluster, so it holds one replica only; leave out --replicas", action)

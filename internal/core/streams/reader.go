@@ -90,7 +90,8 @@ func (r Reader) temporaryConsumer(ctx context.Context, config jetstream.Consumer
 			return temporary{Consumer: consumer, description: config.Description, made: made}, err
 		}
 	}
-	return temporary{}, fmt.Errorf("consumers %[1]s-0 to %[1]s-%d are all in use: end another read, or wait %s after one was killed", r.ConsumerName, consumerSlots-1, consumerExpiry)
+	return temporary{}, fmt.Errorf("consumers %[1]s-0 to %[1]s-%d are all in use: end another read, or wait %s after one was killed",
+		r.ConsumerName, consumerSlots-1, consumerExpiry)
 }
 
 // CreateConsumer makes a consumer on the stream.
@@ -144,12 +145,17 @@ func Request[T any](ctx context.Context, r Reader, api string, call func(context
 		err = cause
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		err = fmt.Errorf("%w: NATS has no stream %s; check the cluster name and the NATS address, or start a collector", ErrNoStream, r.Stream)
-	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+	case lacksJetStream(err):
 		err = fmt.Errorf("JetStream is not enabled on this NATS server or account (%w); start nats-server with -js", err)
 	case errors.Is(err, context.DeadlineExceeded):
 		err = fmt.Errorf("JetStream did not answer (%w); check that most of the NATS servers are up", err)
 	}
 	return result, err
+}
+
+func lacksJetStream(err error) bool {
+	return errors.Is(err, nats.ErrNoResponders) ||
+		errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)
 }
 
 // Denial returns an error if the server last refused the API subject that ends in api, or the inbox.

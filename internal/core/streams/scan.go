@@ -294,7 +294,8 @@ func (r *scanner) checkOverlap(ctx context.Context, first Message) error {
 }
 
 func (r *scanner) rolledBack() error {
-	return fmt.Errorf("%w: this read had reached sequence %d, but NATS lost its last writes, or the stream was restored or replaced; read again, from a time rather than a sequence", ErrRolledBack, r.scan.From-1)
+	return fmt.Errorf("%w: this read had reached sequence %d, but NATS lost its last writes, or the stream was restored or replaced; "+
+		"read again, from a time rather than a sequence", ErrRolledBack, r.scan.From-1)
 }
 
 // deliver reports whether the scan goes on.

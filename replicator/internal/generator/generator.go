@@ -229,7 +229,8 @@ func (c *Controller) collect(ctx context.Context, secret *metav1.ObjectMeta, don
 		return nil
 	}
 	ref := plan.Ref{Kind: feed.Secrets, Namespace: secret.Namespace, Name: secret.Name}
-	err := apiclient.IgnoreAbsent(c.cluster.Delete(ctx, &plan.Object{Ref: ref, UID: string(secret.UID), ResourceVersion: secret.ResourceVersion}))
+	object := &plan.Object{Ref: ref, UID: string(secret.UID), ResourceVersion: secret.ResourceVersion}
+	err := apiclient.IgnoreAbsent(c.cluster.Delete(ctx, object))
 	if apierrors.IsConflict(err) {
 		return errChanged
 	}
