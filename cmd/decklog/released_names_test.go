@@ -114,8 +114,8 @@ func (l *listing) describeType(name string, t types.Type) {
 		l.add("%s is comparable", name)
 	}
 	l.describeFields(name, t, map[types.Type]bool{})
-	for receiver, set := range map[string]*types.MethodSet{"value": types.NewMethodSet(t), "pointer": types.NewMethodSet(types.NewPointer(t))} {
-		for method := range set.Methods() {
+	for receiver, receiverType := range map[string]types.Type{"value": t, "pointer": types.NewPointer(t)} {
+		for method := range types.NewMethodSet(receiverType).Methods() {
 			if method.Obj().Exported() {
 				l.add("%s.%s %s method %s", name, method.Obj().Name(), receiver, l.spell(method.Type()))
 			}
@@ -171,7 +171,8 @@ func (l *listing) spell(t types.Type) string {
 		return strings.TrimSuffix(fmt.Sprintf("func%s(%s) (%s)", l.spellTypeParameters(t.TypeParams()), parameters, results), " ()")
 	case *types.Interface:
 		if t.IsMethodSet() {
-			return "interface{" + joinEach(slices.Collect(t.Methods()), func(m *types.Func) string { return m.Name() + " " + l.spell(m.Type()) }) + "}"
+			spellMethod := func(m *types.Func) string { return m.Name() + " " + l.spell(m.Type()) }
+			return "interface{" + joinEach(slices.Collect(t.Methods()), spellMethod) + "}"
 		}
 	}
 	return types.TypeString(types.Unalias(t), nil)
