@@ -202,18 +202,18 @@ func (c *checker) unrepaired(ctx context.Context, moment Moment, at time.Time) (
 
 // leftOver warns of objects that seem to outlive their namespace. Earlier releases inferred no deletes for them.
 func (c *checker) leftOver(ctx context.Context, namespaces []string, moment Moment) ([]Warning, error) {
+	if len(namespaces) == 0 {
+		return nil, nil
+	}
+	records, err := c.stateRecords(ctx, Query{Namespace: c.query.Namespace, Kinds: c.query.Kinds, Name: c.query.Name}, moment)
 	var warnings []Warning
 	for _, name := range namespaces {
-		records, err := c.stateRecords(ctx, Query{Namespace: name, Kinds: c.query.Kinds, Name: c.query.Name}, moment)
-		if err != nil {
-			return nil, err
-		}
-		if len(records) > 0 {
-			text := fmt.Sprintf("namespace %s was deleted during a gap, and the log lacks the deletion of %s", name, records[0].Address.Object)
+		if i := slices.IndexFunc(records, func(r record.Record) bool { return r.Address.Object.Namespace == name }); i >= 0 {
+			text := fmt.Sprintf("namespace %s was deleted during a gap, and the log lacks the deletion of %s", name, records[i].Address.Object)
 			warnings = append(warnings, Warning{Cause: Gap, Namespace: name, Text: text})
 		}
 	}
-	return warnings, nil
+	return warnings, err
 }
 
 func warningsOf(holes []coverage.Hole) (warnings []Warning) {

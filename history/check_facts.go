@@ -199,9 +199,11 @@ func (c *checker) readIntervals(ctx context.Context) error {
 		filters = []string{log.Gap(c.query.Kinds[0]), log.Gap(coverage.GroupOf(c.query.Kinds[0]))}
 	}
 	// A state also depends on the gap in which its namespace was deleted, however long ago.
-	if namespaces := c.facts.Namespaces; len(namespaces) == 1 && c.form != coverage.Changes {
-		if last := namespaces[0].Periods[len(namespaces[0].Periods)-1]; last.Deleted && last.To.Before(since) {
-			since = last.To
+	for _, namespace := range c.facts.Namespaces {
+		for _, period := range namespace.Periods {
+			if c.form != coverage.Changes && period.Deleted && !period.To.IsZero() && period.To.Before(since) {
+				since = period.To
+			}
 		}
 	}
 	intervals, err := c.intervals(ctx, since.Add(-gapSlack), filters...)

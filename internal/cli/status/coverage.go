@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/record"
@@ -11,13 +12,13 @@ import (
 // current returns the reasons why the log may not show the cluster as it is now.
 // Kinds that are left out on purpose, opt-outs and the retention are not among them.
 func current(ctx context.Context, log *history.Log, namespace string, kinds []record.Coverage) ([]history.Warning, error) {
-	q := history.Query{Namespace: namespace}
+	q := history.Query{Namespace: namespace, Since: history.Moment{Time: time.Now()}}
 	for _, kind := range kinds {
 		if kind.State == record.Covered || kind.State == record.Failing {
 			q.Kinds = append(q.Kinds, kind.Kind)
 		}
 	}
-	warnings, err := log.CheckState(ctx, q, history.Moment{})
+	warnings, err := log.Check(ctx, q)
 	return slices.DeleteFunc(warnings, func(w history.Warning) bool {
 		return w.Cause == history.NotRecorded || w.Cause == history.Expired
 	}), err

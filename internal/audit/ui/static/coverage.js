@@ -1,7 +1,7 @@
 // The coverage view: what is being recorded, what is not, and where the log admits to holes.
 import * as api from "./api.js";
 import { badge, failure, fill, h, loading } from "./dom.js";
-import { count, duration, iso, moment, visible } from "./format.js";
+import { count, duration, iso, localTimes, moment, visible } from "./format.js";
 import { link } from "./route.js";
 
 const intervalsShown = 200;
@@ -75,5 +75,5 @@ function holeRow(namespace, { cause, from, to, text }) {
     h("td.tight", {}, badge(tones[cause] ?? "failing", cause.replace("-", " "))),
     h("td.tight", {}, from ? link("a", timeline, moment(from)) : "the beginning"),
     h("td.tight", {}, to ? moment(to) : "now"),
-    h("td", {}, visible(text)));
+    h("td", {}, visible(localTimes(text))));
 }
