@@ -91,5 +91,5 @@ func (r *recording) refreshIdentity(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.claim(ctx, stream, s.Log.Identity(), s.RefreshBefore())
+	return r.claim(ctx, stream, s.Log.Identity(), s.RefreshBefore(time.Now()))
 }

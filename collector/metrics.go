@@ -87,8 +87,7 @@ func (r *recording) countNamespaces() (count int) {
 	if r == nil {
 		return 0
 	}
-	notes, _ := r.env.Ledger.Recordings("")
-	for _, note := range notes {
+	for _, note := range r.env.Ledger.Recordings().Notes {
 		if note.State != record.RecordingOff {
 			count++
 		}

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/decklog/decklog/collector/internal/catalog"
-	"github.com/decklog/decklog/collector/internal/ledger"
+	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/collector/internal/worker"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
@@ -19,21 +19,21 @@ const wholeGroup = "*"
 
 // plan is the work of all collectors together.
 type plan struct {
-	watches map[ledger.Watch]worker.Spec
+	watches map[tracker.Watch]worker.Spec
 	// unwatched has the states of the kinds that have no worker to report them.
 	unwatched []record.Coverage
 }
 
 // makePlan decides what to watch from what the cluster serves and what the log last said.
-func (c *Collector) makePlan(served catalog.Snapshot, known map[ledger.Watch]record.Coverage) plan {
-	p := plan{watches: map[ledger.Watch]worker.Spec{}}
-	planned := map[ledger.Watch]bool{}
+func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]record.Coverage) plan {
+	p := plan{watches: map[tracker.Watch]worker.Spec{}}
+	planned := map[tracker.Watch]bool{}
 	leave := func(kind record.Coverage, state record.CoverageState, reason string) {
 		kind.State, kind.Reason = state, reason
 		p.unwatched = append(p.unwatched, kind)
 	}
 	add := func(kind catalog.Kind, gone bool) {
-		watch := ledger.Watch{Kind: kind.Kind, Namespace: kind.Namespace}
+		watch := tracker.Watch{Kind: kind.Kind, Namespace: kind.Namespace}
 		planned[watch] = true
 		// The watch on CRDs can lose a name a moment before discovery loses its kind.
 		kind.Custom = kind.Custom || known[watch].Custom && known[watch].State != record.Removed
@@ -51,7 +51,7 @@ func (c *Collector) makePlan(served catalog.Snapshot, known map[ledger.Watch]rec
 	}
 	for group, version := range served.Failed {
 		kind := subjects.Kind{Group: group, Resource: wholeGroup}
-		planned[ledger.Watch{Kind: kind}] = true
+		planned[tracker.Watch{Kind: kind}] = true
 		leave(record.Coverage{Kind: kind}, record.Failing, fmt.Sprintf("the API group does not answer: repair or delete the APIService %s.%s", version, group))
 	}
 	for watch, kind := range known {
@@ -103,6 +103,9 @@ func (c *Collector) specFor(kind catalog.Kind, gone bool) worker.Spec {
 		if r.kinds.Matches(kind.Coverage) {
 			spec.Policy.Redact = append(spec.Policy.Redact, r.path)
 		}
+	}
+	if kind.Kind == namespaceKind && kind.Namespace != "" {
+		spec.Reason = "polled every 10s, because watching takes cluster-wide rights"
 	}
 	if kind.Kind == leaseKind && !c.config.KeepHeartbeats {
 		spec.SkipRenewals, spec.Reason = true, "updates that only renew a Lease are recorded only with --keep-heartbeats"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/decklog/decklog/collector/internal/ledger"
 	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/collector/internal/worker"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
@@ -27,7 +28,7 @@ type recording struct {
 
 	mu      sync.Mutex
 	plan    plan
-	workers map[ledger.Watch]*assignment
+	workers map[tracker.Watch]*assignment
 	settled bool
 }
 
@@ -50,11 +51,11 @@ func (c *Collector) record(ctx context.Context) error {
 
 	s := store.New(c.config.JetStream, stream, log, c.metrics.observeWrite)
 	notes := ledger.New(s)
-	r := &recording{Collector: c, quiet: make(chan struct{}), workers: map[ledger.Watch]*assignment{}}
+	r := &recording{Collector: c, quiet: make(chan struct{}), workers: map[tracker.Watch]*assignment{}}
 	r.env = &worker.Env{
 		Kube: c.kube, Store: s, Ledger: notes, Catalog: c.catalog, Log: c.config.Log, Silence: c.config.WatchSilence,
-		Gate: worker.NewGate(c.selection.optIn, c.kube, notes, c.config.Log), Watches: r.watches,
-		Report: func(watch ledger.Watch, err error) { c.health.set(part(duty(watch)), err) },
+		Gate: worker.NewGate(c.selection.optIn, c.kube, c.config.Log), Watches: r.watches,
+		Report: func(watch tracker.Watch, err error) { c.health.set(part(duty(watch)), err) },
 	}
 	c.recording.Store(r)
 	defer c.recording.Store(nil)
@@ -71,7 +72,7 @@ func (c *Collector) record(ctx context.Context) error {
 	return group.Wait()
 }
 
-func duty(watch ledger.Watch) string { return watch.Namespace + "/" + watch.Kind.String() }
+func duty(watch tracker.Watch) string { return watch.Namespace + "/" + watch.Kind.String() }
 
 // supervise keeps one worker running for each watch that this collector owns.
 func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error {
@@ -145,7 +146,7 @@ func (r *recording) currentPlan() plan {
 }
 
 // watches returns the watches of objects that concern a namespace or, if it is empty, any namespace.
-func (r *recording) watches(namespace string) (watches []ledger.Watch) {
+func (r *recording) watches(namespace string) (watches []tracker.Watch) {
 	for watch, spec := range r.currentPlan().watches {
 		if watch.Kind != namespaceKind && !spec.Gone && (namespace == "" || watch.Namespace == "" || watch.Namespace == namespace) {
 			watches = append(watches, watch)
@@ -167,13 +168,13 @@ func (r *recording) ready() error {
 	if r.plan.watches == nil {
 		return errors.New("discovering kinds")
 	}
-	// Namespaces go first: once they are settled, the turn that the others must reach is known.
+	// Namespaces go first: once they are settled, the recording note that the others must reach is known.
 	for _, namespaces := range []bool{true, false} {
 		for watch, a := range r.workers {
 			if (watch.Kind == namespaceKind) != namespaces {
 				continue
 			}
-			if !a.Settled() || !namespaces && !r.plan.watches[watch].Gone && !r.env.Ledger.Passed([]ledger.Watch{watch}, r.env.Ledger.Turn()) {
+			if !a.Settled() || !namespaces && !r.plan.watches[watch].Gone && !r.env.Ledger.Passed([]tracker.Watch{watch}, r.env.Ledger.Recordings().Sequence) {
 				return fmt.Errorf("still reading %s", watch.Kind)
 			}
 		}

@@ -12,11 +12,10 @@
 package journal
 
 import (
-	"context"
 	"hash/fnv"
 	"time"
 
-	"github.com/decklog/decklog/collector/internal/kube"
+	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
 )
@@ -37,9 +36,11 @@ const (
 type Change struct {
 	Origin  Origin
 	Subject string
+	Epoch   uint64
 	// AsOf is the resourceVersion at which the observation was true. In a watch event it is the object's own.
 	AsOf string
-	Time time.Time
+	// Time is when it was seen. A watch event is known to have happened after MadeAfter.
+	Time, MadeAfter time.Time
 
 	// These describe the object, unless it is Absent.
 	Identity         manifest.Identity
@@ -56,13 +57,28 @@ type Change struct {
 	FreshTime     time.Time
 	// Wanted says whether a Namespace is opted in.
 	Wanted bool
-	// Declare, if set, must succeed before a watch event or an inferred difference is written.
-	Declare func(context.Context) error
+	// Late marks a watch event that was seen long after it happened.
+	Late bool
+	// NoInference refuses an inferred change, because no gap has been declared that would explain it.
+	NoInference bool
 
-	essence uint64
+	contentHash uint64
 }
 
 func (c *Change) watched() bool { return c.Origin < Found }
+
+// PromisedFrom returns the moment from which a recording that this change starts owes every change.
+// A namespace that is created opted in is owed them from its creation.
+func (c *Change) PromisedFrom() time.Time {
+	created, err := time.Parse(time.RFC3339, manifest.Text(c.Body, "metadata", "creationTimestamp"))
+	switch {
+	case err != nil || c.Origin != Added || created.After(c.Time):
+		return c.Time
+	case created.Before(c.MadeAfter): // A creationTimestamp has only whole seconds.
+		return c.MadeAfter
+	}
+	return created
+}
 
 // head is what is remembered of a subject's last record. The zero value stands for none.
 type head struct {
@@ -70,8 +86,8 @@ type head struct {
 	position record.Position
 	unixTime int64
 	// uid and version are fingerprints, which take a fifth of the room.
-	uid, version, essence uint64
-	state                 state
+	uid, version, contentHash uint64
+	state                     state
 }
 
 type state uint8
@@ -121,7 +137,7 @@ func (h head) inEpoch(epoch uint64) bool { return h.state != unwritten && h.posi
 
 // ahead reports whether the head is later than the observation.
 func (h head) ahead(epoch uint64, c *Change) bool {
-	return h.inEpoch(epoch) && kube.After(h.position.Version, c.AsOf)
+	return h.inEpoch(epoch) && versions.After(h.position.Version, c.AsOf)
 }
 
 // replacedBy reports whether c is about another object of the same name. A head without a uid cannot tell.
@@ -131,7 +147,7 @@ func (h head) replacedBy(c *Change) bool {
 
 // place returns the position asked for, or the first one after the head if that is not.
 func (h head) place(epoch uint64, version string, rank uint64) record.Position {
-	if h.inEpoch(epoch) && (kube.After(h.position.Version, version) || h.position.Version == version && h.position.Rank >= rank) {
+	if h.inEpoch(epoch) && (versions.After(h.position.Version, version) || h.position.Version == version && h.position.Rank >= rank) {
 		version, rank = h.position.Version, h.position.Rank+1
 	}
 	return record.Position{Epoch: epoch, Version: version, Rank: rank}
@@ -154,17 +170,17 @@ func decide(epoch uint64, h head, c *Change) step {
 		return step{record.Deleted, h.place(epoch, version, rankReplaced), true, true}
 	}
 	next := step{position: h.place(epoch, version, rankChange)}
-	sameEssence := h.state == live && c.essence != 0 && c.essence == h.essence
+	sameContent := h.state == live && c.contentHash != 0 && c.contentHash == h.contentHash
 	switch {
 	case c.Origin == Added:
 		next.recordType = record.Created
 	case c.Origin == Deleted:
 		next.recordType = record.Deleted
-	case c.Origin == Modified && sameEssence:
+	case c.Origin == Modified && sameContent:
 		return step{}
 	case c.Origin == Modified:
 		next.recordType = record.Updated
-	case sameEssence || h.state == live && h.version == fingerprint(version):
+	case sameContent || h.state == live && h.version == fingerprint(version):
 		if h.inEpoch(epoch) && h.sequence >= c.FreshSequence && !time.Unix(0, h.unixTime).Before(c.FreshTime) {
 			return step{}
 		}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/decklog/decklog/collector/internal/kube"
+	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
 )
@@ -34,7 +34,7 @@ func (s *subject) stepOnce(t *testing.T, epoch uint64, c Change) bool {
 	r := record.Record{UID: c.Identity.UID, ResourceVersion: c.Identity.ResourceVersion}
 	if len(s.records) > 0 {
 		last := s.records[len(s.records)-1]
-		if a, b := last.Position, next.position; a.Epoch == b.Epoch && !kube.After(b.Version, a.Version) && (a.Version != b.Version || a.Rank >= b.Rank) {
+		if a, b := last.Position, next.position; a.Epoch == b.Epoch && !versions.After(b.Version, a.Version) && (a.Version != b.Version || a.Rank >= b.Rank) {
 			t.Fatalf("position %s follows %s in %s", b, a, s)
 		}
 		if next.aboutHead {

@@ -9,17 +9,31 @@ import (
 	"slices"
 
 	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
-// NewerEpochError means that the log holds records of a later epoch than the writer's.
-type NewerEpochError struct{ Epoch uint64 }
+// ErrNewerEpoch means that another collector has noticed an etcd restore, and has begun a later epoch.
+var ErrNewerEpoch = errors.New("the log has moved on to a later epoch")
 
-func (e NewerEpochError) Error() string {
-	return fmt.Sprintf("the log has moved on to epoch %d", e.Epoch)
+// Outcome is what became of some changes.
+type Outcome struct {
+	// Written counts the records that were stored.
+	Written int
+	// Late is true if a [Change.Late] is in the log, whoever wrote it.
+	Late bool
+	// InferenceRefused is true if [Change.NoInference] kept a record out.
+	InferenceRefused bool
+}
+
+// Add merges another outcome into o.
+func (o *Outcome) Add(other Outcome) {
+	o.Written += other.Written
+	o.Late = o.Late || other.Late
+	o.InferenceRefused = o.InferenceRefused || other.InferenceRefused
 }
 
 // writing is the state of one change on its way into the log.
@@ -30,48 +44,51 @@ type writing struct {
 	head    head
 	// trusted is false when the head must be read before the next decision.
 	trusted bool
+	outcome Outcome
 }
 
-func (w *Writer) write(ctx context.Context, c *Change) error {
+// Write stores the records that a change calls for. No other change to its subject may be under way.
+func (w *Writer) Write(ctx context.Context, c *Change) (Outcome, error) {
 	address, err := subjects.Parse(c.Subject)
 	if err != nil {
-		return err
+		return Outcome{}, err
 	}
-	if w.Essence != nil && c.Origin != Absent {
-		c.essence = w.Essence(c.Body)
+	if w.ContentHash != nil && c.Origin != Absent {
+		c.contentHash = w.ContentHash(c.Body)
 	}
 	current := writing{Writer: w, change: c, address: address}
 	current.head, current.trusted = w.recall(c.Subject)
 	// A new object most likely has no head, and a wrong guess is only rejected.
-	current.trusted = current.trusted || w.Recorder == nil && (c.Origin == Added || c.Origin == Found)
+	current.trusted = current.trusted || w.Recorder == nil && !c.NoInference && (c.Origin == Added || c.Origin == Found)
 
 	for done := false; !done; {
 		var next step
-		// verdict holds the errors that trying again would only repeat.
-		var verdict error
-		err := store.Retry(ctx, func() (err error) {
+		// permanent holds the errors that trying again would only repeat.
+		var permanent error
+		err := w.Retry(ctx, func() (err error) {
 			if !current.trusted {
 				if _, err = current.readHead(ctx); err != nil {
 					return err
 				}
 			}
-			if next, verdict = current.prepare(ctx); verdict != nil || next == (step{}) {
+			if next, permanent = current.prepare(ctx); permanent != nil || next == (step{}) {
 				return nil
 			}
 			err = current.append(ctx, next)
 			current.trusted = err == nil
 			return err
 		})
-		if err = errors.Join(err, verdict); err != nil {
-			return err
+		if err = errors.Join(err, permanent); err != nil {
+			return current.outcome, err
 		}
 		done = next == step{}
 	}
 	w.remember(c.Subject, current.head)
-	if w.Recorder == nil || current.head.ahead(w.Epoch, c) {
-		return nil
+	current.outcome.Late = c.Late && current.head.inEpoch(c.Epoch) && versions.Reached(current.head.position.Version, c.AsOf)
+	if w.Recorder != nil && !current.head.ahead(c.Epoch, c) {
+		err = w.Recorder.Settle(ctx, address.Object.Namespace, current.head.state == live, c)
 	}
-	return w.Recorder.Settle(ctx, address.Object.Namespace, current.head.state == live, c)
+	return current.outcome, err
 }
 
 func (w *writing) readHead(ctx context.Context) (record.Record, error) {
@@ -89,22 +106,17 @@ func (w *writing) readHead(ctx context.Context) (record.Record, error) {
 // prepare decides the next record, and does whatever must come before it.
 func (w *writing) prepare(ctx context.Context) (step, error) {
 	c := w.change
-	if w.head.position.Epoch > w.Epoch {
-		return step{}, NewerEpochError{w.head.position.Epoch}
-	}
-	if w.head.ahead(w.Epoch, c) {
-		// Usually this is a replay. After an etcd restore, skipping would lose the change.
-		return step{}, w.Confirm(ctx, w.head.position.Version)
+	if w.head.position.Epoch > c.Epoch {
+		return step{}, ErrNewerEpoch
 	}
 	rule := decide
 	if w.Recorder != nil {
 		rule = decideNamespace
 	}
-	next := rule(w.Epoch, w.head, c)
-	if next != (step{}) && c.Declare != nil && (c.watched() || next.inferred) {
-		if err := c.Declare(ctx); err != nil {
-			return next, err
-		}
+	next := rule(c.Epoch, w.head, c)
+	if next.inferred && c.NoInference {
+		w.outcome.InferenceRefused = true
+		return step{}, nil
 	}
 	if next.recordType == record.Stopped {
 		return next, w.Recorder.Drain(ctx, w.address.Object.Namespace)
@@ -147,10 +159,10 @@ func (w *writing) append(ctx context.Context, next step) error {
 	if err != nil {
 		return err
 	}
-	w.written.Add(1)
+	w.outcome.Written++
 	r.Sequence = sequence
 	if w.head = headOf(&r); w.head.state == live {
-		w.head.essence = c.essence
+		w.head.contentHash = c.contentHash
 	}
 	return nil
 }
@@ -193,9 +205,9 @@ func (w *writing) appendPieces(ctx context.Context, r *record.Record, body []byt
 	// A retry finds its pieces in place, and a later snapshot gets its own, which expire with it.
 	ref.ID = record.NewID(r.ID, fmt.Sprint(ref.SHA256, " ", size))
 	for data := range slices.Chunk(body, size) {
-		subject := w.Store.Log.Blob(w.address.Object.Namespace, ref.ID, ref.Pieces)
+		subject := w.Log.Blob(w.address.Object.Namespace, ref.ID, ref.Pieces)
 		piece := record.Record{
-			Subject: subject, Address: subjects.Address{Log: w.Store.Log, Section: subjects.Blobs},
+			Subject: subject, Address: subjects.Address{Log: w.Log, Section: subjects.Blobs},
 			Type: record.Blob, ID: record.NewID(subject, ""), Time: r.Time, Data: data,
 		}
 		if _, err := w.Store.Append(ctx, &piece, 0); errors.Is(err, streams.ErrMoved) {

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 const (
@@ -30,14 +30,22 @@ type Recorder interface {
 	Settle(ctx context.Context, namespace string, recording bool, c *Change) error
 }
 
+// Store is the stream. Its methods are those of [store.Store].
+type Store interface {
+	Last(ctx context.Context, filter string) (record.Record, error)
+	Append(ctx context.Context, r *record.Record, expected uint64) (uint64, error)
+	ScanHeads(ctx context.Context, filter string, bodies bool, visit func(record.Record)) error
+	MaxMessage() int
+}
+
 // Config sets up a [Writer].
 type Config struct {
-	Store *store.Store
-	Epoch uint64
-	// Confirm returns an error if the cluster has not reached a version that the log holds.
-	Confirm func(ctx context.Context, version string) error
-	// Essence, if set, fingerprints a manifest. An update that keeps the fingerprint is not recorded.
-	Essence func(body []byte) uint64
+	Log   subjects.Log
+	Store Store
+	// Retry repeats an attempt at a write; see [store.Retry].
+	Retry func(ctx context.Context, attempt func() error) error
+	// ContentHash, if set, fingerprints a manifest. An update that keeps the fingerprint is not recorded.
+	ContentHash func(body []byte) uint64
 	// Recorder is set for Namespaces only.
 	Recorder Recorder
 }
@@ -50,28 +58,35 @@ type Writer struct {
 	fail    context.CancelCauseFunc
 	room    *semaphore.Weighted
 	running sync.WaitGroup
-	written atomic.Uint64
+	queued  sync.WaitGroup
 	spare   chan job
 	staying atomic.Bool
-
-	flushing sync.Mutex
 
 	mu sync.Mutex
 	// heads has live objects only, so it does not grow with churn.
 	heads map[string]head
 	// waiting has an entry, maybe empty, for each subject that a goroutine is writing.
 	waiting map[string][]job
-	batch   *sync.WaitGroup
+	batch   *batch
+}
+
+// batch is the changes that were submitted between two flushes.
+type batch struct {
+	sync.WaitGroup
+	outcome Outcome
 }
 
 type job struct {
 	change *Change
-	batch  *sync.WaitGroup
+	batch  *batch
 }
 
 // NewWriter returns a writer that works until ctx ends or it is closed.
 func NewWriter(ctx context.Context, config Config) *Writer {
-	w := &Writer{Config: config, room: semaphore.NewWeighted(window), spare: make(chan job), heads: map[string]head{}, waiting: map[string][]job{}, batch: new(sync.WaitGroup)}
+	w := &Writer{
+		Config: config, room: semaphore.NewWeighted(window), spare: make(chan job),
+		heads: map[string]head{}, waiting: map[string][]job{}, batch: new(batch),
+	}
 	if config.Recorder != nil {
 		w.room = semaphore.NewWeighted(namespaceWindow)
 	}
@@ -88,12 +103,6 @@ func (w *Writer) Close() {
 // Context ends, with the cause, when the writer fails.
 func (w *Writer) Context() context.Context { return w.ctx }
 
-// Fail ends the writer because a write that goes with its records failed.
-func (w *Writer) Fail(cause error) { w.fail(cause) }
-
-// Written returns how many records have been stored.
-func (w *Writer) Written() uint64 { return w.written.Load() }
-
 func weight(c *Change) int64 { return min(max(int64(cap(c.Body)), changeWeight), window) }
 
 // Submit queues a change. It blocks while the window is full.
@@ -105,6 +114,7 @@ func (w *Writer) Submit(ctx context.Context, c *Change) error {
 	defer w.mu.Unlock()
 	next := job{c, w.batch}
 	w.batch.Add(1)
+	w.queued.Add(1)
 	if queue, busy := w.waiting[c.Subject]; busy {
 		w.waiting[c.Subject] = append(queue, next)
 		return nil
@@ -120,7 +130,8 @@ func (w *Writer) Submit(ctx context.Context, c *Change) error {
 
 // serve works on j. One goroutine then stays for more, because growing a new stack for each change is costly.
 func (w *Writer) serve(j job) {
-	if w.work(j); w.staying.Swap(true) {
+	w.work(j)
+	if w.staying.Swap(true) {
 		return
 	}
 	for {
@@ -135,20 +146,26 @@ func (w *Writer) serve(j job) {
 
 func (w *Writer) work(j job) {
 	for more := true; more; {
+		var outcome Outcome
 		if w.ctx.Err() == nil {
-			if err := w.write(w.ctx, j.change); err != nil {
+			var err error
+			if outcome, err = w.Write(w.ctx, j.change); err != nil {
 				w.fail(err)
 			}
 		}
 		w.room.Release(weight(j.change))
-		j.batch.Done()
-		j, more = w.dequeue(j.change.Subject)
+		j, more = w.finish(j, outcome)
 	}
 }
 
-func (w *Writer) dequeue(subject string) (job, bool) {
+// finish returns the next job for the same subject, if there is one.
+func (w *Writer) finish(j job, outcome Outcome) (job, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	j.batch.outcome.Add(outcome)
+	j.batch.Done()
+	w.queued.Done()
+	subject := j.change.Subject
 	queue := w.waiting[subject]
 	if len(queue) == 0 {
 		delete(w.waiting, subject)
@@ -159,27 +176,30 @@ func (w *Writer) dequeue(subject string) (job, bool) {
 	return next, true
 }
 
-// Flush returns nil once every change submitted before the call is in the log.
-func (w *Writer) Flush() error {
-	w.flushing.Lock()
-	defer w.flushing.Unlock()
+// Flush returns a function that waits for the changes submitted since the last Flush.
+func (w *Writer) Flush() (wait func() (Outcome, error)) {
 	w.mu.Lock()
-	batch := w.batch
-	w.batch = new(sync.WaitGroup)
-	w.mu.Unlock()
-	batch.Wait()
-	return context.Cause(w.ctx)
+	defer w.mu.Unlock()
+	flushed := w.batch
+	w.batch = new(batch)
+	return func() (Outcome, error) {
+		flushed.Wait()
+		return flushed.outcome, context.Cause(w.ctx)
+	}
 }
 
-// Load reads the heads that match filter, and returns the subjects among them
-// that have not ended, with their versions, in the namespaces that include accepts. Nothing may be
-// submitted meanwhile.
+// NamespaceOf returns the namespace in the subject of an object's records.
+func NamespaceOf(subject string) string {
+	address, _ := subjects.Parse(subject) // It came from a decoded record.
+	return address.Object.Namespace
+}
+
+// Load reads the heads that match filter, in the namespaces that include accepts. It returns the
+// subjects among them that have not ended, with their versions. Nothing may be submitted meanwhile.
 func (w *Writer) Load(ctx context.Context, filter string, include func(namespace string) bool) (map[string]string, error) {
-	if err := w.Flush(); err != nil {
-		return nil, err
-	}
+	w.queued.Wait()
 	open := map[string]string{}
-	err := w.Store.ScanHeads(ctx, filter, w.Essence != nil, func(r record.Record) {
+	err := w.Store.ScanHeads(ctx, filter, w.ContentHash != nil, func(r record.Record) {
 		if r.Type == "" || !include(r.Address.Object.Namespace) {
 			return
 		}
@@ -198,12 +218,12 @@ func (w *Writer) Load(ctx context.Context, filter string, include func(namespace
 // Differs reports whether a Found change may call for a record, going by the heads in memory.
 func (w *Writer) Differs(c *Change) bool {
 	h, _ := w.recall(c.Subject)
-	return h.ahead(w.Epoch, c) || decide(w.Epoch, h, c) != step{}
+	return decide(c.Epoch, h, c) != step{}
 }
 
 // Forget drops the heads of a namespace that is no longer recorded.
 func (w *Writer) Forget(namespace string) {
-	prefix := strings.TrimSuffix(w.Store.Log.Namespace(namespace), ">")
+	prefix := strings.TrimSuffix(w.Log.Namespace(namespace), ">")
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for subject := range w.heads {
@@ -215,8 +235,8 @@ func (w *Writer) Forget(namespace string) {
 
 func (w *Writer) headOf(r *record.Record) head {
 	h := headOf(r)
-	if w.Essence != nil && h.state == live {
-		h.essence = w.Essence(r.Data)
+	if w.ContentHash != nil && h.state == live {
+		h.contentHash = w.ContentHash(r.Data)
 	}
 	return h
 }

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/internal/core/wake"
 )
@@ -51,7 +52,7 @@ func (c *Client) ListAndWatch(
 // when etcd is restored, and a watch from such a version gives no error: it just stays silent.
 func (c *Client) checkNotRestored(ctx context.Context, t Target, seen string) error {
 	present, err := c.Version(ctx, t)
-	if err == nil && After(seen, present) {
+	if err == nil && versions.After(seen, present) {
 		return errRestored
 	}
 	return err

@@ -11,36 +11,32 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
-// Watch identifies one watch: a kind in one namespace or, if that is empty, in all.
-type Watch struct {
-	Kind      subjects.Kind
-	Namespace string
-}
-
 // Ledger is an in-memory copy of the latest notes.
 type Ledger struct {
 	store *store.Store
-	// Updated fires on any note, and Turned when a recording starts or begins to drain.
-	Updated, Turned wake.Signal
+	// Updated fires on any note, and RecordingsChanged on one about a namespace.
+	Updated, RecordingsChanged wake.Signal
 
-	mu         sync.RWMutex
-	applied    uint64
-	turn       uint64
+	mu      sync.RWMutex
+	applied uint64
+	// snapshot is made when it is asked for, since notes often come by the hundred.
+	snapshot   *tracker.Recordings
 	recordings map[string]store.Stored[record.Recording]
-	cursors    map[Watch]record.Cursor
-	coverage   map[Watch]store.Stored[record.Coverage]
+	cursors    map[tracker.Watch]record.Cursor
+	coverage   map[tracker.Watch]store.Stored[record.Coverage]
 }
 
 // New returns an empty ledger, which Follow fills.
 func New(s *store.Store) *Ledger {
 	return &Ledger{
 		store: s, recordings: map[string]store.Stored[record.Recording]{},
-		cursors: map[Watch]record.Cursor{}, coverage: map[Watch]store.Stored[record.Coverage]{},
+		cursors: map[tracker.Watch]record.Cursor{}, coverage: map[tracker.Watch]store.Stored[record.Coverage]{},
 	}
 }
 
@@ -52,36 +48,35 @@ func (l *Ledger) filters() []string {
 // Follow keeps the ledger current until ctx ends or the stream cannot be read.
 func (l *Ledger) Follow(ctx context.Context) error {
 	return l.store.Follow(ctx, l.filters(), true, func(r record.Record) error {
-		turned, err := l.apply(r)
-		if l.Updated.Fire(); turned {
-			l.Turned.Fire()
+		err := l.apply(r)
+		l.Updated.Fire()
+		if r.Type == record.RecordingNote {
+			l.RecordingsChanged.Fire()
 		}
 		return err
 	})
 }
 
-func (l *Ledger) apply(r record.Record) (turned bool, err error) {
+func (l *Ledger) apply(r record.Record) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.applied = r.Sequence
 	switch r.Type {
 	case record.RecordingNote:
 		stored, err := store.Parse[record.Recording](r, r.Type)
-		stored.Note = resolve(stored)
-		l.recordings[stored.Note.Namespace] = stored
-		before := l.turn
-		l.turn = max(l.turn, stored.Note.Started, stored.Note.Drained)
-		return l.turn != before, err
+		stored.Note = tracker.StoredRecording(stored.Note, stored.Sequence)
+		l.recordings[stored.Note.Namespace], l.snapshot = stored, nil
+		return err
 	case record.CursorNote:
 		cursor, err := record.Note[record.Cursor](r)
-		l.cursors[Watch{cursor.Kind, cursor.Namespace}] = cursor
-		return false, err
+		l.cursors[tracker.Watch{Kind: cursor.Kind, Namespace: cursor.Namespace}] = cursor
+		return err
 	case record.CoverageNote:
 		stored, err := store.Parse[record.Coverage](r, r.Type)
-		l.coverage[Watch{stored.Note.Kind, stored.Note.Namespace}] = stored
-		return false, err
+		l.coverage[watchOf(stored.Note)] = stored
+		return err
 	}
-	return false, nil
+	return nil
 }
 
 // CatchUp waits until the ledger has every note that the stream's leader has now.
@@ -105,31 +100,18 @@ func (l *Ledger) Await(ctx context.Context, sequence uint64) error {
 	})
 }
 
-// Recording returns a namespace's note. Its State is empty if it has none.
-func (l *Ledger) Recording(namespace string) record.Recording {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.recordings[namespace].Note
-}
-
-// Recordings returns the notes of one namespace or, if that is empty, of all,
-// and the value of [Ledger.Turn] that goes with them.
-func (l *Ledger) Recordings(namespace string) (notes []record.Recording, turn uint64) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	for name, stored := range l.recordings {
-		if namespace == "" || namespace == name {
-			notes = append(notes, stored.Note)
+// Recordings returns the latest note about each namespace.
+func (l *Ledger) Recordings() *tracker.Recordings {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.snapshot == nil {
+		l.snapshot = &tracker.Recordings{Notes: make(map[string]record.Recording, len(l.recordings))}
+		for namespace, stored := range l.recordings {
+			l.snapshot.Notes[namespace] = stored.Note
+			l.snapshot.Sequence = max(l.snapshot.Sequence, stored.Note.Started, stored.Note.Drained)
 		}
 	}
-	return notes, l.turn
-}
-
-// Turn returns the sequence at which a recording last started or began to drain.
-func (l *Ledger) Turn() uint64 {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.turn
+	return l.snapshot
 }
 
 // Cursors returns every watch's cursor.
@@ -140,22 +122,22 @@ func (l *Ledger) Cursors() []record.Cursor {
 }
 
 // Coverages returns every watch's state.
-func (l *Ledger) Coverages() map[Watch]record.Coverage {
+func (l *Ledger) Coverages() map[tracker.Watch]record.Coverage {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	all := make(map[Watch]record.Coverage, len(l.coverage))
+	all := make(map[tracker.Watch]record.Coverage, len(l.coverage))
 	for watch, stored := range l.coverage {
 		all[watch] = stored.Note
 	}
 	return all
 }
 
-// Passed reports whether each watch has a cursor that stands for the recordings up to turn, or is known not to work.
-func (l *Ledger) Passed(watches []Watch, turn uint64) bool {
+// Passed reports whether each watch has a cursor that stands for the recordings up to a sequence, or is known not to work.
+func (l *Ledger) Passed(watches []tracker.Watch, sequence uint64) bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return !slices.ContainsFunc(watches, func(watch Watch) bool {
+	return !slices.ContainsFunc(watches, func(watch tracker.Watch) bool {
 		cursor, exists := l.cursors[watch]
-		return (!exists || cursor.Recordings < turn) && l.coverage[watch].Note.State != record.Failing
+		return (!exists || cursor.Recordings < sequence) && l.coverage[watch].Note.State != record.Failing
 	})
 }

@@ -6,50 +6,35 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/record"
 )
 
-// resolve fills in the sequence that a note could not know when it was written: its own.
-func resolve(stored store.Stored[record.Recording]) record.Recording {
-	note := stored.Note
-	if note.State == record.RecordingOn && note.Started == 0 {
-		note.Started = stored.Sequence
-	}
-	if note.State == record.RecordingDraining && note.Drained == 0 {
-		note.Drained = stored.Sequence
-	}
-	return note
-}
-
-// SetRecording moves a namespace to a state, unless it is there already, and
-// returns its note. The time from is used only when a recording starts.
-func (l *Ledger) SetRecording(ctx context.Context, namespace string, state record.RecordingState, from time.Time) (record.Recording, error) {
+// SetRecording moves a namespace to a state, unless it is there already, and returns
+// its note and whether the state is new. The time from is used only when a recording starts.
+func (l *Ledger) SetRecording(
+	ctx context.Context, namespace string, state record.RecordingState, from time.Time,
+) (note record.Recording, moved bool, err error) {
 	change := func(stored store.Stored[record.Recording]) (record.Recording, bool) {
-		note := resolve(stored)
-		switch {
-		case note.State == state:
-			return note, state == record.RecordingOn && stored.Time.Before(l.store.RefreshBefore())
-		case state == record.RecordingOn:
-			note.Started, note.From = 0, from.UTC()
-		case note.State == "" || note.State == record.RecordingOff:
-			return note, false
-		case state == record.RecordingDraining:
-			note.Drained = 0
-		}
-		note.Namespace, note.State = namespace, state
-		return note, true
+		note, moved = tracker.NextRecording(tracker.StoredRecording(stored.Note, stored.Sequence), state, from)
+		note.Namespace = namespace
+		return note, moved || state == record.RecordingOn && stored.Time.Before(l.store.RefreshBefore(time.Now()))
 	}
 	l.mu.RLock()
 	known := l.recordings[namespace]
 	l.mu.RUnlock()
 	if _, needed := change(known); !needed {
-		return known.Note, nil
+		return known.Note, false, nil
 	}
 	stored, err := store.Update(ctx, l.store, l.store.Log.Recording(namespace), record.RecordingNote, change)
 	if err != nil {
-		return record.Recording{}, err
+		return note, false, err
 	}
-	return resolve(stored), l.Await(ctx, stored.Sequence)
+	return tracker.StoredRecording(stored.Note, stored.Sequence), moved, l.Await(ctx, stored.Sequence)
+}
+
+func watchOf(coverage record.Coverage) tracker.Watch {
+	return tracker.Watch{Kind: coverage.Kind, Namespace: coverage.Namespace}
 }
 
 // rewordAfter keeps an error whose text varies from filling the log.
@@ -61,10 +46,10 @@ func (l *Ledger) SetCoverage(ctx context.Context, coverage record.Coverage) erro
 		if coverage.State == record.Failing && time.Since(stored.Time) < rewordAfter {
 			stored.Note.Reason = coverage.Reason
 		}
-		return coverage, !reflect.DeepEqual(stored.Note, coverage) || stored.Time.Before(l.store.RefreshBefore())
+		return coverage, !reflect.DeepEqual(stored.Note, coverage) || stored.Time.Before(l.store.RefreshBefore(time.Now()))
 	}
 	l.mu.RLock()
-	known := l.coverage[Watch{coverage.Kind, coverage.Namespace}]
+	known := l.coverage[watchOf(coverage)]
 	l.mu.RUnlock()
 	if _, needed := change(known); !needed {
 		return nil

@@ -29,8 +29,7 @@ const attempts = 8
 // Store reads and writes the log.
 type Store struct {
 	Log subjects.Log
-	// Retention is 0 if nothing expires.
-	Retention time.Duration
+	Retention
 
 	stream      *streams.Stream
 	observe     func(record.Type, error)
@@ -51,7 +50,7 @@ func New(js jetstream.JetStream, stream *streams.Stream, log subjects.Log, obser
 	// Each scan is a consumer, and a stream allows only so many.
 	const concurrentScans = 4
 	return &Store{
-		Log: log, Retention: stream.Metadata.Retention, stream: stream, observe: observe,
+		Log: log, Retention: Retention(stream.Metadata.Retention), stream: stream, observe: observe,
 		reconnected: natsconn.Reconnected(js.Conn()), scans: make(chan struct{}, concurrentScans),
 	}
 }
@@ -59,22 +58,24 @@ func New(js jetstream.JetStream, stream *streams.Stream, log subjects.Log, obser
 // MaxMessage returns the most bytes that a message's headers and body may have.
 func (s *Store) MaxMessage() int { return s.stream.MaxMessage() }
 
-// RefreshBefore returns the time before which a record that must not expire is
-// written again. It is the zero time if nothing expires.
-func (s *Store) RefreshBefore() time.Time {
-	if s.Retention == 0 {
+// Retention is how far back state can be rebuilt, or 0 if nothing expires.
+type Retention time.Duration
+
+// RefreshBefore returns the time before which a record that must not expire is written again, or the zero time.
+func (r Retention) RefreshBefore(now time.Time) time.Time {
+	if r == 0 {
 		return time.Time{}
 	}
-	return time.Now().Add(-s.Retention / 4)
+	return now.Add(-time.Duration(r) / 4)
 }
 
 // RefreshInterval returns how often to look for such records, which is at most limit.
 // Together the two keep every live record younger than half the retention.
-func (s *Store) RefreshInterval(limit time.Duration) time.Duration {
-	if s.Retention == 0 {
+func (r Retention) RefreshInterval(limit time.Duration) time.Duration {
+	if r == 0 {
 		return limit
 	}
-	return min(limit, s.Retention/8)
+	return min(limit, time.Duration(r)/8)
 }
 
 // Append stores r if its subject's last message has the sequence expected.

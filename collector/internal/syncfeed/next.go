@@ -3,7 +3,7 @@ package syncfeed
 import (
 	"crypto/sha256"
 
-	"github.com/decklog/decklog/collector/internal/kube"
+	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/internal/core/feed"
 )
 
@@ -17,7 +17,7 @@ const (
 // nextBody returns the message that should follow h now that an object was
 // observed, or nil if there is nothing to write. A message fits in limit bytes.
 func nextBody(h head, observed *feed.Entry, limit int) []byte {
-	if h.rival && kube.Reached(h.entry.ResourceVersion, observed.ResourceVersion) {
+	if h.rival && versions.Reached(h.entry.ResourceVersion, observed.ResourceVersion) {
 		return nil
 	}
 	next := *observed

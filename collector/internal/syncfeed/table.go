@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/decklog/decklog/collector/internal/kube"
+	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/subjects"
@@ -149,13 +149,13 @@ func (t *table) reread(ctx context.Context, subject, ownVersion string) error {
 	if msg != nil {
 		h = t.newHead(subject, msg.Data, msg.Sequence, msg.Time)
 	}
-	if h.rival = h.entry != nil; h.rival && kube.After(h.entry.ResourceVersion, ownVersion) {
+	if h.rival = h.entry != nil; h.rival && versions.After(h.entry.ResourceVersion, ownVersion) {
 		// A false entry with a version from the future must not silence the object.
 		present, err := t.clusterVersion(ctx)
 		if err != nil {
 			return err
 		}
-		h.rival = kube.Reached(present, h.entry.ResourceVersion)
+		h.rival = versions.Reached(present, h.entry.ResourceVersion)
 	}
 	t.set(subject, h)
 	return nil

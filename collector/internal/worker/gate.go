@@ -15,10 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/decklog/decklog/collector/internal/kube"
-	"github.com/decklog/decklog/collector/internal/ledger"
+	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/internal/core/wake"
-	"github.com/decklog/decklog/record"
 )
 
 // OptIn says which namespaces are recorded beside those that ask for it.
@@ -47,25 +46,6 @@ func (o OptIn) read(namespace []byte) (wanted bool, unclear string) {
 	return wanted, unclear
 }
 
-func (o OptIn) wants(namespace []byte) bool {
-	wanted, _ := o.read(namespace)
-	return wanted
-}
-
-// recorded reports whether a kind whose cursor stands at turn is to record a namespace.
-func recorded(note record.Recording, turn uint64) bool {
-	return note.State == record.RecordingOn || note.State == record.RecordingDraining && note.Drained > turn
-}
-
-type verdict int
-
-const (
-	admitted verdict = iota
-	unrecorded
-	// unanswered means that the namespace has opted in, but its recording did not start in time.
-	unanswered
-)
-
 const (
 	// answerPatience is how long events wait for an opted-in namespace's "started".
 	answerPatience = time.Minute
@@ -75,33 +55,30 @@ const (
 	replayPatience = 2 * startPatience
 )
 
-// Gate decides whether an event is recorded. The log says which namespaces are;
-// the gate's own watch says which are about to be, so that their events wait.
+// Gate follows the cluster's namespaces. The log says which are recorded; the
+// gate says which are about to be, so that their events can wait.
 type Gate struct {
 	optIn   OptIn
 	kube    *kube.Client
-	ledger  *ledger.Ledger
 	log     zerolog.Logger
 	opened  time.Time
 	changed wake.Signal
 
 	mu         sync.RWMutex
-	namespaces map[string]intent
+	namespaces map[string]namespaceState
 	listed     bool
 }
 
-// intent is what the cluster says about a namespace.
-type intent struct {
-	wanted  bool
+type namespaceState struct {
+	tracker.Intent
+	// unclear is an opt-in value that is neither true nor false.
 	unclear string
-	// awaited is until when a recording may be about to start.
-	awaited time.Time
 	gone    time.Time
 }
 
 // NewGate returns a gate, which Run keeps informed.
-func NewGate(optIn OptIn, client *kube.Client, l *ledger.Ledger, log zerolog.Logger) *Gate {
-	return &Gate{optIn: optIn, kube: client, ledger: l, log: log, opened: time.Now(), namespaces: map[string]intent{}}
+func NewGate(optIn OptIn, client *kube.Client, log zerolog.Logger) *Gate {
+	return &Gate{optIn: optIn, kube: client, log: log, opened: time.Now(), namespaces: map[string]namespaceState{}}
 }
 
 func namespacesTarget() kube.Target {
@@ -130,10 +107,10 @@ func (g *Gate) Run(ctx context.Context, silence time.Duration, report func(error
 func (g *Gate) keep(names map[string]bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.DeleteFunc(g.namespaces, func(name string, _ intent) bool { return !names[name] })
+	maps.DeleteFunc(g.namespaces, func(name string, _ namespaceState) bool { return !names[name] })
 	anyWanted := false
 	for _, known := range g.namespaces {
-		anyWanted = anyWanted || known.wanted
+		anyWanted = anyWanted || known.Wanted
 	}
 	if !g.listed && !anyWanted {
 		g.log.Warn().Msg("no namespace is opted in yet; to record one: kubectl annotate namespace NAME watch-namespace=true")
@@ -142,7 +119,7 @@ func (g *Gate) keep(names map[string]bool) {
 }
 
 // note takes in a namespace. A look-up gives what was known when it asked, and yields if the watch has said more since.
-func (g *Gate) note(event kube.Event, asked *intent) {
+func (g *Gate) note(event kube.Event, asked *namespaceState) {
 	defer g.changed.Fire()
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -151,17 +128,17 @@ func (g *Gate) note(event kube.Event, asked *intent) {
 	if asked != nil && known && (before.gone.IsZero() || before != *asked) {
 		return
 	}
-	after := intent{awaited: before.awaited}
+	after := namespaceState{Intent: tracker.Intent{AwaitedUntil: before.AwaitedUntil}}
 	if event.Type != watch.Deleted {
-		after.wanted, after.unclear = g.optIn.read(event.Object)
+		after.Wanted, after.unclear = g.optIn.read(event.Object)
 	} else {
 		after.gone = now
-		maps.DeleteFunc(g.namespaces, func(_ string, old intent) bool { return !old.gone.IsZero() && now.Sub(old.gone) > time.Hour })
+		maps.DeleteFunc(g.namespaces, func(_ string, old namespaceState) bool { return !old.gone.IsZero() && now.Sub(old.gone) > time.Hour })
 	}
-	if after.wanted && !before.wanted {
-		after.awaited = now.Add(answerPatience)
+	if after.Wanted && !before.Wanted {
+		after.AwaitedUntil = now.Add(answerPatience)
 	} else if !known && event.Type == watch.Deleted {
-		after.awaited = g.opened.Add(replayPatience)
+		after.AwaitedUntil = g.opened.Add(replayPatience)
 	}
 	if after.unclear != "" && after.unclear != before.unclear {
 		g.log.Warn().Str("namespace", name).Str("found", after.unclear).Msg(`this opt-in value is neither "true" nor "false", so it has no effect; set it to "true" to record the namespace`)
@@ -169,76 +146,40 @@ func (g *Gate) note(event kube.Event, asked *intent) {
 	g.namespaces[name] = after
 }
 
-// judge answers for an event of a kind whose cursor stands at turn. Kinds have
-// no order among themselves, so it waits while the answer is not known.
-func (g *Gate) judge(ctx context.Context, namespace string, turn uint64, added bool) (verdict, error) {
-	// A new object in a deleted namespace is old news, or else the namespace is back.
-	if added && !g.intent(namespace).gone.IsZero() && !recorded(g.ledger.Recording(namespace), turn) {
-		if err := g.lookUp(ctx, namespace); err != nil {
-			return unrecorded, err
-		}
-	}
-	if v, wait := g.consider(namespace, turn); wait == 0 {
-		return v, nil
-	}
-	for asked := time.Now(); ; {
-		changed, turned := g.changed.Next(), g.ledger.Turned.Next()
-		v, wait := g.consider(namespace, turn)
-		if wait == 0 {
-			return v, nil
-		}
-		if wait < 0 {
-			if wait = lookUpAfter - time.Since(asked); wait <= 0 {
-				if err := g.lookUp(ctx, namespace); err != nil {
-					return v, err
-				}
-			}
-		}
-		select {
-		case <-changed:
-		case <-turned:
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return v, context.Cause(ctx)
-		}
-	}
-}
-
-// consider returns a verdict, or how long to wait for one, which is negative if the namespace is unknown.
-func (g *Gate) consider(namespace string, turn uint64) (verdict, time.Duration) {
-	note := g.ledger.Recording(namespace)
-	if recorded(note, turn) {
-		return admitted, 0
-	}
-	g.mu.RLock()
-	cluster, known := g.namespaces[namespace]
-	g.mu.RUnlock()
+// intent returns what the cluster says about the namespace of an event. If that is not known yet, it finds out.
+func (g *Gate) intent(ctx context.Context, event kube.Event) (tracker.Intent, error) {
 	if len(g.optIn.Named) > 0 {
 		// Named namespaces are watched one by one, so this is one of them.
-		return unanswered, answerPatience
+		return tracker.Intent{Wanted: true, AwaitedUntil: time.Now().Add(answerPatience)}, nil
 	}
+	name := event.Identity.Namespace
+	state, known := g.state(name)
 	if !known {
-		return unrecorded, -1
+		limited, cancel := context.WithTimeout(ctx, lookUpAfter)
+		defer cancel()
+		_ = g.changed.Until(limited, func() bool {
+			state, known = g.state(name)
+			return known
+		})
 	}
-	if !cluster.awaited.IsZero() && (cluster.wanted || note.State == "") {
-		if wait := time.Until(cluster.awaited); wait > 0 {
-			return unanswered, wait
-		}
+	// A new object in a deleted namespace is old news, or else the namespace is back.
+	if known && (state.gone.IsZero() || event.Type != watch.Added) {
+		return state.Intent, nil
 	}
-	if cluster.wanted {
-		return unanswered, 0
-	}
-	return unrecorded, 0
+	err := g.lookUp(ctx, name, state)
+	state, _ = g.state(name)
+	return state.Intent, err
 }
 
-func (g *Gate) intent(namespace string) intent {
+func (g *Gate) state(namespace string) (state namespaceState, known bool) {
 	g.mu.RLock()
 	defer g.mu.RUnlock()
-	return g.namespaces[namespace]
+	state, known = g.namespaces[namespace]
+	return state, known
 }
 
-func (g *Gate) lookUp(ctx context.Context, namespace string) error {
-	asked, target := g.intent(namespace), namespacesTarget()
+func (g *Gate) lookUp(ctx context.Context, namespace string, asked namespaceState) error {
+	target := namespacesTarget()
 	target.FieldSelector = "metadata.name=" + namespace
 	answer := kube.Event{Type: watch.Deleted, Identity: manifest.Identity{Name: namespace}}
 	_, err := g.kube.List(ctx, target, func(item []byte) error {

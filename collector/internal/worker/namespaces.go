@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -10,19 +9,18 @@ import (
 
 	"github.com/decklog/decklog/collector/internal/catalog"
 	"github.com/decklog/decklog/collector/internal/journal"
-	"github.com/decklog/decklog/collector/internal/kube"
+	"github.com/decklog/decklog/collector/internal/tracker"
+	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/internal/core/manifest"
-	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
 const (
-	// barrierPatience bounds the wait for the other kinds. One that is later declares a gap.
-	barrierPatience = 30 * time.Second
+	// drainPatience bounds the wait for the other kinds at an opt-out. One that is later declares a gap.
+	drainPatience = 30 * time.Second
 	// startPatience is shorter, because one slow kind must not keep everything from being recorded.
 	startPatience = 5 * time.Second
-	pollInterval  = 10 * time.Second
 )
 
 // recorder turns the Namespace records into the notes that the other kinds follow.
@@ -30,163 +28,101 @@ type recorder struct{ *Worker }
 
 // Drain implements [journal.Recorder].
 func (r recorder) Drain(ctx context.Context, namespace string) error {
-	note, err := r.Ledger.SetRecording(ctx, namespace, record.RecordingDraining, time.Time{})
+	note, _, err := r.Ledger.SetRecording(ctx, namespace, record.RecordingDraining, time.Time{})
 	if err != nil || note.State != record.RecordingDraining {
 		return err
 	}
-	return r.awaitKinds(ctx, namespace, note.Drained, barrierPatience)
+	return r.awaitKinds(ctx, namespace, note.Drained, drainPatience)
 }
 
 // Settle implements [journal.Recorder].
 func (r recorder) Settle(ctx context.Context, namespace string, recording bool, c *journal.Change) error {
-	state, from := record.RecordingOff, c.Time
+	state := record.RecordingOff
 	if recording {
 		state = record.RecordingOn
 	}
-	// A namespace that is born opted in is owed every change since its birth.
-	if born, err := time.Parse(time.RFC3339, manifest.Text(c.Body, "metadata", "creationTimestamp")); err == nil && c.Origin == journal.Added {
-		from = minTime(from, born)
-	}
-	before := r.Ledger.Recording(namespace).State
-	note, err := r.Ledger.SetRecording(ctx, namespace, state, from)
-	if err == nil && note.State != before {
-		r.log.Info().Str("name", namespace).Str("recording", string(note.State)).Msg("a namespace's recording changed")
+	_, moved, err := r.Ledger.SetRecording(ctx, namespace, state, c.PromisedFrom())
+	if err == nil && moved {
+		r.log.Info().Str("name", namespace).Str("recording", string(state)).Msg("a namespace's recording changed")
 	}
 	return err
 }
 
-func (w *Worker) awaitKinds(ctx context.Context, namespace string, turn uint64, patience time.Duration) error {
+// awaitKinds waits, for a while, until every kind's cursor has passed a recording note.
+func (w *Worker) awaitKinds(ctx context.Context, namespace string, sequence uint64, patience time.Duration) error {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	_ = w.Ledger.Updated.Until(limited, func() bool { return w.Ledger.Passed(w.Watches(namespace), turn) })
+	_ = w.Ledger.Updated.Until(limited, func() bool { return w.Ledger.Passed(w.Watches(namespace), sequence) })
 	return context.Cause(ctx)
 }
 
-// alignNamespaces compares every Namespace with the log. It does so at each
-// start too, since flags can opt a namespace in or out without any event.
-func (s *session) alignNamespaces(ctx context.Context) error {
-	began := time.Now()
-	if !s.mustList && began.Before(s.nextComparison()) {
-		return nil
-	}
-	// On a first start, recording begins only once the other kinds are watching.
-	if err := s.awaitKinds(ctx, "", 0, startPatience); err != nil {
-		return err
-	}
-	var declare func(context.Context) error
-	if !s.progress().provisional {
-		declare = s.strayGap()
-	}
-	if err := s.reconcile(ctx, nil, declare); err != nil {
-		return err
-	}
-	s.mustList = false
-	s.compared(began)
-	s.advance(func(p *progress) { p.provisional = false })
-	return s.checkpoint()
-}
-
-// pollNamespace records one named Namespace. Watching it would take cluster-wide
-// rights, so it is read at intervals, and each change that shows is inside a gap.
-func (s *session) pollNamespace(ctx context.Context) {
-	s.cleaner = manifest.NewCleaner(s.spec.Load().Policy)
-	if s.awaitKinds(ctx, s.watch.Namespace, 0, startPatience) != nil {
-		return
-	}
-	for {
-		pause := s.Store.RefreshInterval(pollInterval)
-		err := s.pollOnce(ctx)
-		if ctx.Err() != nil || s.writer.Context().Err() != nil {
-			return
-		}
-		if s.Report(s.watch, err); err != nil || s.Ledger.Recording(s.watch.Namespace).State != record.RecordingOn {
-			pause = min(pause, time.Second)
-		}
-		s.settled.Store(err == nil)
-		if !wake.Sleep(ctx, pause, nil) {
-			return
-		}
-	}
-}
-
-func (s *session) pollOnce(ctx context.Context) error {
-	now, id := time.Now(), manifest.Identity{Name: s.watch.Namespace}
-	last, err := s.Store.Last(ctx, s.subject(id))
+// pollNamespace stands in for a list of one named Namespace.
+func (s *session) pollNamespace(l tracker.List) (absent map[string]string, err error) {
+	id := manifest.Identity{Name: s.watch.Namespace}
+	last, err := s.Store.Last(s.reads, s.subject(id))
 	if err != nil {
-		return s.fail(err)
+		return nil, logError{err}
 	}
-	change := &journal.Change{Origin: journal.Absent, Subject: s.subject(id), Time: now}
-	switch object, err := s.Kube.Namespace(ctx, id.Name); {
+	var omitted string
+	object, err := s.Kube.Namespace(s.reads, id.Name)
+	switch {
 	case apierrors.IsNotFound(err):
+		return map[string]string{s.subject(id): last.Position.Version}, nil
 	case apierrors.IsForbidden(err):
 		// Its objects can be recorded all the same.
 		id.UID, id.ResourceVersion = last.UID, last.ResourceVersion
-		change = s.describe(journal.Found, id, manifest.Stub("v1", "Namespace", id), now)
-		change.Omitted = "the collector may not get this Namespace"
-	case err != nil:
-		return err
-	default:
-		if id, err = manifest.Identify(object); err != nil {
-			return err
-		}
-		change = s.describe(journal.Found, id, object, now)
+		object, omitted, err = manifest.Stub("v1", "Namespace", id), "the collector may not get this Namespace", nil
+	case err == nil:
+		id, err = manifest.Identify(object)
 	}
+	if err != nil {
+		return nil, err
+	}
+	change := l.Found(id, time.Now())
 	// The answer is newer than the record that was read before asking, whatever their versions.
-	if change.AsOf == "" || kube.After(last.Position.Version, change.AsOf) {
+	change.AsOf, change.Omitted = id.ResourceVersion, omitted
+	if change.AsOf == "" || versions.After(last.Position.Version, change.AsOf) {
 		change.AsOf = last.Position.Version
 	}
-	change.Inferred, change.FreshTime = true, s.Store.RefreshBefore()
-	change.Declare = s.declareOnce(record.Gap, record.Interval{
-		Kind: s.watch.Kind, From: minTime(cmp.Or(s.progress().Seen, last.Time), now), Reason: "with --namespaces, Namespace objects are polled, not watched",
-	})
-	if err := s.writer.Submit(ctx, change); err != nil {
-		return err
-	}
-	if err := s.writer.Flush(); err != nil {
-		return err
-	}
-	s.advance(func(p *progress) { p.Seen = now })
-	return s.fail(s.setState(ctx, record.Covered, "polled every "+pollInterval.String()+", because watching takes cluster-wide rights"))
+	s.describe(change, object)
+	return nil, s.submit(change)
 }
 
 // StopUnlisted ends the recordings of namespaces that --namespaces no longer names.
 // Nothing watches them any more, so the time since each kind's cursor is a gap.
 func StopUnlisted(ctx context.Context, env *Env, listed []string) error {
-	notes, _ := env.Ledger.Recordings("")
-	for _, note := range notes {
-		if note.State == record.RecordingOff || slices.Contains(listed, note.Namespace) {
+	for namespace, note := range env.Ledger.Recordings().Notes {
+		if note.State == record.RecordingOff || slices.Contains(listed, namespace) {
 			continue
 		}
-		object := subjects.NamespaceObject(note.Namespace)
-		w := New(env, Spec{Kind: catalog.Kind{Coverage: record.Coverage{Kind: object.Kind, Namespace: note.Namespace}}})
-		if err := w.stopUnwatched(ctx, env.Store.Log.Object(object)); err != nil {
+		coverage := record.Coverage{Kind: subjects.NamespaceObject(namespace).Kind, Namespace: namespace}
+		if err := New(env, Spec{Kind: catalog.Kind{Coverage: coverage}}).stopUnwatched(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *Worker) stopUnwatched(ctx context.Context, subject string) error {
+func (w *Worker) stopUnwatched(ctx context.Context) error {
+	const reason = "a namespace was taken out of --namespaces while no collector watched it"
 	for _, cursor := range w.Ledger.Cursors() {
 		if cursor.Version != "" && (cursor.Namespace == "" || cursor.Namespace == w.watch.Namespace) {
-			interval := record.Interval{Kind: cursor.Kind, From: cursor.Seen, To: time.Now(), Reason: "a namespace was taken out of --namespaces while no collector watched it"}
-			if err := w.Store.Declare(ctx, record.Gap, interval); err != nil {
+			gap := record.Interval{Kind: cursor.Kind, From: cursor.Seen, To: time.Now(), Reason: reason}
+			if err := w.Store.Declare(ctx, record.Gap, gap); err != nil {
 				return err
 			}
 		}
 	}
-	last, err := w.Store.Last(ctx, subject)
+	last, err := w.Store.Last(ctx, w.subject(manifest.Identity{Name: w.watch.Namespace}))
 	if err != nil {
 		return err
 	}
-	writer := journal.NewWriter(ctx, journal.Config{Store: w.Store, Epoch: last.Position.Epoch, Recorder: recorder{w}, Confirm: func(context.Context, string) error { return nil }})
+	writer := w.newWriter(ctx)
 	defer writer.Close()
-	change := &journal.Change{
-		Origin: journal.Found, Subject: subject, AsOf: last.Position.Version, Time: time.Now(), APIVersion: last.APIVersion, Kind: last.Kind, Body: last.Data,
+	_, err = writer.Write(ctx, &journal.Change{
+		Origin: journal.Found, Subject: w.subject(manifest.Identity{Name: w.watch.Namespace}), Time: time.Now(),
+		Epoch: last.Position.Epoch, AsOf: last.Position.Version, APIVersion: last.APIVersion, Kind: last.Kind, Body: last.Data,
 		Identity: manifest.Identity{Name: w.watch.Namespace, UID: last.UID, ResourceVersion: last.ResourceVersion},
-	}
-	if err := writer.Submit(ctx, change); err != nil {
-		return err
-	}
-	return writer.Flush()
+	})
+	return err
 }

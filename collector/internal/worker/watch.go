@@ -2,179 +2,168 @@ package worker
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"hash/fnv"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/kube"
-	"github.com/decklog/decklog/internal/core/manifest"
-	"github.com/decklog/decklog/record"
-	"github.com/decklog/decklog/subjects"
+	"github.com/decklog/decklog/collector/internal/tracker"
 )
 
-const (
-	longWatch  = 30 * time.Minute
-	shortWatch = time.Second
-	// A frame that had to be waited for this long shows that there was no
-	// backlog. The margin covers a change's way from etcd to the watch.
-	noBacklog     = time.Second
-	transitMargin = time.Second
-)
+// stream is an open watch. Its goroutine hands over one frame at a time, and
+// waits while the frame is in use, so that no manifest needs to be copied.
+type stream struct {
+	cancel   context.CancelFunc
+	frames   chan frame
+	released chan struct{}
 
-var (
-	errReached = errors.New("the watch has caught up")
-	errCutOff  = errors.New("the API server ended the watch at once")
-)
-
-// catchUp records events until the watch has delivered every change up to a
-// version. An idle kind never shows that version, so a new watch that runs its
-// full second with nothing to say counts too.
-func (s *session) catchUp(ctx context.Context, version string) error {
-	for !kube.Reached(s.progress().Version, version) {
-		if events, err := s.read(ctx, shortWatch, version); err != nil || events == 0 {
-			return err
-		}
-	}
-	return nil
+	current kube.Event
+	// arrived is when current did. It is zero once current is released.
+	arrived time.Time
+	// held is true while the tracker holds current back. It is offered again after each other input.
+	held, offerAgain bool
+	gateChanged      <-chan struct{}
 }
 
-// pass is catchUp for a caller that will let go of any change up to version
-// that comes later. Should one come, its loss is declared.
-func (s *session) pass(ctx context.Context, version string) error {
-	at := s.progress()
-	if err := s.catchUp(ctx, version); err != nil {
-		return err
-	}
-	// An earlier presumption that still stands keeps its earlier start.
-	if s.lagged == nil || kube.Reached(at.Version, s.presumed) {
-		s.lagged = s.declareOnce(record.Gap, record.Interval{Kind: at.Kind, From: at.Seen, Reason: "the watch lagged behind a list, so changes came too late to be recorded"})
-	}
-	s.presumed = version
-	return nil
+// frame is an event or, if that has no type, the end of the watch.
+type frame struct {
+	kube.Event
+	err error
 }
 
-// read runs one watch, which ends early at the version until, if that is set.
-func (s *session) read(ctx context.Context, lifetime time.Duration, until string) (events int, err error) {
-	at := s.progress()
-	options := kube.WatchOptions{After: at.Version, Lifetime: lifetime, Silence: min(s.Silence, lifetime+10*time.Second)}
-	opened := time.Now()
-	// The wait for the first frame says nothing: the server may have been slow to begin.
-	var idleSince time.Time
-	err = s.Kube.Watch(ctx, s.target(s.watch.Namespace), options, func(event kube.Event) error {
-		now, version := time.Now(), event.Identity.ResourceVersion
-		if event.Type != watch.Bookmark {
-			if err := s.submit(ctx, event, now, at.Recordings); err != nil {
-				return err
+func (s *session) target(namespace string) kube.Target {
+	resource := schema.GroupVersionResource{Group: s.spec.Group, Version: s.spec.Version, Resource: s.spec.Resource}
+	return kube.Target{Resource: resource, Namespace: namespace}
+}
+
+func (s *session) openWatch(open tracker.OpenWatch) {
+	s.closeWatch()
+	ctx, cancel := context.WithCancel(s.reads)
+	opened := &stream{cancel: cancel, frames: make(chan frame, 1), released: make(chan struct{}, 1)}
+	s.stream = opened
+	target := s.target(s.watch.Namespace)
+	options := kube.WatchOptions{After: open.After, Lifetime: open.Lifetime, Silence: s.Silence}
+	if open.Lifetime < time.Minute {
+		options.Silence = open.Lifetime + min(s.Silence, 10*time.Second)
+	}
+	go func() {
+		opened.frames <- frame{err: s.Kube.Watch(ctx, target, options, func(event kube.Event) error {
+			opened.frames <- frame{Event: event}
+			select {
+			case <-opened.released:
+				return nil
+			case <-ctx.Done():
+				select { // Make room for the end of the watch.
+				case <-opened.frames:
+				default:
+				}
+				return ctx.Err()
 			}
-			events++
+		})}
+	}()
+}
+
+func (s *session) closeWatch() {
+	if s.stream != nil {
+		s.stream.cancel()
+		s.stream = nil
+	}
+}
+
+// next releases the current frame, and returns where the next one will come from.
+func (st *stream) next() <-chan frame {
+	if !st.arrived.IsZero() {
+		st.arrived = time.Time{}
+		st.released <- struct{}{}
+	}
+	return st.frames
+}
+
+func (s *session) receive(f frame) tracker.Input {
+	switch {
+	case f.err != nil:
+		if kube.IsExpired(f.err) {
+			return tracker.Failed{Cause: tracker.Expired, Err: f.err}
 		}
-		s.advance(func(p *progress) {
-			if event.Type != watch.Bookmark {
-				p.events++
-			}
-			// A cache that trails the list may send an older bookmark.
-			if version != "" && !kube.After(p.Version, version) {
-				p.Version = version
-			}
-			if seen := idleSince.Add(-transitMargin); now.Sub(idleSince) > noBacklog && seen.After(p.Seen) {
-				p.Seen = seen
-			}
-			if s.milestone.time.After(p.Seen) && kube.Reached(p.Version, s.milestone.version) {
-				p.Seen = s.milestone.time
-			}
-		})
-		if until != "" && kube.Reached(version, until) {
-			return errReached
+		return s.failure(f.err)
+	case f.Type == "":
+		return tracker.WatchEnded{}
+	}
+	s.stream.current, s.stream.arrived = f.Event, time.Now()
+	if f.Type == watch.Bookmark {
+		return tracker.Bookmark{Version: f.Identity.ResourceVersion}
+	}
+	return s.offer()
+}
+
+var origins = map[watch.EventType]journal.Origin{watch.Added: journal.Added, watch.Modified: journal.Modified, watch.Deleted: journal.Deleted}
+
+// offer turns the current frame into an input.
+func (s *session) offer() tracker.Input {
+	st := s.stream
+	st.held, st.offerAgain = false, false
+	event := tracker.Event{Origin: origins[st.current.Type], Identity: st.current.Identity, Time: st.arrived}
+	if !s.tracker.Records(event.Identity.Namespace) {
+		var err error
+		st.gateChanged = s.Gate.changed.Next()
+		if event.Intent, err = s.Gate.intent(s.reads, st.current); err != nil {
+			return s.failure(err)
 		}
-		idleSince = time.Now()
+	}
+	return event
+}
+
+func (s *session) askVersion() tracker.Input {
+	if s.watch.Polled() {
+		return tracker.Present{}
+	}
+	version, err := s.Kube.Version(s.reads, s.target(s.watch.Namespace))
+	if err == nil && version == "" {
+		err = errors.New("its lists carry no resourceVersion, so it cannot be watched reliably; leave it out with --exclude")
+	}
+	if err != nil {
+		return s.failure(err)
+	}
+	return tracker.Present{Version: version}
+}
+
+// failure turns an error from the API server into an input.
+func (s *session) failure(err error) tracker.Input {
+	if s.reads.Err() != nil {
+		s.stop = nil
+		return tracker.Stop{}
+	}
+	s.log.Debug().Err(err).Msg("the watch will be opened again")
+	failed := tracker.Failed{Err: err}
+	switch {
+	case kube.IsUnreachable(err):
+		failed.Cause = tracker.Unreachable
+	case apierrors.IsForbidden(err):
+		failed.Cause = tracker.Forbidden
+	case errors.Is(err, kube.ErrHung):
+		failed.Cause = tracker.Silent
+	case apierrors.IsNotFound(err) && s.spec.Gone:
+		if failed.Err = s.confirmRemoval(); failed.Err == nil {
+			failed.Cause = tracker.Removed
+		}
+	case apierrors.IsNotFound(err) && !s.failing:
+		s.Catalog.Refresh()
+	}
+	return failed
+}
+
+// confirmRemoval returns nil unless the kind's CRD still exists, in which case its objects may too.
+func (s *session) confirmRemoval() error {
+	if !s.spec.Custom {
 		return nil
-	})
-	if err == nil && events == 0 && time.Since(opened) < shortWatch*9/10 {
-		return 0, errCutOff
 	}
-	if errors.Is(err, errReached) {
-		err = nil
+	defined, err := s.Catalog.Defined(s.reads, s.watch.Kind)
+	if defined {
+		return errors.New("its CustomResourceDefinition serves no version")
 	}
-	return events, err
-}
-
-func (s *session) submit(ctx context.Context, event kube.Event, now time.Time, turn uint64) error {
-	if s.lagged != nil {
-		if kube.Reached(s.presumed, event.Identity.ResourceVersion) {
-			if err := s.fail(s.lagged(s.writer.Context())); err != nil {
-				return err
-			}
-		}
-		s.lagged = nil
-	}
-	if namespace := event.Identity.Namespace; !s.forNamespaces() {
-		verdict, err := s.Gate.judge(ctx, namespace, turn, event.Type == watch.Added)
-		if err != nil {
-			return err
-		}
-		// The namespace's recording has not started in time, or has stopped without waiting.
-		if verdict == unanswered || verdict == unrecorded && s.Ledger.Recording(namespace).Drained > max(turn, s.gapTurn) {
-			s.advance(func(p *progress) { p.Owed = minTime(p.Owed, p.Seen, now) })
-		}
-		if verdict != admitted {
-			s.dropped[namespace] = now
-			return nil
-		}
-	}
-	origin := journal.Modified
-	switch event.Type {
-	case watch.Added:
-		origin = journal.Added
-	case watch.Deleted:
-		origin = journal.Deleted
-	}
-	change := s.describe(origin, event.Identity, event.Object, now)
-	if s.late != nil && !kube.After(change.AsOf, s.lateUntil) {
-		change.Declare = s.late
-	}
-	return s.writer.Submit(ctx, change)
-}
-
-func (s *session) subject(id manifest.Identity) string {
-	if s.forNamespaces() {
-		return s.Store.Log.Object(subjects.NamespaceObject(id.Name))
-	}
-	return s.Store.Log.Object(subjects.Object{Namespace: id.Namespace, Kind: s.watch.Kind, Name: id.Name})
-}
-
-// describe copies what is needed from object, which is the reader's buffer, and leaves every secret behind.
-func (s *session) describe(origin journal.Origin, id manifest.Identity, object []byte, now time.Time) *journal.Change {
-	policy := &s.spec.Load().Policy
-	change := &journal.Change{
-		Origin: origin, Subject: s.subject(id), AsOf: id.ResourceVersion, Time: now,
-		Identity: id, APIVersion: policy.APIVersion, Kind: policy.KindName,
-	}
-	var err error
-	if change.Body, change.Manager, err = s.cleaner.Clean(object, id); err != nil {
-		change.Body, change.Omitted = manifest.Stub(policy.APIVersion, policy.KindName, id), "the manifest could not be scanned for secrets"
-	}
-	if s.forNamespaces() {
-		change.Wanted = s.watch.Namespace != "" || s.Gate.optIn.wants(object)
-	}
-	return change
-}
-
-// leaseEssence fingerprints all of a Lease but what a bare renewal changes.
-func leaseEssence(body []byte) uint64 {
-	var lease struct{ Metadata, Spec map[string]json.RawMessage }
-	if json.Unmarshal(body, &lease) != nil {
-		return 0
-	}
-	delete(lease.Metadata, "resourceVersion")
-	delete(lease.Metadata, "managedFields")
-	delete(lease.Spec, "renewTime")
-	hash := fnv.New64a()
-	if json.NewEncoder(hash).Encode(lease) != nil {
-		return 0
-	}
-	return hash.Sum64()
+	return err
 }

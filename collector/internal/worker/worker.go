@@ -1,21 +1,11 @@
-// Package worker records one kind: it resumes the kind's watch from its cursor,
-// declares a gap when it cannot, and keeps step with the recorded namespaces.
-// Kinds fail, wait and recover alone.
-//
-// The ordering rules:
-//   - A gap is acknowledged before anything beyond it is written.
-//   - A cursor is written only after every record before it is acknowledged.
-//   - A list supplies only objects whose version the watch has passed, and its
-//     absences count only once the watch has reached the list's version. So a
-//     list swallows no version that the watch has yet to deliver.
-//   - A namespace's "stopped" waits until every kind's cursor has let it go.
+// Package worker records one kind. A [tracker.Tracker] makes the decisions, and the
+// loop in session.go carries them out. Kinds fail, wait and recover alone.
 package worker
 
 import (
 	"context"
 	"errors"
 	"reflect"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,10 +16,10 @@ import (
 	"github.com/decklog/decklog/collector/internal/kube"
 	"github.com/decklog/decklog/collector/internal/ledger"
 	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/internal/core/manifest"
+	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/internal/core/wake"
-	"github.com/decklog/decklog/record"
-	"github.com/decklog/decklog/subjects"
 )
 
 // Env is what the workers of one collector share.
@@ -43,9 +33,9 @@ type Env struct {
 	// Silence is how long a watch may say nothing before it is opened again.
 	Silence time.Duration
 	// Watches returns the watches, on any collector, that record a namespace or, if it is empty, any namespace.
-	Watches func(namespace string) []ledger.Watch
+	Watches func(namespace string) []tracker.Watch
 	// Report is told why a watch cannot use the API server or NATS at all, and nil once it can.
-	Report func(ledger.Watch, error)
+	Report func(tracker.Watch, error)
 
 	// restored fires when one kind finds that etcd was restored, which others may be unable to tell.
 	restored wake.Signal
@@ -64,48 +54,40 @@ type Spec struct {
 // Worker records one watch.
 type Worker struct {
 	*Env
-	watch   ledger.Watch
-	log     zerolog.Logger
-	spec    atomic.Pointer[Spec]
-	respec  wake.Signal
-	settled atomic.Bool
-
-	// These outlive a session, and belong to Run's goroutine.
-	minEpoch uint64
-	failing  bool
-	// recovering is true after a failed write, until the backlog is in the log.
-	recovering bool
-	// dropped is when each unrecorded namespace last had an event. If its
-	// recording turns out to have begun earlier, that is a gap.
-	dropped map[string]time.Time
+	watch       tracker.Watch
+	log         zerolog.Logger
+	latestSpec  atomic.Pointer[Spec]
+	specChanged wake.Signal
+	settled     atomic.Bool
+	// failing is true from a failure until the kind is covered again. It belongs to Run's goroutine.
+	failing bool
 }
 
 // New returns a worker for spec, whose Namespace is empty for the whole cluster.
 func New(env *Env, spec Spec) *Worker {
-	w := &Worker{Env: env, watch: ledger.Watch{Kind: spec.Kind.Kind, Namespace: spec.Namespace}, dropped: map[string]time.Time{}}
+	w := &Worker{Env: env, watch: tracker.Watch{Kind: spec.Kind.Kind, Namespace: spec.Namespace}}
 	fields := env.Log.With().Stringer("kind", w.watch.Kind)
 	if spec.Namespace != "" {
 		fields = fields.Str("namespace", spec.Namespace)
 	}
 	w.log = fields.Logger()
-	w.spec.Store(&spec)
+	w.latestSpec.Store(&spec)
 	return w
 }
 
 // Update hands the worker what discovery now says about its kind.
 func (w *Worker) Update(spec Spec) {
-	if !reflect.DeepEqual(w.spec.Swap(&spec), &spec) {
-		w.respec.Fire()
+	previous := w.latestSpec.Swap(&spec)
+	if !reflect.DeepEqual(previous, &spec) {
+		w.specChanged.Fire()
 	}
 }
 
 // Settled reports whether the worker has the state of every recorded namespace in the log, or has said why not.
 func (w *Worker) Settled() bool { return w.settled.Load() }
 
-func (w *Worker) forNamespaces() bool { return w.watch.Kind == subjects.NamespaceObject("").Kind }
-
-// farewell is how long a stopping worker may take to finish its writes and its cursor.
-const farewell = 3 * time.Second
+// stopTimeout is how long a stopping worker may take to finish its writes and its cursor.
+const stopTimeout = 3 * time.Second
 
 // Run records until ctx ends, and then returns nil. It returns [store.ErrLost]
 // if the collector must forget what it knows about the stream; if that is the
@@ -118,68 +100,19 @@ func (w *Worker) Run(ctx context.Context) error {
 		if errors.Is(context.Cause(ctx), store.ErrLost) {
 			abandon()
 		}
-		time.AfterFunc(farewell, abandon)
+		time.AfterFunc(stopTimeout, abandon)
 	})()
 
-	for failures := 0; ; failures++ {
-		began := time.Now()
+	supervisor := retry.Supervisor{MaxPause: 5 * time.Second}
+	return supervisor.Run(ctx, func(ctx context.Context) error {
 		err := w.runSession(ctx, writes)
-		newer, moved := errors.AsType[journal.NewerEpochError](err)
-		switch {
-		case ctx.Err() != nil:
-			return nil
-		case errors.Is(err, store.ErrLost):
-			return err
-		case moved:
-			w.minEpoch = newer.Epoch
-		default:
-			w.recovering = true
+		if errors.Is(err, store.ErrLost) {
+			return retry.Final(err)
+		}
+		if ctx.Err() == nil && !errors.Is(err, journal.ErrNewerEpoch) {
+			w.failing = true
 			w.Report(w.watch, err)
 		}
-		if time.Since(began) > time.Minute {
-			failures = 0
-		}
-		if !wake.Sleep(ctx, wake.Backoff(failures, 5*time.Second), nil) {
-			return nil
-		}
-	}
-}
-
-func (w *Worker) runSession(ctx, writes context.Context) error {
-	s, err := w.resume(ctx, writes)
-	if err != nil {
-		return err
-	}
-	var checkpoints sync.WaitGroup
-	reads, stop := context.WithCancelCause(ctx)
-	defer context.AfterFunc(s.writer.Context(), func() { stop(context.Cause(s.writer.Context())) })()
-	checkpoints.Go(func() { s.checkpointLazily(reads) })
-
-	if w.forNamespaces() && w.watch.Namespace != "" {
-		s.pollNamespace(reads)
-	} else {
-		s.follow(reads)
-	}
-	stop(nil)
-	checkpoints.Wait()
-	err = s.checkpoint()
-	s.writer.Close()
-	return err
-}
-
-// setState stores the kind's state, if that is news.
-func (w *Worker) setState(ctx context.Context, state record.CoverageState, reason string) error {
-	coverage := w.spec.Load().Coverage
-	coverage.State = state
-	if reason != "" {
-		coverage.Reason = reason
-	}
-	if failing := state == record.Failing; failing != w.failing {
-		if w.failing = failing; failing {
-			w.log.Warn().Str("reason", reason).Msg("a kind is not covered; still trying")
-		} else if state == record.Covered {
-			w.log.Info().Msg("a kind is covered again")
-		}
-	}
-	return w.Ledger.SetCoverage(ctx, coverage)
+		return retry.Expected(err)
+	})
 }

@@ -1,4 +1,5 @@
-package kube
+// Package versions compares the resourceVersions of one kind.
+package versions
 
 import "k8s.io/apimachinery/pkg/util/resourceversion"
 

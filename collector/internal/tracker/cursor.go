@@ -1,0 +1,144 @@
+package tracker
+
+import (
+	"time"
+
+	"github.com/decklog/decklog/collector/internal/versions"
+	"github.com/decklog/decklog/record"
+)
+
+const (
+	// The API server keeps at least 100 events of a kind, and about 75 s of a busy one.
+	// A cursor that is fresher than half of either leaves the rest for a successor.
+	cursorEvents   = 50
+	cursorInterval = 30 * time.Second
+)
+
+// Cursor is a [record.Cursor] with the fields that only collectors read.
+type Cursor struct {
+	record.Cursor
+	Pending []Pending `json:"pending,omitempty"`
+	// Dropped is when a change was last left out. If a recording turns out to have begun before then, that is a gap.
+	Dropped time.Time `json:"dropped,omitzero"`
+}
+
+// Supersedes reports whether c may replace a stored cursor, which another collector may have written.
+func (c Cursor) Supersedes(stored Cursor) bool {
+	switch {
+	case c.Epoch != stored.Epoch:
+		return c.Epoch > stored.Epoch
+	case c.Recordings != stored.Recordings:
+		return c.Recordings > stored.Recordings
+	}
+	return !versions.After(stored.Version, c.Version)
+}
+
+// checkpoints is the state of getting what has been read into the log, and the cursor after it.
+type checkpoints struct {
+	// flushing is the checkpoint that waits for acknowledgements, if there is one.
+	flushing *checkpoint
+	// flushed is how far the log is known to be complete. The stored cursor may be older.
+	flushed            Cursor
+	flushedAt, savedAt time.Time
+
+	// The rest is what has happened since the last checkpoint began.
+	mustFlush, mustSave, unflushed bool
+	unsavedEvents                  int
+	// lateSince is a moment before the first change that arrived late, or zero.
+	lateSince time.Time
+	drained   []string
+}
+
+type checkpoint struct {
+	cursor    Cursor
+	lateSince time.Time
+	drained   []string
+	// complete is false if a list is still to be made, so that the cursor must not be stored.
+	complete, mustSave bool
+}
+
+func (t *Tracker) checkpointIfDue() {
+	if t.flushing != nil {
+		return
+	}
+	// All idle kinds together write about one cursor a minute.
+	idleInterval := t.config.Retention.RefreshInterval(max(time.Hour, time.Duration(t.config.Watches)*time.Minute))
+	complete := t.relist == noRelist && !t.cursor.Seen.IsZero()
+	mustSave := complete && (t.mustSave || t.phase != removed && t.due(t.savedAt.Add(idleInterval)))
+	busy := (t.unflushed || t.unsavedEvents >= cursorEvents) && t.due(t.flushedAt.Add(cursorInterval))
+	if !mustSave && !t.mustFlush && !busy {
+		return
+	}
+	t.declarePending()
+	t.flushing = &checkpoint{
+		cursor: t.cursor, lateSince: t.lateSince, drained: t.drained,
+		complete: complete, mustSave: mustSave || t.unsavedEvents >= cursorEvents,
+	}
+	t.mustSave = t.mustSave && !complete
+	t.mustFlush, t.unflushed, t.lateSince, t.drained, t.flushedAt = false, false, time.Time{}, nil, t.now
+	t.do(Flush{})
+}
+
+func (f Flushed) applyTo(t *Tracker) {
+	done := t.flushing
+	if f.Lost {
+		t.closeWatch()
+		t.phase = stopping
+		t.do(Done{Lost: true})
+		return
+	}
+	t.flushing = nil
+	// The delay is declared only now, because it says that none of those changes is missing.
+	if f.Late {
+		t.declare(record.Delayed, record.Interval{
+			From: done.lateSince, FromVersion: t.flushed.Version, ToVersion: done.cursor.Version, Reason: reasonReplayed,
+		})
+	}
+	for _, namespace := range done.drained {
+		t.do(ForgetHeads{namespace})
+	}
+	switch {
+	case f.InferenceRefused:
+		t.repairDifferences()
+	case done.complete && done.cursor.Epoch == t.cursor.Epoch:
+		t.flushed = done.cursor
+		if done.mustSave || f.Written > 0 {
+			t.save(done.cursor)
+		}
+		t.reportState()
+	}
+	if t.phase == stopping && !t.mustFlush {
+		t.do(Done{})
+	}
+}
+
+func (t *Tracker) save(cursor Cursor) {
+	cursor.Seen, cursor.Compared, cursor.Dropped = cursor.Seen.UTC(), cursor.Compared.UTC(), cursor.Dropped.UTC()
+	t.savedAt, t.unsavedEvents = t.now, 0
+	t.do(SaveCursor{cursor})
+}
+
+// repairDifferences follows a list that found a change which the watch never delivered.
+func (t *Tracker) repairDifferences() {
+	gap := record.Interval{From: earliest(earliest(t.flushed.Compared, t.flushed.Seen), t.now), Reason: reasonDiffered}
+	if t.config.Watch.Polled() {
+		gap.Reason = reasonPolled
+	}
+	t.declare(record.Gap, gap)
+	t.relist, t.round = toRepair, nil
+}
+
+// reportState follows a checkpoint, when the log has the present state of the recorded namespaces.
+func (t *Tracker) reportState() {
+	switch {
+	case t.phase == removed && t.flushed.Version == "":
+		t.do(SetState{record.Removed, t.removalReason()})
+	case t.phase != watching:
+	case t.failing && (t.failures > 0 || t.flushed.Seen.Before(t.connectedAt)):
+		t.neededSeen = t.now
+	default:
+		t.failing = false
+		t.do(Report{})
+		t.do(SetState{State: record.Covered})
+	}
+}
