@@ -12,6 +12,7 @@
 package journal
 
 import (
+	"cmp"
 	"hash/fnv"
 	"time"
 
@@ -67,9 +68,9 @@ type Change struct {
 
 func (c *Change) watched() bool { return c.Origin < Found }
 
-// PromisedFrom returns the moment from which a recording that this change starts owes every change.
+// promisedFrom returns the moment from which a recording that this change starts owes every change.
 // A namespace that is created opted in is owed them from its creation.
-func (c *Change) PromisedFrom() time.Time {
+func (c *Change) promisedFrom() time.Time {
 	created, err := time.Parse(time.RFC3339, manifest.Text(c.Body, "metadata", "creationTimestamp"))
 	switch {
 	case err != nil || c.Origin != Added || created.After(c.Time):
@@ -202,6 +203,9 @@ func decideNamespace(epoch uint64, h head, c *Change) step {
 	switch {
 	case h.ahead(epoch, c):
 		return step{}
+	case h.state == deleted && !h.inEpoch(epoch):
+		// The head's version is from before a restore, and would hide every change until the cluster passed it again.
+		return step{record.Stopped, h.place(epoch, cmp.Or(version, c.AsOf), rankReplaced), false, true}
 	case h.state == deleted:
 		return step{record.Stopped, h.place(epoch, h.position.Version, rankReplaced), false, true}
 	case h.state == live && exists && !c.Wanted && !h.replacedBy(c):

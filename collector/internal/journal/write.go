@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/versions"
@@ -27,6 +28,8 @@ type Outcome struct {
 	Late bool
 	// InferenceRefused is true if [Change.NoInference] kept a record out.
 	InferenceRefused bool
+	// Ahead is the latest head that made a change needless. Usually that is a replay, but it may be from before an etcd restore.
+	Ahead record.Position
 }
 
 // Add merges another outcome into o.
@@ -34,6 +37,9 @@ func (o *Outcome) Add(other Outcome) {
 	o.Written += other.Written
 	o.Late = o.Late || other.Late
 	o.InferenceRefused = o.InferenceRefused || other.InferenceRefused
+	if o.Ahead.Version == "" || versions.After(other.Ahead.Version, o.Ahead.Version) {
+		o.Ahead = other.Ahead
+	}
 }
 
 // writing is the state of one change on its way into the log.
@@ -85,8 +91,13 @@ func (w *Writer) Write(ctx context.Context, c *Change) (Outcome, error) {
 	}
 	w.remember(c.Subject, current.head)
 	current.outcome.Late = c.Late && current.head.inEpoch(c.Epoch) && versions.Reached(current.head.position.Version, c.AsOf)
-	if w.Recorder != nil && !current.head.ahead(c.Epoch, c) {
-		err = w.Recorder.Settle(ctx, address.Object.Namespace, current.head.state == live, c)
+	switch head := current.head; {
+	case head.ahead(c.Epoch, c):
+		current.outcome.Ahead = head.position
+	case w.Recorder != nil && head.state == live:
+		err = w.Recorder.Settle(ctx, address.Object.Namespace, head.sequence, record.RecordingOn, c.promisedFrom())
+	case w.Recorder != nil:
+		err = w.Recorder.Settle(ctx, address.Object.Namespace, head.sequence, record.RecordingOff, time.Time{})
 	}
 	return current.outcome, err
 }
@@ -119,7 +130,7 @@ func (w *writing) prepare(ctx context.Context) (step, error) {
 		return step{}, nil
 	}
 	if next.recordType == record.Stopped {
-		return next, w.Recorder.Drain(ctx, w.address.Object.Namespace)
+		return next, w.Recorder.Drain(ctx, w.address.Object.Namespace, w.head.sequence)
 	}
 	return next, nil
 }

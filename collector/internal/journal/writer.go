@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -22,12 +23,16 @@ const (
 	namespaceWindow = 256 << 20
 )
 
-// Recorder is told when a namespace's recording starts and stops.
+// Recorder keeps the notes that say which namespaces are recorded. Drain and Settle are given the
+// sequence of the Namespace's last record. If another collector has written a later one, they
+// change nothing, because a collector that lags must not end a recording that has begun anew.
 type Recorder interface {
 	// Drain returns once the namespace's last changes are written.
-	Drain(ctx context.Context, namespace string) error
+	Drain(ctx context.Context, namespace string, head uint64) error
+	// Draining reports whether Drain has been called, but not yet Settle.
+	Draining(namespace string) bool
 	// Settle is called after each change with what the log now says.
-	Settle(ctx context.Context, namespace string, recording bool, c *Change) error
+	Settle(ctx context.Context, namespace string, head uint64, state record.RecordingState, from time.Time) error
 }
 
 // Store is the stream. Its methods are those of [store.Store].
@@ -206,7 +211,9 @@ func (w *Writer) Load(ctx context.Context, filter string, include func(namespace
 		// A decoded header is part of one large string, which a head would keep alive.
 		r.Subject, r.Position.Version = strings.Clone(r.Subject), strings.Clone(r.Position.Version)
 		h := w.headOf(&r)
-		if w.remember(r.Subject, h); h.state == live || h.state == deleted && w.Recorder != nil {
+		w.remember(r.Subject, h)
+		// A deleted namespace still needs its "stopped" record, and then its note.
+		if h.state == live || w.Recorder != nil && (h.state == deleted || w.Recorder.Draining(r.Address.Object.Namespace)) {
 			open[r.Subject] = r.Position.Version
 		} else {
 			delete(open, r.Subject)
@@ -218,7 +225,7 @@ func (w *Writer) Load(ctx context.Context, filter string, include func(namespace
 // Differs reports whether a Found change may call for a record, going by the heads in memory.
 func (w *Writer) Differs(c *Change) bool {
 	h, _ := w.recall(c.Subject)
-	return decide(c.Epoch, h, c) != step{}
+	return h.ahead(c.Epoch, c) || decide(c.Epoch, h, c) != step{}
 }
 
 // Forget drops the heads of a namespace that is no longer recorded.

@@ -2,18 +2,20 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"time"
 
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
-// SetRecording moves a namespace to a state, unless it is there already, and returns
-// its note and whether the state is new. The time from is used only when a recording starts.
+// SetRecording moves a namespace to a state, unless it is there already or its Namespace has a record after
+// head. It returns the note and whether the state is new. The time from is used only when a recording starts.
 func (l *Ledger) SetRecording(
-	ctx context.Context, namespace string, state record.RecordingState, from time.Time,
+	ctx context.Context, namespace string, head uint64, state record.RecordingState, from time.Time,
 ) (note record.Recording, moved bool, err error) {
 	change := func(stored store.Stored[record.Recording]) (record.Recording, bool) {
 		note, moved = tracker.NextRecording(tracker.StoredRecording(stored.Note, stored.Sequence), state, from)
@@ -26,8 +28,18 @@ func (l *Ledger) SetRecording(
 	if _, needed := change(known); !needed {
 		return known.Note, false, nil
 	}
-	stored, err := store.Update(ctx, l.store, l.store.Log.Recording(namespace), record.RecordingNote, change)
-	if err != nil {
+	// The head is read after the note, so whatever follows from a later head fails the compare-and-set.
+	var readErr error
+	changeIfCurrent := func(stored store.Stored[record.Recording]) (record.Recording, bool) {
+		var last record.Record
+		if last, readErr = l.store.Last(ctx, l.store.Log.Object(subjects.NamespaceObject(namespace))); last.Sequence != head {
+			moved = false
+			return stored.Note, false
+		}
+		return change(stored)
+	}
+	stored, err := store.Update(ctx, l.store, l.store.Log.Recording(namespace), record.RecordingNote, changeIfCurrent)
+	if err = errors.Join(err, readErr); err != nil {
 		return note, false, err
 	}
 	return tracker.StoredRecording(stored.Note, stored.Sequence), moved, l.Await(ctx, stored.Sequence)

@@ -27,6 +27,9 @@ type connection struct {
 	// interrupted is true if changes may have been waiting unseen.
 	interrupted bool
 	connectedAt time.Time
+	// newest is a position in the log that the cluster must have reached. It may have hidden changes since newestSince.
+	newest      record.Position
+	newestSince time.Time
 	// gapReason, if set, says why the watch cannot be resumed.
 	gapReason string
 }
@@ -45,24 +48,25 @@ func (p Present) applyTo(t *Tracker) {
 	default:
 		t.addTarget(p.Version)
 	}
-	t.interrupted = false
+	t.interrupted, t.newestSince = false, time.Time{}
 }
 
 // ranBackwards reports whether the log is ahead of the cluster, as after an etcd restore.
 func (t *Tracker) ranBackwards(present string) bool {
-	if newest := t.config.Newest; newest.Epoch == t.cursor.Epoch && versions.After(newest.Version, present) {
+	if t.newest.Epoch == t.cursor.Epoch && versions.After(t.newest.Version, present) {
 		return true
 	}
-	return versions.After(t.cursor.Version, present) || versions.After(t.expected(record.Delayed).IfChangeUpTo, present)
+	return versions.After(t.cursor.Version, present) || versions.After(t.cursor.QuietUpTo, present)
 }
 
 // startEpoch lets lower versions follow higher ones in the log.
 func (t *Tracker) startEpoch() {
 	t.cursor.Epoch++
+	t.cursor.Seen = earliest(t.cursor.Seen, t.newestSince)
 	t.cursor.Version, t.gapReason = "", reasonRestored
 	// The epoch is stored first, so that no record is ever of a later epoch than its cursor.
 	claim := t.flushed
-	claim.Epoch, claim.Version, claim.Pending = t.cursor.Epoch, "", nil
+	claim.Epoch, claim.Version, claim.QuietUpTo, claim.Pending = t.cursor.Epoch, "", "", nil
 	claim.Seen = earliest(claim.Seen, t.unseenSince())
 	t.save(claim)
 	// Only the core group is surely kept in etcd. An aggregated API may simply have restarted.
@@ -84,7 +88,7 @@ func (t *Tracker) skipTo(version string) {
 	t.closeWatch()
 	gap := record.Interval{From: t.unseenSince(), FromVersion: t.cursor.Version, ToVersion: version, Reason: t.gapReason}
 	if t.gapReason == reasonRestored {
-		gap.FromVersion = "" // The changes since the restore may have lower versions.
+		gap.FromVersion, gap.ToVersion = "", "" // Versions from before and after a restore do not bound anything.
 	}
 	if t.cursor.Seen.IsZero() {
 		// A recording that is not known yet may turn out to have begun before now.
@@ -96,7 +100,7 @@ func (t *Tracker) skipTo(version string) {
 		t.recheckAt = t.now.Add(recheckAfter)
 	}
 	t.cursor.Version, t.cursor.Seen, t.cursor.Compared = version, t.askedAt, t.askedAt
-	t.gapReason, t.targets, t.round, t.quietUpTo = "", nil, nil, ""
+	t.gapReason, t.targets, t.round, t.cursor.QuietUpTo = "", nil, nil, ""
 	t.relist, t.gapRecordings = toRepair, t.recordings.Sequence
 	t.dropExpectations()
 }
@@ -128,7 +132,7 @@ func (d Definition) applyTo(t *Tracker) {
 
 // applyTo is the one place that turns a failure into a report and a pause.
 func (f Failed) applyTo(t *Tracker) {
-	if f.Cause == Expired && t.skipPresumed() {
+	if f.Cause == Expired && t.skipQuiet() {
 		return
 	}
 	t.interrupted = true
@@ -179,7 +183,7 @@ func (t *Tracker) retire() {
 		t.do(EndObjects{t.recordedNamespaces(), t.cursor.Epoch})
 	}
 	t.dropExpectations()
-	t.cursor.Version, t.cursor.Seen = "", t.now
+	t.cursor.Version, t.cursor.QuietUpTo, t.cursor.Seen = "", "", t.now
 	t.phase, t.gapReason, t.relist, t.mustSave = removed, reasonUnwatched, noRelist, true
 }
 

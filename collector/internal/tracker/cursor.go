@@ -18,6 +18,9 @@ const (
 type Cursor struct {
 	record.Cursor
 	Pending []Pending `json:"pending,omitempty"`
+	// QuietUpTo is a version up to which the kind is believed to have no further change. It
+	// is used once Version has expired, as an idle one does whenever etcd is compacted.
+	QuietUpTo string `json:"quietUpTo,omitempty"`
 	// Dropped is when a change was last left out. If a recording turns out to have begun before then, that is a gap.
 	Dropped time.Time `json:"dropped,omitzero"`
 }
@@ -93,6 +96,10 @@ func (f Flushed) applyTo(t *Tracker) {
 		t.declare(record.Delayed, record.Interval{
 			From: done.lateSince, FromVersion: t.flushed.Version, ToVersion: done.cursor.Version, Reason: reasonReplayed,
 		})
+	}
+	if versions.After(f.Ahead.Version, t.cursor.Version) {
+		// Unless the cluster has reached that version, etcd was restored, and changes were skipped for nothing.
+		t.newest, t.newestSince, t.neededSeen = f.Ahead, t.flushed.Seen, t.now
 	}
 	for _, namespace := range done.drained {
 		t.do(ForgetHeads{namespace})

@@ -95,7 +95,7 @@ func New(config Config, now time.Time) *Tracker {
 	t := &Tracker{config: config, recordings: config.Recordings, cursor: config.Cursor, dropped: map[string]time.Time{}, now: now}
 	t.cursor.Kind, t.cursor.Namespace = config.Watch.Kind, config.Watch.Namespace
 	t.flushed, t.flushedAt, t.savedAt, t.droppedBefore = t.cursor, now, config.CursorTime, t.cursor.Dropped
-	t.interrupted, t.failing = true, config.Failing
+	t.interrupted, t.failing, t.newest = true, config.Failing, config.Newest
 	if owed := t.cursor.Owed; !owed.IsZero() {
 		t.cursor.Owed = time.Time{}
 		t.addPending(Pending{Type: record.Gap, From: owed, Reason: reasonRecordingMissed})

@@ -18,6 +18,8 @@ const (
 	bookmarkPatience  = 8 * time.Second
 	// quietBeforeProbe is how long a watch must have had no change before a probe replaces it.
 	quietBeforeProbe = 250 * time.Millisecond
+	// cacheWait is how long the API server holds a list until its watch cache is current.
+	cacheWait = 3 * time.Second
 	// lateAfter is how long a change may take to arrive before it counts as delayed.
 	lateAfter = 5 * time.Second
 )
@@ -36,10 +38,8 @@ type progress struct {
 	targets []target
 	// neededSeen is a moment that Seen should pass as soon as it can.
 	neededSeen time.Time
-	// sendsBookmarks is true once the kind has sent one. Kinds without a watch cache never do.
-	sendsBookmarks bool
-	// quietUpTo is a version that the long watch of such a kind outlasted in silence.
-	quietUpTo string
+	// The first probe sets one of these. A kind without a watch cache sends no bookmarks.
+	cached, uncached bool
 }
 
 type openWatch struct {
@@ -55,6 +55,8 @@ type target struct {
 	askedAt time.Time
 	// From lateAt on, a change up to version is a delayed one. At probeAt, the open watch has had its chance.
 	lateAt, probeAt time.Time
+	// cacheLagged is true if the answer took so long that the API server must have given up waiting for its cache.
+	cacheLagged bool
 }
 
 func (t *Tracker) askVersion() {
@@ -77,10 +79,11 @@ func (t *Tracker) askVersionIfDue() {
 
 func (t *Tracker) addTarget(version string) {
 	next := target{version: version, askedAt: t.askedAt, lateAt: t.askedAt.Add(lateAfter), probeAt: t.now}
+	next.cacheLagged = t.cached && t.now.Sub(t.askedAt) >= cacheWait
 	if t.interrupted {
 		next.lateAt = time.Time{}
 	}
-	if t.sendsBookmarks && !t.interrupted && !t.cursor.Seen.Before(t.neededSeen) {
+	if t.cached && !t.interrupted && !t.cursor.Seen.Before(t.neededSeen) {
 		next.probeAt = t.now.Add(bookmarkPatience)
 	}
 	t.targets = append(t.targets, next)
@@ -113,11 +116,11 @@ func (t *Tracker) keepWatchOpen() {
 	switch {
 	case t.config.Watch.Polled() || !w.heldUntil.IsZero():
 	case w.openedAt.IsZero():
-		t.openWatch(wanted && t.due(probeAt))
+		t.openWatch(wanted && t.due(probeAt) || !t.cached && !t.uncached)
 	case !wanted || w.probe && !w.openedAt.Before(t.targets[0].askedAt):
 	case t.due(latest(probeAt, w.lastChange).Add(quietBeforeProbe)):
-		if !w.probe && !t.sendsBookmarks {
-			t.quietUpTo = t.targets[len(t.targets)-1].version
+		if !w.probe {
+			t.noteQuiet(t.targets[len(t.targets)-1])
 		}
 		t.openWatch(true)
 	}
@@ -140,7 +143,7 @@ func (t *Tracker) closeWatch() {
 }
 
 func (b Bookmark) applyTo(t *Tracker) {
-	t.watch.lastBookmark, t.sendsBookmarks = t.now, true
+	t.watch.lastBookmark, t.cached, t.uncached = t.now, true, false
 	t.advanceTo(b.Version)
 }
 
@@ -165,8 +168,10 @@ func (WatchEnded) applyTo(t *Tracker) {
 	default:
 		t.failures = 0
 		t.closeWatch()
+		whole := lasted >= probeWatch*9/10
+		t.uncached = t.uncached || whole && !t.cached
 		// A probe that lacks the bookmark of a kind that sends them may have been stalled.
-		if idle && lasted >= probeWatch*9/10 && (!t.sendsBookmarks || !w.lastBookmark.IsZero()) {
+		if idle && whole && (t.uncached || !w.lastBookmark.IsZero()) {
 			t.presumeCaughtUp(w.openedAt)
 		}
 	}
@@ -177,28 +182,32 @@ func (WatchEnded) applyTo(t *Tracker) {
 // bookmarks, or whose bookmarks are stale, as before Kubernetes 1.31. The cursor's
 // version stays, so a change that comes after all is still seen, and declared.
 func (t *Tracker) presumeCaughtUp(probeOpenedAt time.Time) {
-	askedBefore := func(goal target) bool { return !goal.askedAt.After(probeOpenedAt) }
+	probed := func(goal target) bool { return !goal.askedAt.After(probeOpenedAt) }
 	for _, goal := range t.targets {
-		if askedBefore(goal) && !t.delivered(goal) {
+		if probed(goal) && !t.delivered(goal) {
 			t.addPending(Pending{Type: record.Delayed, From: t.cursor.Seen, IfChangeUpTo: goal.version})
+			t.noteQuiet(goal)
 		}
 	}
-	t.passTargets(askedBefore)
+	t.passTargets(func(goal target) bool { return probed(goal) && !goal.cacheLagged })
+	t.targets = slices.DeleteFunc(t.targets, probed)
 }
 
-// skipPresumed resumes an expired watch from the version up to which the kind is presumed idle,
-// and has a list verify that. It reports false if there is no such version. A kind
-// without a watch cache needs this whenever etcd is compacted past its last change.
-func (t *Tracker) skipPresumed() bool {
-	presumed := t.expected(record.Delayed).IfChangeUpTo
-	if versions.After(t.quietUpTo, presumed) || presumed == "" {
-		presumed = t.quietUpTo
+// noteQuiet remembers that a watch straight from etcd, which has no cache to lag, has outlasted a target in silence.
+func (t *Tracker) noteQuiet(goal target) {
+	if t.uncached {
+		t.cursor.QuietUpTo = goal.version
 	}
-	if !versions.After(presumed, t.cursor.Version) {
+}
+
+// skipQuiet resumes an expired watch from [Cursor.QuietUpTo], and has a list verify
+// that nothing was missed. It reports false if that version is no later.
+func (t *Tracker) skipQuiet() bool {
+	if !versions.After(t.cursor.QuietUpTo, t.cursor.Version) {
 		return false
 	}
 	t.closeWatch()
-	t.cursor.Version, t.relist, t.round = presumed, max(t.relist, toVerify), nil
+	t.cursor.Version, t.relist, t.round = t.cursor.QuietUpTo, max(t.relist, toVerify), nil
 	t.dropMetExpectations()
 	return true
 }

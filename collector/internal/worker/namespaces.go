@@ -27,21 +27,22 @@ const (
 type recorder struct{ *Worker }
 
 // Drain implements [journal.Recorder].
-func (r recorder) Drain(ctx context.Context, namespace string) error {
-	note, _, err := r.Ledger.SetRecording(ctx, namespace, record.RecordingDraining, time.Time{})
+func (r recorder) Drain(ctx context.Context, namespace string, head uint64) error {
+	note, _, err := r.Ledger.SetRecording(ctx, namespace, head, record.RecordingDraining, time.Time{})
 	if err != nil || note.State != record.RecordingDraining {
 		return err
 	}
 	return r.awaitKinds(ctx, namespace, note.Drained, drainPatience)
 }
 
+// Draining implements [journal.Recorder].
+func (r recorder) Draining(namespace string) bool {
+	return r.Ledger.Recordings().Notes[namespace].State == record.RecordingDraining
+}
+
 // Settle implements [journal.Recorder].
-func (r recorder) Settle(ctx context.Context, namespace string, recording bool, c *journal.Change) error {
-	state := record.RecordingOff
-	if recording {
-		state = record.RecordingOn
-	}
-	_, moved, err := r.Ledger.SetRecording(ctx, namespace, state, c.PromisedFrom())
+func (r recorder) Settle(ctx context.Context, namespace string, head uint64, state record.RecordingState, from time.Time) error {
+	_, moved, err := r.Ledger.SetRecording(ctx, namespace, head, state, from)
 	if err == nil && moved {
 		r.log.Info().Str("name", namespace).Str("recording", string(state)).Msg("a namespace's recording changed")
 	}

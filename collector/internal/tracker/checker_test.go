@@ -1,0 +1,167 @@
+package tracker_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/decklog/decklog/collector/internal/journal"
+	"github.com/decklog/decklog/internal/core/manifest"
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+// tally counts what became of the changes that were promised.
+type tally struct{ recorded, inGaps int }
+
+func kindNamed(resource string) subjects.Kind { return subjects.Kind{Resource: resource} }
+
+// settleAndCheck ends every fault, gives one collector time to catch up, and checks the log.
+func (s *simulation) settleAndCheck() (tally, error) {
+	s.cluster.down, s.stream.full, s.stream.lostAcks, s.writeDelay, s.noteDelay = false, false, 0, 0, 0
+	clear(s.cluster.forbidden)
+	clear(s.cluster.hung)
+	clear(s.cluster.lagsFrom)
+	if s.stream.down {
+		s.stream.down = false
+		s.reconnectAll()
+	}
+	for _, c := range s.collectors {
+		c.paused = false
+	}
+	if !slices.ContainsFunc(s.collectors, func(c *collector) bool { return c.sessions != nil && !c.stopping }) {
+		s.collector("last").connect()
+	}
+	s.wakeAll()
+	s.wait(3 * time.Minute)
+	count, err := s.checkChanges()
+	return count, errors.Join(err, s.checkOrder(), s.checkState())
+}
+
+// shown returns the change whose manifest a record has.
+func (s *simulation) shown(e *entry) *change {
+	return s.cluster.truth[number(string(manifest.Field(e.Data, "number")))]
+}
+
+// isChange reports whether a record claims to be a change that was seen.
+func isChange(e *entry) bool {
+	return !e.Inferred && (e.Type == record.Created || e.Type == record.Updated || e.Type == record.Deleted)
+}
+
+// promised returns the changes that the log's own recordings promise: from each start until the namespace opts out.
+func (s *simulation) promised() map[*change]bool {
+	promised, heads := map[*change]bool{}, map[string]*entry{}
+	for i := range s.stream.entries {
+		e := &s.stream.entries[i]
+		if e.note == nil && e.Address.Object.Kind.Resource == namespaces {
+			heads[e.Address.Object.Name] = e
+		}
+		note, ok := e.note.(record.Recording)
+		if !ok || note.State != record.RecordingOn {
+			continue
+		}
+		optIn := s.shown(heads[note.Namespace])
+		for _, c := range s.cluster.truth[optIn.number+1:] {
+			itself := c.kind == namespaces && c.name == note.Namespace
+			if (itself || c.namespace == note.Namespace) && !c.time.Before(note.From) && !c.rolledBack && !optIn.rolledBack {
+				promised[c] = true
+			}
+			if itself && (!c.wanted || c.origin == journal.Deleted) {
+				break
+			}
+		}
+	}
+	return promised
+}
+
+func (c *change) inside(gap record.Interval) bool {
+	if gap.Kind.Resource != c.kind || c.time.Before(gap.From) || c.time.After(gap.To) {
+		return false
+	}
+	return gap.ToVersion == "" || c.revision > number(gap.FromVersion) && c.revision <= number(gap.ToVersion)
+}
+
+func (s *simulation) intervals(t record.Type) (intervals []record.Interval) {
+	for i := range s.stream.entries {
+		if e := &s.stream.entries[i]; e.Type == t {
+			intervals = append(intervals, e.note.(record.Interval))
+		}
+	}
+	return intervals
+}
+
+// checkChanges demands that each promised change is in the log or inside a gap.
+func (s *simulation) checkChanges() (count tally, err error) {
+	recorded := map[*change]bool{}
+	for i := range s.stream.entries {
+		if e := &s.stream.entries[i]; isChange(e) || e.Type == record.Started || e.Type == record.Stopped {
+			recorded[s.shown(e)] = true
+		}
+	}
+	gaps, promised := s.intervals(record.Gap), s.promised()
+	for _, c := range s.cluster.truth {
+		switch {
+		case !promised[c]:
+		case recorded[c]:
+			count.recorded++
+		case slices.ContainsFunc(gaps, c.inside):
+			count.inGaps++
+		default:
+			err = errors.Join(err, fmt.Errorf("%s is neither recorded nor inside a gap", c))
+		}
+	}
+	return count, err
+}
+
+func (c *change) String() string {
+	return fmt.Sprintf("the change to %s %s at revision %d (%s)", c.kind, c.key(), c.revision, c.time.Sub(epoch).Round(time.Millisecond))
+}
+
+// checkOrder demands that each object's changes are in the log at most once, in the order in which they were made.
+// Epochs are judged apart: of two collectors on one kind, only one may have noticed a restore.
+func (s *simulation) checkOrder() (err error) {
+	last := map[string]*change{}
+	for i := range s.stream.entries {
+		if e := &s.stream.entries[i]; isChange(e) {
+			c, key := s.shown(e), fmt.Sprint(e.Subject, e.Position.Epoch)
+			if before := last[key]; before != nil && before.number >= c.number {
+				err = errors.Join(err, fmt.Errorf("%s follows %s", c, before))
+			}
+			last[key] = c
+		}
+	}
+	return err
+}
+
+// checkState demands that the opted-in namespaces are the recorded ones, and that the log ends in their state.
+func (s *simulation) checkState() error {
+	want, got := map[string]int{}, map[string]int{}
+	wanted := map[string]bool{}
+	for _, kind := range allKinds {
+		for _, c := range s.cluster.stateAt(kind, s.cluster.revision) {
+			wanted[c.name] = wanted[c.name] || c.wanted
+			if c.wanted || wanted[c.namespace] {
+				want[strings.TrimPrefix(subjectOf(c), "decklog.log.")] = c.number
+			}
+		}
+	}
+	for subject := range s.stream.last {
+		e := s.stream.lastEntry(subject)
+		live := e.note == nil && e.Type != record.Deleted && e.Type != record.Stopped
+		if object := e.Address.Object; live && (wanted[object.Namespace] || object.Kind.Resource == namespaces) {
+			got[strings.TrimPrefix(subject, "decklog.log.")] = s.shown(&e).number
+		}
+	}
+	if !maps.Equal(got, want) {
+		return fmt.Errorf("the log ends in %v, but the cluster has %v", got, want)
+	}
+	for namespace, note := range s.stream.recordings().Notes {
+		if wanted[namespace] != (note.State == record.RecordingOn) || note.State == record.RecordingDraining {
+			return fmt.Errorf("the recording of %s ends %s", namespace, note.State)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,458 @@
+package tracker_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/decklog/decklog/collector/internal/journal"
+	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/collector/internal/tracker"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+// collector stands in for the worker package. It runs the real tracker and the real journal.
+// Every collector records every kind, which is what real ones do at worst.
+type collector struct {
+	*simulation
+	name             string
+	paused, stopping bool
+	sessions         map[string]*session
+	// recordings is its copy of the notes, and losses the number of lost tails that it has taken into account.
+	recordings *tracker.Recordings
+	losses     int
+}
+
+// connect forgets everything, as after a new NATS connection.
+func (c *collector) connect() {
+	c.sessions, c.recordings, c.losses = map[string]*session{}, c.stream.recordings(), c.simulation.losses
+	if !c.stream.down && !c.stopping {
+		for _, kind := range allKinds {
+			c.resume(kind, false)
+		}
+	}
+}
+
+func (s *stream) recordings() *tracker.Recordings {
+	all := &tracker.Recordings{Notes: map[string]record.Recording{}}
+	for i := range s.entries {
+		if note, ok := s.entries[i].note.(record.Recording); ok {
+			note = tracker.StoredRecording(note, s.entries[i].Sequence)
+			all.Notes[note.Namespace], all.Sequence = note, max(all.Sequence, note.Started, note.Drained)
+		}
+	}
+	return all
+}
+
+type session struct {
+	*collector
+	kind    string
+	tracker *tracker.Tracker
+	writer  *journal.Writer
+	watch   *watch
+	runAt   time.Time
+
+	// answer is on its way back from a request. inbox has the other inputs that are waiting.
+	requesting bool
+	answer     tracker.Input
+	answerAt   time.Time
+	inbox      []tracker.Input
+	given      *tracker.Recordings
+
+	current          *change
+	arrived          time.Time
+	held, offerAgain bool
+
+	queue          []queued
+	writing        bool
+	batch, flushed *batch
+	// drainingSince is when each namespace began to wait for the other kinds.
+	drainingSince map[string]time.Time
+}
+
+type queued struct {
+	change *journal.Change
+	batch  *batch
+}
+
+type batch struct {
+	unwritten int
+	outcome   journal.Outcome
+}
+
+func cursorSubject(kind string) string { return log.Cursor(subjects.Kind{Resource: kind}, "") }
+
+func subjectOf(c *change) string {
+	if c.kind == namespaces {
+		return log.Object(subjects.NamespaceObject(c.name))
+	}
+	return log.Object(subjects.Object{Namespace: c.namespace, Kind: subjects.Kind{Resource: c.kind}, Name: c.name})
+}
+
+func (c *collector) resume(kind string, failing bool) {
+	stored := c.stream.lastEntry(cursorSubject(kind))
+	cursor, _ := stored.note.(tracker.Cursor)
+	c.recordings = c.stream.recordings()
+	s := &session{collector: c, kind: kind, given: c.recordings, batch: new(batch), drainingSince: map[string]time.Time{}}
+	s.tracker = tracker.New(tracker.Config{
+		Watch: tracker.Watch{Kind: subjects.Kind{Resource: kind}}, Cursor: cursor, CursorTime: stored.Time,
+		Newest: c.stream.newest(kind), Recordings: c.recordings, Failing: failing, Jitter: c.rng.Float64(),
+	}, c.now)
+	config := journal.Config{Log: log, Store: c.stream, Retry: retry}
+	if kind == namespaces {
+		config.Recorder = s
+	}
+	s.writer, s.inbox = journal.NewWriter(context.Background(), config), []tracker.Input{tracker.Tick{}}
+	c.sessions[kind] = s
+	s.wake()
+}
+
+// retry is [store.Retry] without its pauses.
+func retry(_ context.Context, attempt func() error) (err error) {
+	for range 4 {
+		if err = attempt(); !errors.Is(err, errTimeout) && !errors.Is(err, streams.ErrMoved) {
+			break
+		}
+	}
+	return err
+}
+
+func (s *session) alive() bool { return s.sessions[s.kind] == s }
+
+// fail drops the session and whatever it has queued.
+func (s *session) fail(err error) {
+	s.tracef("%s %s: fails: %v", s.name, s.kind, err)
+	if errors.Is(err, store.ErrLost) {
+		s.connect()
+		return
+	}
+	sessions := s.sessions
+	delete(sessions, s.kind)
+	s.after(time.Second+s.upTo(4*time.Second), func() {
+		if s.sessions != nil && s.sessions[s.kind] == nil && !s.stream.down && !s.stopping {
+			s.resume(s.kind, true)
+		}
+	})
+}
+
+func (s *session) wake() { s.wakeAt(s.now.Add(s.latency())) }
+
+func (s *session) wakeAt(at time.Time) {
+	if !s.runAt.IsZero() && !at.Before(s.runAt) {
+		return
+	}
+	s.runAt = at
+	s.after(at.Sub(s.now), func() {
+		if s.runAt.Equal(at) {
+			s.runAt = time.Time{}
+			s.run()
+		}
+	})
+}
+
+func (s *session) run() {
+	if !s.alive() || s.paused || s.requesting {
+		return
+	}
+	input, again := s.nextInput()
+	if input == nil {
+		if !again.IsZero() {
+			s.wakeAt(again)
+		}
+		return
+	}
+	s.tracef("%s %s: %s", s.name, s.kind, described{input})
+	for _, action := range s.tracker.Step(input, s.now) {
+		s.tracef("%s %s:     %s", s.name, s.kind, described{action})
+		if err := s.perform(action); err != nil {
+			s.fail(err)
+			return
+		}
+	}
+	s.wake()
+}
+
+func (s *session) nextInput() (input tracker.Input, again time.Time) {
+	switch again = s.tracker.WakeAt(); {
+	case s.answer != nil && s.now.Before(s.answerAt):
+		return nil, s.answerAt
+	case s.answer != nil:
+		input, s.answer = s.answer, nil
+		return input, again
+	case s.held && s.offerAgain:
+		return s.offer(), again
+	}
+	s.offerAgain = s.held
+	// Like a select, it sometimes takes a frame although other inputs are waiting.
+	if s.rng.IntN(2) == 0 {
+		if input = s.otherInput(); input != nil {
+			return input, again
+		}
+	}
+	if s.watch != nil && !s.held {
+		next, input, frameAt := s.cluster.next(s.now, s.watch)
+		if next != nil {
+			s.current, s.arrived = next, s.now
+			return s.offer(), again
+		}
+		if input != nil {
+			return input, again
+		}
+		if again.IsZero() || frameAt.Before(again) {
+			again = frameAt
+		}
+	}
+	return s.otherInput(), again
+}
+
+func (s *session) otherInput() (input tracker.Input) {
+	switch wakeAt := s.tracker.WakeAt(); {
+	case len(s.inbox) > 0:
+		input, s.inbox = s.inbox[0], s.inbox[1:]
+	case s.flushed != nil && (s.flushed.unwritten == 0 || s.without == theWaitForAcknowledgements):
+		lost := s.losses != s.simulation.losses && s.without != theForgetting
+		input, s.flushed = tracker.Flushed{Outcome: s.flushed.outcome, Lost: lost}, nil
+	case s.given != s.recordings:
+		input, s.given = s.recordings, s.recordings
+	case !wakeAt.IsZero() && !s.now.Before(wakeAt):
+		input = tracker.Tick{}
+	}
+	return input
+}
+
+func (s *session) offer() tracker.Input {
+	s.held, s.offerAgain = false, false
+	event := tracker.Event{Origin: s.current.origin, Identity: s.current.identity(), Time: s.arrived}
+	if !s.tracker.Records(s.current.namespace) {
+		event.Intent = s.cluster.intent(s.current.namespace, s.now.Add(-s.latency()))
+	}
+	return event
+}
+
+func (s *session) reply(answer tracker.Input) { s.answer, s.answerAt = answer, s.now.Add(s.latency()) }
+
+func (s *session) perform(action tracker.Action) (err error) {
+	switch action := action.(type) {
+	case tracker.AskVersion:
+		s.reply(tracker.Present{Version: strconv.Itoa(s.cluster.revision)})
+		if refusal := s.cluster.refusal(s.kind); refusal != nil {
+			s.reply(refusal)
+		} else if s.cluster.lagsFrom[s.kind] > 0 && !s.cluster.staleBookmarks {
+			s.answerAt = s.answerAt.Add(3 * time.Second) // The server waits that long for its cache.
+		}
+	case tracker.List:
+		s.requesting = true
+		s.listWhenWatched(action, s.now.Add(5*time.Second))
+	case tracker.OpenWatch:
+		s.watch, s.held = s.cluster.openWatch(s.now, s.kind, action), false
+	case tracker.CloseWatch:
+		s.watch, s.held = nil, false
+	case tracker.Hold:
+		s.held = true
+	case tracker.Write:
+		s.submit(action.Change, s.current)
+	case tracker.Flush:
+		s.flushed, s.batch = s.batch, new(batch)
+	case tracker.Declare:
+		if action.Type != record.Gap || action.ToVersion == "" || s.without != theGap {
+			_, err = s.stream.note(log.Gap(action.Kind), action.Type, action.Interval)
+		}
+	case tracker.SaveCursor:
+		return s.saveCursor(action.Cursor)
+	case tracker.ForgetHeads:
+		s.writer.Forget(action.Namespace)
+	case tracker.SetState:
+		coverage := record.Coverage{Kind: subjects.Kind{Resource: s.kind}, State: action.State}
+		if s.stateOf(s.kind) != action.State {
+			_, err = s.stream.note(log.Coverage(coverage.Kind, ""), record.CoverageNote, coverage)
+		}
+	case tracker.AnnounceRestore:
+		for _, other := range s.running() {
+			other.inbox = append(other.inbox, tracker.Restored{})
+			other.wake()
+		}
+	case tracker.Done:
+		if delete(s.sessions, s.kind); action.Lost {
+			return store.ErrLost
+		}
+	case tracker.Report:
+	default:
+		panic(fmt.Sprintf("the model lacks %T", action))
+	}
+	return err
+}
+
+func (c *collector) running() (sessions []*session) {
+	for _, kind := range allKinds {
+		if s := c.sessions[kind]; s != nil {
+			sessions = append(sessions, s)
+		}
+	}
+	return sessions
+}
+
+func (s *simulation) stateOf(kind string) record.CoverageState {
+	coverage, _ := s.stream.lastEntry(log.Coverage(subjects.Kind{Resource: kind}, "")).note.(record.Coverage)
+	return coverage.State
+}
+
+func (s *session) saveCursor(cursor tracker.Cursor) error {
+	return retry(context.Background(), func() (err error) {
+		stored, _ := s.stream.lastEntry(cursorSubject(s.kind)).note.(tracker.Cursor)
+		if cursor.Supersedes(stored) {
+			_, err = s.stream.note(cursorSubject(s.kind), record.CursorNote, cursor)
+		} else if stored.Epoch > cursor.Epoch {
+			err = journal.ErrNewerEpoch
+		}
+		return err
+	})
+}
+
+// listWhenWatched holds back a list of Namespaces, for a while, until the other kinds have cursors.
+func (s *session) listWhenWatched(l tracker.List, latest time.Time) {
+	watched := s.stream.last[cursorSubject(configmaps)] > 0 && s.stream.last[cursorSubject(events)] > 0
+	switch {
+	case !s.alive():
+	case s.paused || s.kind == namespaces && !watched && s.now.Before(latest):
+		s.after(100*time.Millisecond, func() { s.listWhenWatched(l, latest) })
+	default:
+		s.requesting = false
+		s.wake()
+		if err := s.list(l); err != nil {
+			s.fail(err)
+		}
+	}
+}
+
+func (s *session) list(l tracker.List) error {
+	if refusal := s.cluster.refusal(s.kind); refusal != nil {
+		s.reply(refusal)
+		return nil
+	}
+	// The real worker waits here for what it has queued. Only a namespace that is draining cannot be hurried.
+	for range len(s.queue) {
+		if err := s.writeOne(); err != nil {
+			return err
+		}
+	}
+	unseen, _ := s.writer.Load(context.Background(), s.kind, l.Includes)
+	for _, object := range s.cluster.stateAt(s.kind, s.cluster.revision) {
+		delete(unseen, subjectOf(object))
+		if found := l.Found(object.identity(), s.now); found != nil {
+			s.submit(found, object)
+		}
+	}
+	for subject := range maps.Keys(unseen) {
+		unseen[subject] = strconv.Itoa(s.cluster.revision)
+	}
+	s.reply(tracker.Listed{Absent: unseen})
+	return nil
+}
+
+func (s *session) submit(c *journal.Change, object *change) {
+	if c.Origin != journal.Absent {
+		c.Subject, c.Body, c.Wanted = subjectOf(object), object.body(), object.wanted
+	}
+	if s.without == theNewEpoch {
+		c.Epoch = 0
+	}
+	s.queue = append(s.queue, queued{c, s.batch})
+	s.batch.unwritten++
+	s.keepWriting(s.latency())
+}
+
+func (s *session) keepWriting(pause time.Duration) {
+	if s.writing || len(s.queue) == 0 {
+		return
+	}
+	s.writing = true
+	s.after(pause+s.writeDelay, func() {
+		if s.writing = false; !s.alive() || s.paused {
+			return
+		}
+		queued := len(s.queue)
+		if err := s.writeOne(); err != nil {
+			s.fail(err)
+			return
+		}
+		if s.wake(); len(s.queue) == queued {
+			s.keepWriting(200 * time.Millisecond)
+		}
+		s.keepWriting(s.latency())
+	})
+}
+
+// writeOne writes the first queued change of any subject, as the journal's goroutines would.
+func (s *session) writeOne() error {
+	if len(s.queue) == 0 {
+		return nil
+	}
+	subject := s.queue[s.rng.IntN(len(s.queue))].change.Subject
+	i := slices.IndexFunc(s.queue, func(q queued) bool { return q.change.Subject == subject })
+	next := s.queue[i]
+	outcome, err := s.writer.Write(context.Background(), next.change)
+	next.batch.outcome.Add(outcome)
+	if errors.Is(err, errDraining) {
+		return nil
+	}
+	s.queue = slices.Delete(s.queue, i, i+1)
+	next.batch.unwritten--
+	return err
+}
+
+var errDraining = errors.New("the other kinds have not let the namespace go yet")
+
+// Drain implements [journal.Recorder]. It cannot block, so the write is tried again later.
+func (s *session) Drain(_ context.Context, namespace string, head uint64) error {
+	note, err := s.setRecording(namespace, head, record.RecordingDraining, time.Time{})
+	if err != nil || note.State != record.RecordingDraining {
+		return err
+	}
+	if s.drainingSince[namespace].IsZero() {
+		s.drainingSince[namespace] = s.now
+	}
+	for _, kind := range []string{configmaps, events} {
+		cursor, _ := s.stream.lastEntry(cursorSubject(kind)).note.(tracker.Cursor)
+		if cursor.Recordings < note.Drained && s.stateOf(kind) != record.Failing && s.now.Sub(s.drainingSince[namespace]) < 30*time.Second {
+			return errDraining
+		}
+	}
+	delete(s.drainingSince, namespace)
+	return nil
+}
+
+// Draining implements [journal.Recorder].
+func (s *session) Draining(namespace string) bool {
+	return s.recordings.Notes[namespace].State == record.RecordingDraining
+}
+
+// Settle implements [journal.Recorder].
+func (s *session) Settle(_ context.Context, namespace string, head uint64, state record.RecordingState, from time.Time) error {
+	_, err := s.setRecording(namespace, head, state, from)
+	return err
+}
+
+func (s *session) setRecording(
+	namespace string, head uint64, state record.RecordingState, from time.Time,
+) (note record.Recording, err error) {
+	err = retry(context.Background(), func() error {
+		stored := s.stream.lastEntry(log.Recording(namespace))
+		note, _ = stored.note.(record.Recording)
+		next, needed := tracker.NextRecording(tracker.StoredRecording(note, stored.Sequence), state, from)
+		if !needed || s.stream.last[log.Object(subjects.NamespaceObject(namespace))] != head {
+			note = tracker.StoredRecording(note, stored.Sequence)
+			return nil
+		}
+		next.Namespace = namespace
+		sequence, err := s.stream.note(log.Recording(namespace), record.RecordingNote, next)
+		note = tracker.StoredRecording(next, sequence)
+		return err
+	})
+	return note, err
+}
