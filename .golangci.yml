@@ -16,11 +16,15 @@ linters:
     - unconvert
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [forbidigo], text: the tracker is given the time, path-except: collector/internal/tracker/}
   settings:
     forbidigo:
       forbid:
         - pattern: '^[tb]\.Skip(f|Now)?$'
           msg: a missing tool fails the run
+        - pattern: '^time\.(Now|Since|Until|Sleep|After|NewTimer)$'
+          msg: the tracker is given the time
     # The floors of docs/architecture.md. A test may import from any floor.
     depguard:
       rules:
@@ -66,6 +70,14 @@ linters:
             - github.com/decklog/decklog/collector
           deny:
             - {pkg: github.com/decklog/decklog, desc: "a service stands on core alone"}
+        tracker:
+          files: ["${config-path}/collector/internal/tracker/**", "!$test"]
+          deny:
+            - {pkg: context, desc: "the tracker only decides"}
+            - {pkg: sync, desc: "the tracker only decides"}
+            - {pkg: math/rand, desc: "the tracker's decisions must be repeatable"}
+            - {pkg: github.com/nats-io, desc: "the tracker does no I/O"}
+            - {pkg: k8s.io/client-go, desc: "the tracker does no I/O"}
         replicator:
           files: ["${config-path}/replicator/**", "!$test"]
           list-mode: lax

@@ -68,6 +68,10 @@ FAULTS ?= 208
 SEED   ?= 1
 BENCH  ?= .
 
+.PHONY: simulate
+simulate: ## Run the collector's simulator through a million faults from SEED
+	go test -count=1 -timeout 0 -v ./collector/internal/tracker -run TestRandomFaults -faults 1000000 -seed $(SEED)
+
 .PHONY: soak
 soak: tools ## Inject FAULTS faults from SEED into a whole system, and check every promise; then the memory test at full size
 	go test -count=1 -timeout 0 -v ./internal/test/soak -faults $(FAULTS) -seed $(SEED) -spacing 2s
