@@ -193,7 +193,8 @@ func (c *checker) unrepaired(ctx context.Context, moment Moment, at time.Time) (
 		}
 		if c.query.covers(&r) && !moment.includes(&r) && (r.Inferred || r.Type == record.Snapshot && r.Previous == 0) {
 			object := r.Address.Object
-			text := fmt.Sprintf("objects were still being listed at that moment: %s was found only at %s", object, Moment{Sequence: r.Sequence})
+			text := fmt.Sprintf("objects were still being listed at that moment: %s was found only at %s",
+				object, Moment{Sequence: r.Sequence})
 			return []Warning{{Cause: NotRecorded, Namespace: object.Namespace, From: at, To: r.Time, Text: text}}, nil
 		}
 	}
@@ -209,7 +210,8 @@ func (c *checker) leftOver(ctx context.Context, namespaces []string, moment Mome
 	var warnings []Warning
 	for _, name := range namespaces {
 		if i := slices.IndexFunc(records, func(r record.Record) bool { return r.Address.Object.Namespace == name }); i >= 0 {
-			text := fmt.Sprintf("namespace %s was deleted during a gap, and the log lacks the deletion of %s", name, records[i].Address.Object)
+			text := fmt.Sprintf("namespace %s was deleted during a gap, and the log lacks the deletion of %s",
+				name, records[i].Address.Object)
 			warnings = append(warnings, Warning{Cause: Gap, Namespace: name, Text: text})
 		}
 	}
@@ -218,12 +220,16 @@ func (c *checker) leftOver(ctx context.Context, namespaces []string, moment Mome
 
 func warningsOf(holes []coverage.Hole) (warnings []Warning) {
 	causes := map[coverage.Reason]Cause{
-		coverage.Expired: Expired, coverage.Unrecorded: NotRecorded, coverage.Gap: Gap, coverage.ShortLivedGap: Gap, coverage.Delay: Delay,
-		coverage.Unconfirmed: Silent, coverage.Stopped: Silent, coverage.Silent: Silent, coverage.WrongClock: WrongClock, coverage.Hidden: Hidden,
+		coverage.Expired: Expired, coverage.Unrecorded: NotRecorded,
+		coverage.Gap: Gap, coverage.ShortLivedGap: Gap, coverage.Delay: Delay,
+		coverage.Unconfirmed: Silent, coverage.Stopped: Silent, coverage.Silent: Silent,
+		coverage.WrongClock: WrongClock, coverage.Hidden: Hidden,
 	}
 	for _, h := range holes {
 		cause := cmp.Or(causes[h.Reason], NotCovered)
-		warnings = append(warnings, Warning{Cause: cause, Namespace: h.Namespace, Kinds: h.AllKinds(), From: h.From, To: h.To, Text: h.Text()})
+		warnings = append(warnings, Warning{
+			Cause: cause, Namespace: h.Namespace, Kinds: h.AllKinds(), From: h.From, To: h.To, Text: h.Text(),
+		})
 	}
 	return warnings
 }

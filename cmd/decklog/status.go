@@ -48,6 +48,7 @@ func (a *app) statusCommand() *cobra.Command {
 		},
 	}
 	f.addShared(command)
-	command.Flags().BoolVar(&strict, "strict", false, "exit with status 1 if no collector is running, a kind is not up to date, a clock is wrong or the log is full")
+	command.Flags().BoolVar(&strict, "strict", false,
+		"exit with status 1 if no collector is running, a kind is not up to date, a clock is wrong or the log is full")
 	return command
 }

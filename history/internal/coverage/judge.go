@@ -10,7 +10,8 @@ import (
 // Reason says why the log does not vouch for some time.
 type Reason int
 
-// The reasons. [Hole.Text] says what each means.
+// The reasons. [Hole.Text] says what each means. Their order matters: it is that of the warnings,
+// a gap absorbs the two reasons after it, and those after Failing are not about one kind's own trouble.
 const (
 	Expired Reason = iota
 	Unrecorded
@@ -117,7 +118,8 @@ func (j *judge) expiry() {
 		before(e.FirstStored, "records from before "+Stamp(e.FirstStored)+" have expired")
 	}
 	if (j.Form == State || j.Form == Comparison) && e.First > 1 && len(j.holes) == 0 && from.Before(e.ExactFrom) {
-		before(e.ExactFrom, "the retention has been changed, so before "+Stamp(e.ExactFrom)+" objects that had long been unchanged may be missing")
+		before(e.ExactFrom, "the retention has been changed, so before "+Stamp(e.ExactFrom)+
+			" objects that had long been unchanged may be missing")
 	}
 	if !e.Until.IsZero() && later(from, j.Window.To).After(e.Until) {
 		j.holes = append(j.holes, Hole{Reason: Expired, Span: Span{From: e.Until}, Detail: "this copy of the log ends at " + Stamp(e.Until)})

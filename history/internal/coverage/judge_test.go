@@ -154,7 +154,8 @@ func TestMergingLosesNoTimeAndNoKind(t *testing.T) {
 		for range 12 {
 			from := random.IntN(100)
 			kind := subjects.Kind{Resource: string(rune('a' + random.IntN(5)))}
-			holes = append(holes, Hole{Reason: Reason(random.IntN(int(Hidden))), Span: Span{at(from), at(from + random.IntN(30))}, Kinds: []subjects.Kind{kind}})
+			when := Span{at(from), at(from + random.IntN(30))}
+			holes = append(holes, Hole{Reason: Reason(random.IntN(int(Hidden))), Span: when, Kinds: []subjects.Kind{kind}})
 		}
 		merged := Merge(holes)
 		for _, hole := range holes {

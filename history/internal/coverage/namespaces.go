@@ -46,7 +46,8 @@ func (j *judge) beginning(namespace Namespace) {
 	first, from := namespace.Periods[0], j.Window.From
 	switch {
 	case !first.Cut && !from.IsZero() && from.Before(first.From):
-		j.unrecorded(namespace.Name, Span{To: first.From}, "the recording of namespace %s began only at %s", namespace.Name, Stamp(first.From))
+		j.unrecorded(namespace.Name, Span{To: first.From}, "the recording of namespace %s began only at %s",
+			namespace.Name, Stamp(first.From))
 	case first.Cut && j.Extent.Partial:
 		// The retention is hidden, but the stream keeps records for half as long again.
 		if horizon := first.From.Add(j.Now.Sub(first.From) / 3); from.Before(horizon) {
@@ -68,7 +69,8 @@ func (j *judge) breaks(namespace Namespace) {
 		case !period.Deleted:
 			j.unrecorded(namespace.Name, off, "namespace %s was opted out %s, so its changes then were not recorded", namespace.Name, off)
 		case !off.To.IsZero() && !namespace.recordedFromBirth(off.To):
-			j.unrecorded(namespace.Name, off, "namespace %s was not recorded %s: it was deleted and made again, and opted in only later", namespace.Name, off)
+			j.unrecorded(namespace.Name, off, "namespace %s was not recorded %s: it was deleted and made again, and opted in only later",
+				namespace.Name, off)
 		}
 	}
 }
@@ -84,7 +86,8 @@ func (n Namespace) recordedFromBirth(start time.Time) bool {
 // afterDeletion reports whether a hole began when the one namespace asked about was gone. Holes
 // that may hide the namespace's return still count: those of the Namespace kind, and of the whole collector.
 func (j *judge) afterDeletion(hole Hole) bool {
-	if j.Namespace == "" || len(j.Namespaces) != 1 || hole.Reason > Failing || slices.Contains(hole.Kinds, subjects.NamespaceObject("").Kind) {
+	hidesReturn := hole.Reason > Failing || slices.Contains(hole.Kinds, subjects.NamespaceObject("").Kind)
+	if j.Namespace == "" || len(j.Namespaces) != 1 || hidesReturn {
 		return false
 	}
 	periods := j.Namespaces[0].Periods

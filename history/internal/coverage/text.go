@@ -86,13 +86,15 @@ func (h *Hole) Text() string {
 	case Undiscovered:
 		return fmt.Sprintf("%s not covered %s: %s", kinds, h.Span, h.Detail)
 	case Failing:
-		return fmt.Sprintf("%s not covered %s: failing%s", kinds, h.Span, cmp.Or(cause, " (the collector cannot read or store their changes)"))
+		cause = cmp.Or(cause, " (the collector cannot read or store their changes)")
+		return fmt.Sprintf("%s not covered %s: failing%s", kinds, h.Span, cause)
 	case Unlisted:
 		return fmt.Sprintf("%s not covered %s: the collector has yet to catch up after a gap, or a recording's start or end", kinds, h.Span)
 	case Unconfirmed, Stopped, Silent:
 		return h.silence(kinds)
 	case WrongClock:
-		return fmt.Sprintf("the collector's clock was about %s the NATS server's, so times %s cannot be trusted; set both clocks", h.Detail, h.Span)
+		return fmt.Sprintf("the collector's clock was about %s the NATS server's, so times %s cannot be trusted; set both clocks",
+			h.Detail, h.Span)
 	case Hidden:
 		return fmt.Sprintf("this login may not read the log's %s subjects, so it cannot tell whether anything is missing; "+
 			"grant it the rights that docs/subscribing.md lists", h.Detail)

@@ -121,7 +121,8 @@ func (j *judge) watch(w Watch) {
 // undiscovered covers the moment for which a custom kind may have been in use before
 // the collector found it. Collectors that own their cursors recover that time.
 func (j *judge) undiscovered(w Watch) {
-	if len(j.Kinds) == 1 && !j.Window.From.IsZero() && j.Extent.First <= 1 && j.Heartbeats != nil && len(w.States) > 0 && w.States[0].Custom {
+	custom := len(w.States) > 0 && w.States[0].Custom
+	if custom && len(j.Kinds) == 1 && !j.Window.From.IsZero() && j.Extent.First <= 1 && j.Heartbeats != nil {
 		j.add(Hole{Reason: Undiscovered, Span: Span{To: w.States[0].Time}, Kinds: []subjects.Kind{w.Kind}, Detail: "not yet discovered"})
 	}
 }

@@ -61,7 +61,8 @@ func (s *Server) coverage(ctx context.Context, r request) (coverage, error) {
 	if err != nil {
 		return result, err
 	}
-	result.Retention, result.Recording, result.Collector = info.Retention.Milliseconds(), isRecording(namespace), collectorStateOf(collectors)
+	result.Retention, result.Recording = info.Retention.Milliseconds(), isRecording(namespace)
+	result.Collector = collectorStateOf(collectors)
 
 	kinds, err := s.history.Kinds(ctx, r.namespace)
 	if err == nil {
@@ -74,7 +75,9 @@ func (s *Server) coverage(ctx context.Context, r request) (coverage, error) {
 	for _, kind := range kinds {
 		covered[kind.Kind] = kind.State == record.Covered
 		if kind.State != "" {
-			result.Kinds = append(result.Kinds, kindCoverage{Resource: kind.String(), Kind: kind.KindName, State: kind.State, Reason: sentence(kind.Reason)})
+			result.Kinds = append(result.Kinds, kindCoverage{
+				Resource: kind.String(), Kind: kind.KindName, State: kind.State, Reason: sentence(kind.Reason),
+			})
 		}
 	}
 
@@ -85,9 +88,12 @@ func (s *Server) coverage(ctx context.Context, r request) (coverage, error) {
 	verdict, err := s.history.Coverage(ctx, query)
 	slices.SortStableFunc(verdict.Warnings, func(a, b history.Warning) int { return b.From.Compare(a.From) })
 	for _, w := range verdict.Warnings {
-		result.Holes = append(result.Holes, hole{Cause: w.Cause, From: max(0, w.From.UnixMilli()), To: max(0, w.To.UnixMilli()), Text: sentence(w.Text)})
+		result.Holes = append(result.Holes, hole{
+			Cause: w.Cause, From: max(0, w.From.UnixMilli()), To: max(0, w.To.UnixMilli()), Text: sentence(w.Text),
+		})
 		if w.To.IsZero() || w.To.After(time.Now()) {
-			result.Behind = result.Behind || w.Cause == history.WrongClock || slices.ContainsFunc(w.Kinds, func(k subjects.Kind) bool { return covered[k] })
+			ofCoveredKind := slices.ContainsFunc(w.Kinds, func(k subjects.Kind) bool { return covered[k] })
+			result.Behind = result.Behind || w.Cause == history.WrongClock || ofCoveredKind
 		}
 	}
 	if last := len(verdict.Complete) - 1; last >= 0 {
