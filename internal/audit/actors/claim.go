@@ -58,7 +58,7 @@ func clipAll(texts []string) []string {
 	return clipped
 }
 
-// identity is a user as both audit events and admission calls spell it.
+// identity is a user in an audit event.
 type identity struct {
 	Username string   `json:"username"`
 	Groups   []string `json:"groups"`

@@ -15,10 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/decklog/decklog/internal/core/probes"
-	"github.com/decklog/decklog/internal/core/reload"
 	"github.com/decklog/decklog/record"
 )
 
@@ -109,49 +106,29 @@ func (e Endpoint) load(source record.Source) (credentials, error) {
 	return c, nil
 }
 
-// gate guards one endpoint, with credentials that follow their files.
-type gate struct {
-	endpoint    Endpoint
-	source      record.Source
-	credentials func() credentials
-}
-
-func newGate(endpoint Endpoint, source record.Source, logger zerolog.Logger) (*gate, error) {
-	if err := endpoint.Check(source); err != nil {
-		return nil, err
-	}
-	load := func() (credentials, error) { return endpoint.load(source) }
-	current, err := reload.Every(rereadAfter, load, func(err error) {
-		logger.Warn().Err(err).Msg("keeping the webhook's earlier credentials")
-	})
-	return &gate{endpoint: endpoint, source: source, credentials: current}, err
-}
-
-func (g *gate) listen(ctx context.Context) (net.Listener, error) {
-	listener, err := probes.Listen(ctx, "--"+string(g.source)+"-listen", g.endpoint.Listen)
-	if err != nil || g.endpoint.CertFile == "" {
+func (w *webhook) listen(ctx context.Context) (net.Listener, error) {
+	listener, err := probes.Listen(ctx, "--"+string(w.source)+"-listen", w.endpoint.Listen)
+	if err != nil || w.endpoint.CertFile == "" {
 		return listener, err
 	}
-	current := func(*tls.ClientHelloInfo) (*tls.Config, error) { return g.credentials().tls, nil }
+	current := func(*tls.ClientHelloInfo) (*tls.Config, error) { return w.credentials().tls, nil }
 	return tls.NewListener(listener, &tls.Config{GetConfigForClient: current}), nil
 }
 
-var errStranger = errors.New("give the webhook's bearer token, or a client certificate from its CA")
-
-func (g *gate) admit(r *http.Request) error {
+func (w *webhook) admit(r *http.Request) error {
 	// Browsers send Origin and the API server does not. A web page must not write names through loopback.
 	if r.Header.Get("Origin") != "" {
 		return errors.New("calls from web pages are refused")
 	}
-	if g.endpoint.open() || r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+	if w.endpoint.open() || r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		return nil
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	given := sha256.Sum256([]byte(token))
-	for _, known := range g.credentials().tokens {
+	for _, known := range w.credentials().tokens {
 		if subtle.ConstantTimeCompare(given[:], known[:]) == 1 && strings.EqualFold(scheme, "Bearer") {
 			return nil
 		}
 	}
-	return errStranger
+	return errors.New("give the webhook's bearer token, or a client certificate from its CA")
 }

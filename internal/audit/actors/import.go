@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,25 +59,27 @@ func NewImporter(ctx context.Context, js jetstream.JetStream, log subjects.Log, 
 // Import reads one audit log. It tells skipped of each line that it cannot
 // use, and goes on. What it read before an error is stored.
 func (im *Importer) Import(ctx context.Context, in io.Reader, skipped func(line int, err error)) error {
-	for entry, err := range readLog(in) {
-		switch {
-		case ctx.Err() != nil:
+	err := readLog(in, func(line int, event *auditEvent, fault error) error {
+		if ctx.Err() != nil {
 			return ctx.Err()
-		case err != nil:
-			return errors.Join(err, im.flush(ctx))
-		case entry.fault != nil:
+		}
+		if fault != nil {
 			im.Tally.Unreadable++
-			skipped(entry.line, entry.fault)
-			continue
+			skipped(line, fault)
+			return nil
 		}
 		im.Tally.Events++
-		for _, c := range entry.event.claims(record.FromImport) {
+		for _, c := range event.claims(record.FromImport) {
 			if err := im.add(ctx, c); err != nil {
 				return err
 			}
 		}
+		return nil
+	})
+	if errors.As(err, new(*StoreError)) || ctx.Err() != nil {
+		return cmp.Or(err, ctx.Err())
 	}
-	return im.flush(ctx)
+	return errors.Join(err, im.flush(ctx))
 }
 
 func (im *Importer) add(ctx context.Context, c claim) error {

@@ -43,11 +43,14 @@ func TestEveryFormOfAuditLogIsRead(t *testing.T) {
 		"Firehose":          gzipped(gzipped(`{"messageType":"CONTROL_MESSAGE","logEvents":[{"message":"hello"}]}`) + subscription(a) + subscription(b)),
 	} {
 		var names []string
-		for entry, err := range readLog(strings.NewReader(text)) {
-			if err != nil || entry.fault != nil {
-				t.Fatalf("%s: %v, %v", form, err, entry.fault)
+		err := readLog(strings.NewReader(text), func(_ int, event *auditEvent, fault error) error {
+			if fault == nil {
+				names = append(names, event.ObjectRef.Name)
 			}
-			names = append(names, entry.event.ObjectRef.Name)
+			return fault
+		})
+		if err != nil {
+			t.Fatalf("%s: %v", form, err)
 		}
 		if !slices.Equal(names, []string{"a", "b"}) {
 			t.Errorf("%s: read %q", form, names)

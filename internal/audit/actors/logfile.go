@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -23,12 +22,8 @@ const (
 	maxPrefix = 512
 )
 
-// logEntry is an audit event, or the reason why a line has none.
-type logEntry struct {
-	line  int
-	event *auditEvent
-	fault error
-}
+// visitor is given an audit event, or the reason why an entry is none. Its error ends the reading.
+type visitor func(event *auditEvent, fault error) error
 
 // envelope is an audit event or any of the wrappers that it comes in.
 type envelope struct {
@@ -44,45 +39,38 @@ type envelope struct {
 	AtMessage json.RawMessage `json:"@message"`
 }
 
-// readLog yields the entries of an audit log in any of the forms that docs/actors.md lists.
-func readLog(in io.Reader) iter.Seq2[logEntry, error] {
-	return func(yield func(logEntry, error) bool) {
-		text, err := plainText(in)
-		if err != nil {
-			yield(logEntry{}, err)
-			return
-		}
-		lines := bufio.NewScanner(text)
-		lines.Buffer(nil, maxValue)
-		for number := 1; lines.Scan(); number++ {
-			value, first := trimPrefix(lines.Bytes()), number
-			// A bare opening bracket starts an indented value, which ends with one at the margin.
-			if len(value) == 1 && (value[0] == '{' || value[0] == '[') {
-				value = bytes.Clone(value)
-				for closed := false; !closed && lines.Scan(); number++ {
-					line := lines.Bytes()
-					if value = append(value, line...); len(value) > maxValue {
-						yield(logEntry{}, tooLong(first))
-						return
-					}
-					closed = len(line) > 0 && (line[0] == '}' || line[0] == ']')
+// readLog visits the entries of an audit log in any of the forms that docs/actors.md lists.
+func readLog(in io.Reader, visit func(line int, event *auditEvent, fault error) error) error {
+	text, err := plainText(in)
+	if err != nil {
+		return err
+	}
+	lines := bufio.NewScanner(text)
+	lines.Buffer(nil, maxValue)
+	for number := 1; lines.Scan(); number++ {
+		value, first := trimPrefix(lines.Bytes()), number
+		// A bare opening bracket starts an indented value, which ends with one at the margin.
+		if len(value) == 1 && (value[0] == '{' || value[0] == '[') {
+			value = bytes.Clone(value)
+			for closed := false; !closed && lines.Scan(); number++ {
+				line := lines.Bytes()
+				if value = append(value, line...); len(value) > maxValue {
+					return fmt.Errorf("the JSON value at line %d is longer than %d MiB: "+
+						"give one audit event a line, as `jq -r '.events[].message'` does", first, maxValue>>20)
 				}
-			}
-			more := unwrapAll(value, func(event *auditEvent, fault error) bool { return yield(logEntry{first, event, fault}, nil) })
-			if !more {
-				return
+				closed = len(line) > 0 && (line[0] == '}' || line[0] == ']')
 			}
 		}
-		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-			yield(logEntry{}, fmt.Errorf("a line is longer than %d MiB: give one audit event a line", maxValue>>20))
-		} else if err != nil {
-			yield(logEntry{}, fmt.Errorf("cannot read it to the end: %w", err))
+		if err := unwrapAll(value, func(event *auditEvent, fault error) error { return visit(first, event, fault) }); err != nil {
+			return err
 		}
 	}
-}
-
-func tooLong(line int) error {
-	return fmt.Errorf("the JSON value at line %d is longer than %d MiB: give one audit event a line, as `jq -r '.events[].message'` does", line, maxValue>>20)
+	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		return fmt.Errorf("a line is longer than %d MiB: give one audit event a line", maxValue>>20)
+	} else if err != nil {
+		return fmt.Errorf("cannot read it to the end: %w", err)
+	}
+	return nil
 }
 
 // plainText undoes gzip, and the byte order marks and UTF-16 of Windows shells.
@@ -111,22 +99,22 @@ func trimPrefix(line []byte) []byte {
 	return line
 }
 
-// unwrapAll reads values that follow each other, as Firehose writes them. It returns false once yield has.
-func unwrapAll(text []byte, yield func(*auditEvent, error) bool) bool {
+// unwrapAll reads values that follow each other, as Firehose writes them.
+func unwrapAll(text []byte, visit visitor) error {
 	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
 		var value json.RawMessage
 		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
-			return true
+			return nil
 		} else if err != nil {
-			return yield(nil, describeJSON(err))
+			return visit(nil, describeJSON(err))
 		}
-		if !unwrap(value, 0, yield) {
-			return false
+		if err := unwrap(value, 0, visit); err != nil {
+			return err
 		}
 	}
 }
 
-func unwrap(value json.RawMessage, depth int, yield func(*auditEvent, error) bool) bool {
+func unwrap(value json.RawMessage, depth int, visit visitor) error {
 	const deepest = 4
 	var inner []json.RawMessage
 	var err error
@@ -144,20 +132,20 @@ func unwrap(value json.RawMessage, depth int, yield func(*auditEvent, error) boo
 		switch err = json.Unmarshal(value, &e); {
 		case err != nil, e.MessageType == "CONTROL_MESSAGE":
 		case e.check() == nil:
-			return yield(&e.auditEvent, nil)
+			return visit(&e.auditEvent, nil)
 		default:
 			inner, err = e.contents()
 		}
 	}
 	if err != nil {
-		return yield(nil, describeJSON(err))
+		return visit(nil, describeJSON(err))
 	}
 	for _, value := range inner {
-		if !unwrap(value, depth+1, yield) {
-			return false
+		if err := unwrap(value, depth+1, visit); err != nil {
+			return err
 		}
 	}
-	return true
+	return nil
 }
 
 func (e *envelope) contents() ([]json.RawMessage, error) {

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/decklog/decklog/internal/core/probes"
+	"github.com/decklog/decklog/internal/core/reload"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
@@ -74,8 +75,11 @@ type earlyClaim struct {
 }
 
 type webhook struct {
-	*gate
-	maxBody int64
+	endpoint Endpoint
+	source   record.Source
+	// credentials follow the endpoint's files.
+	credentials func() credentials
+	maxBody     int64
 	// serve returns an error, before it writes anything, if the body is unusable.
 	serve func(http.ResponseWriter, *http.Request) error
 	turns chan struct{}
@@ -99,20 +103,26 @@ func New(config Config) (*Service, error) {
 			Name: "decklog_actor_records_total", Help: "Actor records, by whether they could be stored.",
 		}, []string{"source", "result"}),
 	}
-	add := func(endpoint Endpoint, source record.Source, maxBody int64, serve func(http.ResponseWriter, *http.Request) error) error {
-		gate, err := newGate(endpoint, source, s.complaints)
-		if endpoint.Listen != "" {
-			s.webhooks = append(s.webhooks, &webhook{gate: gate, maxBody: maxBody, serve: serve, turns: make(chan struct{}, largeCallsAtOnce)})
-		}
-		return err
-	}
-	if err := errors.Join(
-		add(config.Audit, record.FromAudit, maxBatch, s.serveAudit),
-		add(config.Admission, record.FromAdmission, maxReview, s.serveAdmission),
-	); err != nil {
+	audit := &webhook{endpoint: config.Audit, source: record.FromAudit, maxBody: maxBatch, serve: s.serveAudit}
+	admission := &webhook{endpoint: config.Admission, source: record.FromAdmission, maxBody: maxReview, serve: s.serveAdmission}
+	if err := errors.Join(s.add(audit), s.add(admission)); err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+// add leaves out a webhook that is turned off.
+func (s *Service) add(hook *webhook) (err error) {
+	if err := hook.endpoint.Check(hook.source); err != nil || hook.endpoint.Listen == "" {
+		return err
+	}
+	load := func() (credentials, error) { return hook.endpoint.load(hook.source) }
+	hook.credentials, err = reload.Every(rereadAfter, load, func(err error) {
+		s.complaints.Warn().Err(err).Msg("keeping the webhook's earlier credentials")
+	})
+	hook.turns = make(chan struct{}, largeCallsAtOnce)
+	s.webhooks = append(s.webhooks, hook)
+	return err
 }
 
 // Ready returns why actors cannot be stored yet, or nil.

@@ -19,14 +19,10 @@ const writesInFlight = 64
 func store(ctx context.Context, stream *streams.Stream, records []record.Record) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(writesInFlight)
-	for i := 0; i < len(records) && ctx.Err() == nil; i++ {
+	for i := range records {
 		group.Go(func() error { return publish(ctx, stream, &records[i]) })
 	}
-	interrupted := ctx.Err()
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return interrupted
+	return group.Wait()
 }
 
 // publish lets JetStream drop a prompt repeat. A later one is stored, and changes no answer.
