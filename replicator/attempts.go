@@ -34,8 +34,6 @@ type sourceAttempts struct {
 	writes   map[plan.Ref]recentWrite
 	failures map[plan.Ref]failure
 	restores map[plan.Ref]restoreRate
-	// badMessage is set until a bad feed message about the source has been reported.
-	badMessage bool
 }
 
 type recentWrite struct {
@@ -96,7 +94,7 @@ func (m *attempts) triage(
 		feedIsBehind := written && now.Sub(write.at) < trustWriteFor && (g.seen == "" || plan.Older(g.seen, write.resourceVersion))
 		last, failed := failures[g.Place]
 		if until := a.restores[g.Place].until; now.Before(until) && g.Wanted {
-			last, failed = failure{Notice: contested(), wanted: true, due: until}, true
+			last, failed = failure{Notice: contested, wanted: true, due: until}, true
 		}
 		switch {
 		case !g.Action.Writes():
@@ -117,11 +115,9 @@ func (m *attempts) triage(
 	return decided, toCheck, awaitsFeed
 }
 
-func contested() plan.Notice {
-	return plan.Notice{Reason: plan.ReasonContested,
-		Message: "something keeps changing the copy, so it is restored less and less often: " +
-			"find the other writer in its managedFields and stop it"}
-}
+var contested = plan.Notice{Reason: plan.ReasonContested,
+	Message: "something keeps changing the copy, so it is restored less and less often: " +
+		"find the other writer in its managedFields and stop it"}
 
 // record takes in the results of a reconciliation, and returns when the source's next retry is due, or the zero time.
 func (m *attempts) record(source *plan.Source, results []result, now time.Time) (due time.Time) {
@@ -188,21 +184,6 @@ func (m *attempts) forgetWrites() {
 	for _, a := range m.bySource {
 		clear(a.writes)
 	}
-}
-
-func (m *attempts) noteBadMessage(source plan.Ref) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.of(source).badMessage = true
-}
-
-func (m *attempts) takeBadMessage(source plan.Ref) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	a := m.of(source)
-	bad := a.badMessage
-	a.badMessage = false
-	return bad
 }
 
 func (m *attempts) sources() []plan.Ref {

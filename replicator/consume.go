@@ -155,7 +155,7 @@ func (r *Replicator) routeBad(subject string, cause error) []plan.Ref {
 	if !ref.Valid() {
 		return nil
 	}
-	r.attempts.noteBadMessage(ref)
+	r.badMessages.Store(ref, true)
 	return []plan.Ref{ref}
 }
 
@@ -171,7 +171,7 @@ func (r *Replicator) sweep() int {
 		r.fresh.Add(source)
 	}
 	for _, remote := range r.remotes {
-		remote.requestSweep()
+		remote.sweeps.Add(plan.Ref{})
 	}
 	return len(sources)
 }

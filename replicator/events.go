@@ -87,12 +87,8 @@ func (e *events) post(source *plan.Source, kubeContext string, notices []plan.No
 }
 
 func (e *events) run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-e.wake:
-		}
+	// Waking each hour drops old Events even if no new one comes.
+	for wake.Sleep(ctx, time.Hour, e.wake) {
 		for key, t := range e.takeUnsent() {
 			e.send(ctx, key, t)
 		}

@@ -79,10 +79,8 @@ func (e *executor) run(ctx context.Context, targets []target) ([]result, error) 
 	for _, t := range targets {
 		if !t.occupied {
 			start(t, nil)
-		} else if toRead[t.place.Name] == nil {
-			toRead[t.place.Name] = map[string]target{t.place.Namespace: t}
 		} else {
-			toRead[t.place.Name][t.place.Namespace] = t
+			put(toRead, t.place.Name, t.place.Namespace, t)
 		}
 	}
 	for name, waiting := range toRead {

@@ -19,7 +19,14 @@ func (r *Replicator) reconcileGenerated(ctx context.Context, ref plan.Ref, retry
 	if prepared.Again > 0 {
 		r.fresh.AddAfter(ref, prepared.Again)
 	}
-	object, err := r.readPrepared(ctx, ref, prepared)
+	var object *plan.Object
+	var err error
+	if prepared.Secret != nil {
+		// A second read could find the Secret stripped of its targets again.
+		object, err = apiclient.FromAPI(prepared.Secret)
+	} else {
+		object, err = r.local.Get(ctx, ref)
+	}
 	if err != nil {
 		return err
 	}
@@ -38,15 +45,6 @@ func (r *Replicator) reconcileGenerated(ctx context.Context, ref plan.Ref, retry
 		return errPostponed
 	}
 	return nil
-}
-
-// readPrepared prefers the Secret that the generator just read or wrote.
-// A second read could find the Secret stripped of its targets again.
-func (r *Replicator) readPrepared(ctx context.Context, ref plan.Ref, prepared *generator.Pass) (*plan.Object, error) {
-	if prepared.Secret != nil {
-		return apiclient.FromAPI(prepared.Secret)
-	}
-	return r.local.Get(ctx, ref)
 }
 
 func countCopies(source *plan.Source, steps []plan.Step) generator.Copies {
@@ -103,11 +101,8 @@ func (v *view) sweepGenerators() []plan.Ref {
 				secrets = append(secrets, ref)
 			}
 			if g.Gone {
-				delete(generators, name)
+				drop(v.generators, namespace, name)
 			}
-		}
-		if len(generators) == 0 {
-			delete(v.generators, namespace)
 		}
 	}
 	return secrets

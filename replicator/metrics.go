@@ -1,59 +1,48 @@
 package replicator
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"fmt"
 
-// metrics counts copies when it is scraped, so that every replica reports the whole cluster and not its share of the work.
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+const metricPrefix = "decklog_replicator_"
+
 type metrics struct {
-	view     *view
-	attempts *attempts
-
-	wanted, inSync, inConflict, failing *prometheus.Desc
-	restored, badMessages               prometheus.Counter
-	writes                              *prometheus.CounterVec
-	lag                                 prometheus.Gauge
+	restored, badMessages prometheus.Counter
+	writes                *prometheus.CounterVec
+	lag                   prometheus.Gauge
 }
 
-func newMetrics(view *view, attempts *attempts) *metrics {
-	const prefix = "decklog_replicator_"
-	gauge := func(name, help string) *prometheus.Desc { return prometheus.NewDesc(prefix+name, help, nil, nil) }
-	counter := func(name, help string) prometheus.CounterOpts {
-		return prometheus.CounterOpts{Name: prefix + name, Help: help}
+// newMetrics takes a registry that may be nil.
+func (r *Replicator) newMetrics(registry prometheus.Registerer) (metrics, error) {
+	if registry != nil {
+		if err := registry.Register(prometheus.CollectorFunc(r.collectCopies)); err != nil {
+			return metrics{}, fmt.Errorf("register the replicator's metrics: %w", err)
+		}
 	}
-	return &metrics{
-		view: view, attempts: attempts,
-		wanted:      gauge("copies_wanted", "Copies that should exist in this cluster."),
-		inSync:      gauge("copies_in_sync", "Copies that the sync feed shows to be as they should be."),
-		inConflict:  gauge("copies_in_conflict", "Wanted copies whose place someone else holds or keeps changing."),
-		failing:     gauge("copies_failing", "Copies that the API server refused to write or delete."),
-		restored:    prometheus.NewCounter(counter("copies_restored_total", "Copies written again after someone changed or deleted them.")),
-		badMessages: prometheus.NewCounter(counter("bad_messages_total", "Messages of the sync feed that could not be read.")),
-		writes:      prometheus.NewCounterVec(counter("writes_total", "Writes of copies, by action."), []string{"action"}),
-		lag:         prometheus.NewGauge(prometheus.GaugeOpts{Name: prefix + "consumer_lag", Help: "Messages of the sync feed that no replica has finished with."}),
+	factory := promauto.With(registry)
+	opts := func(name, help string) prometheus.CounterOpts {
+		return prometheus.CounterOpts{Name: metricPrefix + name, Help: help}
 	}
+	return metrics{
+		restored:    factory.NewCounter(opts("copies_restored_total", "Copies written again after someone changed or deleted them.")),
+		badMessages: factory.NewCounter(opts("bad_messages_total", "Messages of the sync feed that could not be read.")),
+		writes:      factory.NewCounterVec(opts("writes_total", "Writes of copies, by action."), []string{"action"}),
+		lag:         factory.NewGauge(prometheus.GaugeOpts(opts("consumer_lag", "Messages of the sync feed that no replica has finished with."))),
+	}, nil
 }
 
-func (m *metrics) stored() []prometheus.Collector {
-	return []prometheus.Collector{m.restored, m.badMessages, m.writes, m.lag}
-}
-
-// Describe implements [prometheus.Collector].
-func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{m.wanted, m.inSync, m.inConflict, m.failing} {
-		out <- desc
+// collectCopies counts at each scrape, so that every replica reports the whole cluster and not its share of the work.
+func (r *Replicator) collectCopies(out chan<- prometheus.Metric) {
+	gauge := func(name string, count int, help string) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(metricPrefix+name, help, nil, nil), prometheus.GaugeValue, float64(count))
 	}
-	for _, collector := range m.stored() {
-		collector.Describe(out)
-	}
-}
-
-// Collect implements [prometheus.Collector].
-func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	wanted, inSync, conflicts := m.view.count()
-	failing := m.attempts.count(conflicts)
-	for desc, count := range map[*prometheus.Desc]int{m.wanted: wanted, m.inSync: inSync, m.inConflict: len(conflicts), m.failing: failing} {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(count))
-	}
-	for _, collector := range m.stored() {
-		collector.Collect(out)
-	}
+	wanted, inSync, conflicts := r.view.count()
+	failing := r.attempts.count(conflicts)
+	gauge("copies_wanted", wanted, "Copies that should exist in this cluster.")
+	gauge("copies_in_sync", inSync, "Copies that the sync feed shows to be as they should be.")
+	gauge("copies_in_conflict", len(conflicts), "Wanted copies whose place someone else holds or keeps changing.")
+	gauge("copies_failing", failing, "Copies that the API server refused to write or delete.")
 }

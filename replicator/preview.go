@@ -222,32 +222,28 @@ func (p *preview) planRemoteSource(ctx context.Context, m *remote, ref plan.Ref)
 
 func (p *preview) addNotices(source plan.Ref, kubeContext string, notices []plan.Notice) {
 	for _, notice := range notices {
-		p.findings = append(p.findings, Finding{
-			Action: actionFor(notice.Reason), Kind: source.KindName(), Source: source.String(), Context: kubeContext, Message: notice.Message,
-		})
+		p.findings = append(p.findings, findingOf(source, kubeContext, notice))
 	}
 }
 
 func (p *preview) addStep(source plan.Ref, kubeContext string, step plan.Step) {
-	action := string(step.Action)
-	if step.Action == plan.Skip {
-		action = actionFor(step.Reason)
+	finding := findingOf(source, kubeContext, step.Notice)
+	finding.Target = step.Place.String()
+	if step.Action != plan.Skip {
+		finding.Action = string(step.Action)
 	}
-	p.findings = append(p.findings, Finding{Action: action, Kind: source.KindName(), Source: source.String(), Target: step.Place.String(), Context: kubeContext, Message: step.Message})
+	p.findings = append(p.findings, finding)
 }
 
-func actionFor(reason plan.Reason) string {
-	switch reason {
-	case plan.ReasonInvalid:
-		return "error"
-	case plan.ReasonRefused:
-		return "refuse"
-	case plan.ReasonConflict:
-		return "conflict"
-	case plan.ReasonLeftAlone:
-		return "leave"
-	case plan.ReasonSelectorRead:
-		return "note"
-	}
-	return "warning"
+func findingOf(source plan.Ref, kubeContext string, notice plan.Notice) Finding {
+	action := cmp.Or(actionFor[notice.Reason], "warning")
+	return Finding{Action: action, Kind: source.KindName(), Source: source.String(), Context: kubeContext, Message: notice.Message}
+}
+
+var actionFor = map[plan.Reason]string{
+	plan.ReasonInvalid:      "error",
+	plan.ReasonRefused:      "refuse",
+	plan.ReasonConflict:     "conflict",
+	plan.ReasonLeftAlone:    "leave",
+	plan.ReasonSelectorRead: "note",
 }

@@ -53,7 +53,8 @@ func (r *Replicator) reconcile(ctx context.Context, ref plan.Ref, retry bool) er
 
 // replicate brings a source's copies in this cluster into line, and returns how each place now stands.
 func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry bool) ([]plan.Step, error) {
-	if r.attempts.takeBadMessage(source.Ref) {
+	_, hadBadMessage := r.badMessages.LoadAndDelete(source.Ref)
+	if hadBadMessage {
 		r.events.post(source, "", []plan.Notice{{Reason: plan.ReasonBadMessage,
 			Message: "the sync feed had a message about this object that no collector wrote, and it was ignored: let only collectors publish to " + r.feed.All()}})
 	}

@@ -1,6 +1,7 @@
 package replicator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,14 +22,16 @@ import (
 // read whenever their source changes and at each sweep. It has a queue of its
 // own, so that it holds up nothing when it cannot be reached.
 type remote struct {
-	name, host, namespace string
-	cluster               *apiclient.Cluster
-	queue                 *queue
-	sweeps                chan struct{}
+	Context
+	name    string
+	cluster *apiclient.Cluster
+	queue   *queue
+	// sweeps holds at most the zero Ref, which asks for a list of all copies there.
+	sweeps *queue
 
 	mu sync.Mutex
 	// copies holds where each source is known to have copies there.
-	copies map[plan.Ref][]plan.Ref
+	copies map[plan.Ref]map[plan.Ref]bool
 }
 
 func newRemotes(contexts map[string]Context) (map[string]*remote, error) {
@@ -38,7 +41,7 @@ func newRemotes(contexts map[string]Context) (map[string]*remote, error) {
 		if err != nil {
 			return nil, fmt.Errorf("context %q: %w", name, err)
 		}
-		remotes[name] = &remote{name: name, host: c.Kube.Host, namespace: c.Namespace, cluster: cluster, copies: map[plan.Ref][]plan.Ref{}}
+		remotes[name] = &remote{Context: c, name: name, cluster: cluster, copies: map[plan.Ref]map[plan.Ref]bool{}}
 	}
 	return remotes, nil
 }
@@ -55,35 +58,21 @@ func unknownContexts(source *plan.Source, remotes map[string]*remote) []plan.Not
 		policy.KubedContexts, clip(policy.Enumerate(unknown), 200))}}
 }
 
-func (m *remote) namespaceFor(source plan.Ref) string {
-	if m.namespace != "" {
-		return m.namespace
-	}
-	return source.Namespace
-}
+func (m *remote) namespaceFor(source plan.Ref) string { return cmp.Or(m.Namespace, source.Namespace) }
 
 func (m *remote) known(source plan.Ref) []plan.Ref {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.Clone(m.copies[source])
+	return slices.Collect(maps.Keys(m.copies[source]))
 }
 
 func (m *remote) remember(source, place plan.Ref, present bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	places := slices.DeleteFunc(m.copies[source], func(p plan.Ref) bool { return p == place })
 	if present {
-		places = append(places, place)
-	}
-	if m.copies[source] = places; len(places) == 0 {
-		delete(m.copies, source)
-	}
-}
-
-func (m *remote) requestSweep() {
-	select {
-	case m.sweeps <- struct{}{}:
-	default:
+		put(m.copies, source, place, true)
+	} else {
+		drop(m.copies, source, place)
 	}
 }
 
@@ -108,12 +97,7 @@ func (r *Replicator) runRemote(ctx context.Context, m *remote) {
 	group.Go(func() {
 		m.queue.run(ctx, 2, func(ctx context.Context, source plan.Ref) error { return r.reconcileRemote(ctx, m, identity, source) })
 	})
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-m.sweeps:
-		}
+	m.sweeps.run(ctx, 1, func(ctx context.Context, _ plan.Ref) error {
 		sources, err := m.findCopies(ctx, identity)
 		for _, source := range sources {
 			m.queue.Add(source)
@@ -121,23 +105,22 @@ func (r *Replicator) runRemote(ctx context.Context, m *remote) {
 		if err != nil && ctx.Err() == nil {
 			r.log.Warn().Err(err).Str("context", m.name).Msg("cannot list copies, so those of sources deleted during downtime stay until a later sweep")
 		}
-	}
+		return nil
+	})
 }
 
 // findCopies lists what this cluster has put there, and returns the sources.
-func (m *remote) findCopies(ctx context.Context, identity string) ([]plan.Ref, error) {
-	sources := map[plan.Ref]bool{}
-	var failures error
+func (m *remote) findCopies(ctx context.Context, identity string) (sources []plan.Ref, failures error) {
 	for _, kind := range []feed.Kind{feed.Secrets, feed.ConfigMaps} {
-		query := apiclient.Query{Kind: kind, Namespace: m.namespace, Label: feed.CopyLabel + "=true", PageSize: 50}
+		query := apiclient.Query{Kind: kind, Namespace: m.Namespace, Label: feed.CopyLabel + "=true", PageSize: 50}
 		failures = errors.Join(failures, m.cluster.Each(ctx, query, func(object *plan.Object) {
 			if source, ok := object.SourceIn(identity); ok && object.Namespace == m.namespaceFor(source) {
-				sources[source] = true
+				sources = append(sources, source)
 				m.remember(source, object.Ref, true)
 			}
 		}))
 	}
-	return slices.Collect(maps.Keys(sources)), failures
+	return sources, failures
 }
 
 // targets returns the source as the context sees it, and the copies to check there.
@@ -148,7 +131,7 @@ func (m *remote) targets(
 	// Two contexts can mean one place, and the unlisted one must not delete the other's copy.
 	listed := source.Policy != nil && slices.ContainsFunc(source.Policy.Contexts, func(context string) bool {
 		other := remotes[context]
-		return other != nil && other.host == m.host && other.namespaceFor(source.Ref) == name
+		return other != nil && other.Kube.Host == m.Kube.Host && other.namespaceFor(source.Ref) == name
 	})
 	namespace := policy.Namespace{Name: name}
 	if listed {

@@ -112,7 +112,9 @@ type Replicator struct {
 	view       *view
 	attempts   *attempts
 	events     *events
-	metrics    *metrics
+	metrics    metrics
+	// badMessages has, as keys, the sources about which a bad feed message is yet to be reported.
+	badMessages sync.Map
 	// fresh takes new work and retries takes what failed, so that a target that hangs delays no other.
 	fresh, retries *queue
 
@@ -139,13 +141,10 @@ func New(config Config) (*Replicator, error) {
 	}
 	r.fresh, r.retries, r.events = newQueue(), newQueue(), newEvents(r.local, r.log)
 	for _, remote := range r.remotes {
-		remote.queue, remote.sweeps = newQueue(), make(chan struct{}, 1)
+		remote.queue, remote.sweeps = newQueue(), newQueue()
 	}
-	r.metrics = newMetrics(r.view, r.attempts)
-	if config.Metrics != nil {
-		if err := config.Metrics.Register(r.metrics); err != nil {
-			return nil, fmt.Errorf("register the replicator's metrics: %w", err)
-		}
+	if r.metrics, err = r.newMetrics(config.Metrics); err != nil {
+		return nil, err
 	}
 	r.feedReader = r.newSupervisor("the sync feed has not been read yet")
 	r.apiChecker = r.newSupervisor("the API server has not answered yet")

@@ -110,10 +110,8 @@ func (v *view) apply(entry *feed.Entry, sequence uint64) {
 	case entry.Kind == feed.Namespaces:
 		v.namespaces[entry.Name] = policy.Namespace{Name: entry.Name, Labels: entry.Labels, Annotations: entry.Annotations, Terminating: entry.Terminating}
 		v.annotationKeys[entry.Name] = entry.AnnotationKeys
-	case entry.Kind == feed.Generators && v.generators[entry.Namespace] == nil:
-		v.generators[entry.Namespace] = map[string]*feed.Entry{entry.Name: entry}
 	case entry.Kind == feed.Generators:
-		v.generators[entry.Namespace][entry.Name] = entry
+		put(v.generators, entry.Namespace, entry.Name, entry)
 	case refOf(entry).Valid():
 		v.applyObject(newFeedObject(entry))
 	}
@@ -126,9 +124,7 @@ func (v *view) applyObject(now *feedObject) {
 	if before := v.objects[place].live(); before != nil {
 		for _, claim := range before.Claims() {
 			now.tampered = now.tampered || v.step(v.source(claim), place).Action == plan.Keep
-			if delete(v.claimed[claim], place); len(v.claimed[claim]) == 0 {
-				delete(v.claimed, claim)
-			}
+			drop(v.claimed, claim, place)
 		}
 	}
 	claims := now.Claims()
@@ -150,13 +146,26 @@ func (v *view) applyObject(now *feedObject) {
 		if now.gone {
 			// The feed keeps only the latest state, so the copy may never have been seen alive.
 			now.tampered = true
-		} else if v.claimed[claim] == nil {
-			v.claimed[claim] = map[plan.Ref]bool{place: true}
 		} else {
-			v.claimed[claim][place] = true
+			put(v.claimed, claim, place, true)
 		}
 	}
 	now.tampered = now.tampered && needsWrite
+}
+
+// put and drop change a map of maps, in which no inner map is empty.
+func put[K1, K2 comparable, V any](outer map[K1]map[K2]V, group K1, key K2, value V) {
+	if outer[group] == nil {
+		outer[group] = map[K2]V{}
+	}
+	outer[group][key] = value
+}
+
+func drop[K1, K2 comparable, V any](outer map[K1]map[K2]V, group K1, key K2) {
+	delete(outer[group], key)
+	if len(outer[group]) == 0 {
+		delete(outer, group)
+	}
 }
 
 // shareMaps saves most of the memory that a thousand equal copies would take.

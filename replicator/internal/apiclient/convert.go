@@ -7,9 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/plan"
@@ -85,13 +83,6 @@ func claim(entries []metav1.ManagedFieldsEntry, o *plan.Object) []metav1.Managed
 		Manager: o.Manager, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1",
 		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(fields),
 	})
-}
-
-func toUnstructured(typed metav1.Object, kind schema.GroupVersionKind) (*unstructured.Unstructured, error) {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
-	object := &unstructured.Unstructured{Object: content}
-	object.SetGroupVersionKind(kind)
-	return object, err
 }
 
 func convertValues[To, From string | []byte](values map[string]From) map[string]To {

@@ -12,14 +12,7 @@ import (
 
 // PutEvent creates an Event, or brings the one of that name up to date.
 func (c *Cluster) PutEvent(ctx context.Context, event *corev1.Event) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	object, err := toUnstructured(event, corev1.SchemeGroupVersion.WithKind("Event"))
-	if err != nil {
-		return err
-	}
-	events := c.dynamic.Resource(corev1.SchemeGroupVersion.WithResource("events")).Namespace(event.Namespace)
-	_, err = events.Create(ctx, object, metav1.CreateOptions{})
+	_, err := send(ctx, c.protobuf.Post().Namespace(event.Namespace).Resource("events").Body(event))
 	if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
@@ -31,6 +24,6 @@ func (c *Cluster) PutEvent(ctx context.Context, event *corev1.Event) error {
 	if err != nil {
 		return err
 	}
-	_, err = events.Patch(ctx, event.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err = send(ctx, c.protobuf.Patch(types.MergePatchType).Namespace(event.Namespace).Resource("events").Name(event.Name).Body(patch))
 	return err
 }

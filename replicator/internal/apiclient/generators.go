@@ -4,6 +4,7 @@ import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -33,11 +34,11 @@ func (c *Cluster) Generators(ctx context.Context, namespace string, limit int64)
 func (c *Cluster) WriteStatus(ctx context.Context, g *v1alpha1.SecretGenerator) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	object, err := toUnstructured(g, g.GroupVersionKind())
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(g)
 	if err != nil {
 		return err
 	}
 	options := metav1.UpdateOptions{FieldManager: feed.GeneratorManager}
-	_, err = c.dynamic.Resource(generators).Namespace(g.Namespace).UpdateStatus(ctx, object, options)
+	_, err = c.dynamic.Resource(generators).Namespace(g.Namespace).UpdateStatus(ctx, &unstructured.Unstructured{Object: content}, options)
 	return withholdBody(err)
 }

@@ -224,8 +224,11 @@ func (c *Controller) retireFormerSecret(ctx context.Context, g *v1alpha1.SecretG
 // collect deletes a Secret if its only owner is a generator that is done with it.
 // The garbage collector can take half a minute to notice a new CRD.
 func (c *Controller) collect(ctx context.Context, secret *metav1.ObjectMeta, done func(metav1.OwnerReference) bool) error {
-	owner, ok := soleOwner(secret)
-	if !ok || secret.DeletionTimestamp != nil || !done(owner) {
+	if secret == nil || secret.DeletionTimestamp != nil || len(secret.OwnerReferences) != 1 {
+		return nil
+	}
+	owner := secret.OwnerReferences[0]
+	if !isGeneratorReference(owner) || !done(owner) {
 		return nil
 	}
 	ref := plan.Ref{Kind: feed.Secrets, Namespace: secret.Namespace, Name: secret.Name}

@@ -83,11 +83,3 @@ func conflict(g, chosen *v1alpha1.SecretGenerator, secret *metav1.ObjectMeta) er
 	return refuse(reasonConflict, "Secret %s exists and was not made by this generator; choose another secret.name, or keep its values with: kubectl -n %s annotate secret %[1]s %[3]s=%[2]s/%[4]s",
 		secret.Name, g.Namespace, policy.Adopt, g.Name)
 }
-
-// soleOwner returns the generator reference that alone keeps a Secret from the garbage collector.
-func soleOwner(secret *metav1.ObjectMeta) (metav1.OwnerReference, bool) {
-	if secret == nil || len(secret.OwnerReferences) != 1 || !isGeneratorReference(secret.OwnerReferences[0]) {
-		return metav1.OwnerReference{}, false
-	}
-	return secret.OwnerReferences[0], true
-}

@@ -142,11 +142,8 @@ func (s *Source) render(place Ref, existing *Object) *Object {
 }
 
 func isMarker(key string) bool {
-	switch key {
-	case sourceCluster, onSourceDeletion, copiedLabels, copiedAnnotations:
-		return true
-	}
-	return strings.HasPrefix(key, kubedOrigin)
+	own := []string{sourceCluster, onSourceDeletion, copiedLabels, copiedAnnotations}
+	return slices.Contains(own, key) || strings.HasPrefix(key, kubedOrigin)
 }
 
 func sameValues(a, b *Object) bool {

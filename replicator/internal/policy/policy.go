@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/decklog/decklog/internal/core/feed"
 )
 
@@ -87,7 +89,8 @@ func (p *Policy) Selects(namespace Namespace) bool {
 	if p.names.excludes(namespace.Name) {
 		return false
 	}
-	return p.names.Match(namespace.Name) || slices.ContainsFunc(p.selectors, func(s selector) bool { return s.matches(namespace.Labels) })
+	matches := func(s selector) bool { return s.Matches(labels.Set(namespace.Labels)) }
+	return p.names.Match(namespace.Name) || slices.ContainsFunc(p.selectors, matches)
 }
 
 // Names reports whether the policy spells out a namespace, with no glob or selector.
@@ -103,10 +106,9 @@ func (p *Policy) Literals() []string {
 // ReadsAny reports whether a selector looks at one of these label keys.
 func (p *Policy) ReadsAny(keys []string) bool {
 	for _, s := range p.selectors {
-		for i := range s.requirements {
-			if slices.Contains(keys, s.requirements[i].Key()) {
-				return true
-			}
+		requirements, _ := s.Requirements()
+		if slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return slices.Contains(keys, r.Key()) }) {
+			return true
 		}
 	}
 	return false

@@ -11,8 +11,8 @@ import (
 
 // selector is a label selector on namespaces, and where it was written.
 type selector struct {
+	labels.Selector
 	annotation, text string
-	requirements     labels.Requirements
 }
 
 func (p *Policy) addSelector(annotation, text string) error {
@@ -20,12 +20,12 @@ func (p *Policy) addSelector(annotation, text string) error {
 	if err != nil {
 		return fmt.Errorf("%s is not a label selector: write one such as tls=dev, or tls in (dev,dev2) for several values", quote(text))
 	}
-	s := selector{annotation: annotation, text: text, requirements: mergeEqualities(written)}
-	if len(s.requirements) < len(written) {
+	merged := mergeEqualities(written)
+	if len(merged) < len(written) {
 		p.Remarks = append(p.Remarks, fmt.Sprintf("%s: a label has one value, so %s is read as %s; write that to be explicit",
-			annotation, quote(text), quote(s.requirements.String())))
+			annotation, quote(text), quote(merged.String())))
 	}
-	p.selectors = append(p.selectors, s)
+	p.selectors = append(p.selectors, selector{labels.NewSelector().Add(merged...), annotation, text})
 	return nil
 }
 
@@ -55,22 +55,13 @@ func isEquality(r labels.Requirement) bool {
 	return r.Operator() == selection.Equals || r.Operator() == selection.DoubleEquals
 }
 
-func (s selector) matches(set labels.Set) bool {
-	for i := range s.requirements {
-		if !s.requirements[i].Matches(set) {
-			return false
-		}
-	}
-	return true
-}
-
 func (s selector) hints(namespaces []Namespace) []string {
 	var matched bool
 	var annotated []string
 	for _, namespace := range namespaces {
-		if s.matches(namespace.Labels) {
+		if s.Matches(labels.Set(namespace.Labels)) {
 			matched = true
-		} else if s.matches(labels.Merge(namespace.Annotations, namespace.Labels)) {
+		} else if s.Matches(labels.Merge(namespace.Annotations, namespace.Labels)) {
 			annotated = append(annotated, namespace.Name)
 		}
 	}
