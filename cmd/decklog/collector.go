@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"regexp"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -9,21 +10,24 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/decklog/decklog/collector"
+	"github.com/decklog/decklog/internal/audit/actors"
 	"github.com/decklog/decklog/internal/core/probes"
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 // collectorOptions are the flags that `collector` and `run` share.
 type collectorOptions struct {
 	collector.Options
-	namespaces []string
-	keyFile    string
+	keyFile string
+	hooks   webhookFlags
 }
 
 // listItem ends at a comma outside quotes. pflag reads lists as CSV, which refuses data["tls.key"].
 var listItem = regexp.MustCompile(`(?:'[^']*'|"[^"]*"|[^,])+`)
 
 func (o *collectorOptions) addFlags(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&o.namespaces, "namespaces", nil, "record just these namespaces, with no annotation and no cluster-wide rights")
+	flags.StringSliceVar(&o.Namespaces, "namespaces", nil, "record just these namespaces, with no annotation and no cluster-wide rights")
 	flags.StringVar(&o.NamespaceSelector, "namespace-selector", "", "also record the namespaces that match this label selector")
 	flags.BoolVarP(&o.AllNamespaces, "all-namespaces", "A", false, "record every namespace")
 	flags.StringSliceVar(&o.Include, "include", nil, "record only these `types`, such as deploy,configmaps,*.cert-manager.io (default all)")
@@ -38,32 +42,37 @@ func (o *collectorOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.HarmlessAnnotations, "harmless-annotations", nil, "more annotation `keys` whose values stay readable on Secrets and redacted kinds")
 	flags.StringVar(&o.keyFile, "key-file", "", "key from 'decklog keygen' that digests Secret values and signs seals")
 	flags.DurationVar(&o.WatchSilence, "watch-silence", 0, "how long a watch may say nothing before it is opened again (default 75s)")
+	o.hooks.add(flags)
 }
 
 func (o *collectorOptions) check() error {
-	o.Namespaces = o.namespaces
-	if err := o.Validate(); err != nil {
+	if err := errors.Join(o.Validate(), o.hooks.audit.Check(record.FromAudit), o.hooks.admission.Check(record.FromAdmission)); err != nil {
 		return usageError{err}
 	}
 	return nil
 }
 
-func (a *app) newCollector(o *collectorOptions, js jetstream.JetStream, metrics prometheus.Registerer) (*collector.Collector, error) {
-	if err := o.check(); err != nil {
-		return nil, err
-	}
+// collectorServices returns the collector, and its webhooks if any is asked for.
+func (a *app) collectorServices(o *collectorOptions, js jetstream.JetStream, metrics prometheus.Registerer) ([]service, error) {
 	kube, err := a.kubeConfig()
 	if err != nil {
 		return nil, err
 	}
-	return collector.New(collector.Config{
+	recorder, err := collector.New(collector.Config{
 		Kube: kube, JetStream: js, Cluster: a.cluster, KeyFile: o.keyFile, Version: version(), Log: a.log, Metrics: metrics, Options: o.Options,
 	})
+	if err != nil || !o.hooks.wanted() {
+		return []service{recorder}, err
+	}
+	hooks, err := actors.New(actors.Config{
+		Audit: o.hooks.audit, Admission: o.hooks.admission, KeepLeases: o.KeepHeartbeats,
+		JetStream: js, Log: subjects.Log(a.cluster), Logger: a.log, Metrics: metrics,
+	})
+	return []service{hooks, recorder}, err
 }
 
 func (a *app) collectorCommand() *cobra.Command {
 	var options collectorOptions
-	var hooks webhookFlags
 	var listen string
 	var log, syncFeed bool
 	command := &cobra.Command{
@@ -77,16 +86,13 @@ It never writes to the cluster. Several collectors share the work by themselves.
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if !command.Flags().Changed("sync-feed") {
-				syncFeed = len(options.namespaces) == 0
+				syncFeed = len(options.Namespaces) == 0
 			}
 			options.NoLog, options.NoSyncFeed = !log, !syncFeed
 			if err := options.check(); err != nil {
 				return err
 			}
-			if err := hooks.check(); err != nil {
-				return err
-			}
-			if hooks.wanted() && !log {
+			if options.hooks.wanted() && !log {
 				return usagef("the webhooks store names in the audit log, which --log=false turns off")
 			}
 			go fitProcessors(command.Context())
@@ -97,20 +103,15 @@ It never writes to the cluster. Several collectors share the work by themselves.
 			}
 			defer js.Conn().Close()
 			metrics := probes.NewRegistry()
-			recorder, err := a.newCollector(&options, js, metrics)
+			services, err := a.collectorServices(&options, js, metrics)
 			if err != nil {
 				return err
 			}
-			services, err := a.webhooks(&hooks, options.KeepHeartbeats, js, metrics)
-			if err != nil {
-				return err
-			}
-			return a.runServices(command.Context(), listen, metrics, append(services, recorder)...)
+			return a.runServices(command.Context(), listen, metrics, services...)
 		},
 	}
 	flags := command.Flags()
 	options.addFlags(flags)
-	hooks.add(flags)
 	addListenFlag(flags, &listen)
 	flags.BoolVar(&log, "log", true, "keep the audit log")
 	flags.BoolVar(&syncFeed, "sync-feed", true, "keep the replicator's feed, which takes cluster-wide rights; off with --namespaces unless given")

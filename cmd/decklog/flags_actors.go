@@ -1,15 +1,9 @@
 package main
 
 import (
-	"errors"
-
-	"github.com/nats-io/nats.go/jetstream"
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 
 	"github.com/decklog/decklog/internal/audit/actors"
-	"github.com/decklog/decklog/record"
-	"github.com/decklog/decklog/subjects"
 )
 
 // webhookFlags set up the webhooks that learn who made each change.
@@ -28,25 +22,3 @@ func (w *webhookFlags) add(flags *pflag.FlagSet) {
 }
 
 func (w *webhookFlags) wanted() bool { return w.audit.Listen != "" || w.admission.Listen != "" }
-
-func (w *webhookFlags) check() error {
-	if err := errors.Join(w.audit.Check(record.FromAudit), w.admission.Check(record.FromAdmission)); err != nil {
-		return usageError{err}
-	}
-	return nil
-}
-
-// webhooks returns no service if neither webhook is asked for.
-func (a *app) webhooks(w *webhookFlags, keepLeases bool, js jetstream.JetStream, metrics prometheus.Registerer) ([]service, error) {
-	if !w.wanted() {
-		return nil, nil
-	}
-	hooks, err := actors.New(actors.Config{
-		Audit: w.audit, Admission: w.admission, KeepLeases: keepLeases,
-		JetStream: js, Log: subjects.Log(a.cluster), Logger: a.log, Metrics: metrics,
-	})
-	if err != nil {
-		return nil, err
-	}
-	return []service{hooks}, nil
-}

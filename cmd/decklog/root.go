@@ -111,10 +111,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	)
 
 	// Services.
-	root.AddCommand(a.runCommand())
-	root.AddCommand(a.collectorCommand(), a.replicatorCommand())
-	root.AddCommand(a.forwardCommand())
-	root.AddCommand(a.uiCommand())
+	root.AddCommand(a.runCommand(), a.collectorCommand(), a.replicatorCommand(), a.forwardCommand(), a.uiCommand())
 
 	// Reading the log.
 	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())

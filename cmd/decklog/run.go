@@ -27,7 +27,6 @@ type runOptions struct {
 	limits     streams.Changes
 	listen     string
 	page       pageFlags
-	hooks      webhookFlags
 
 	replicate   bool
 	replication replicationFlags
@@ -52,9 +51,9 @@ NATS_URL is ignored: only --nats-url sends the records to an outside server.`,
 			if a.nats.URL != "" && !o.natsPort.OrElse {
 				return usagef("--nats-port is for the embedded NATS server, which --nats-url turns off: give only one of them")
 			}
-			o.collector.namespaces = append(o.collector.namespaces, o.namespaces...)
+			o.collector.Namespaces = append(o.collector.Namespaces, o.namespaces...)
 			o.collector.NoSyncFeed = !o.replicate
-			if err := errors.Join(o.collector.check(), o.hooks.check()); err != nil {
+			if err := o.collector.check(); err != nil {
 				return err
 			}
 			return a.run(command.Context(), &o)
@@ -62,7 +61,6 @@ NATS_URL is ignored: only --nats-url sends the records to an outside server.`,
 	}
 	flags := command.Flags()
 	o.collector.addFlags(flags)
-	o.hooks.add(flags)
 	flags.BoolVar(&o.replicate, "replicate", false, "run the replicator too, which writes Secrets and ConfigMaps anywhere in the cluster, whatever -n says")
 	o.replication.addServiceFlags(flags)
 	addLimitFlags(flags, &o.limits)
@@ -97,18 +95,29 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 			return err
 		}
 	}
-	js, closeNATS, err := a.openRunNATS(ctx, dir, o)
+	connect := a.keepNATS
+	if a.nats.URL == "" {
+		// Most of the heap is then JetStream's 8 MiB blocks. They hold no pointers, so
+		// collecting often costs little, and Go's default would keep twice as many.
+		collectGarbageAt(20)
+		server, err := dir.StartServer(o.natsPort, a.log)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		connect = func() (jetstream.JetStream, error) { return a.keepEmbeddedNATS(server.URL()) }
+	}
+	js, err := connect()
 	if err != nil {
 		return err
 	}
-	defer closeNATS()
+	defer js.Conn().Close()
+	if err := a.prepareLog(ctx, js, o.limits); err != nil {
+		return err
+	}
 
 	metrics := probes.NewRegistry()
-	recorder, err := a.newCollector(&o.collector, js, metrics)
-	if err != nil {
-		return err
-	}
-	services, err := a.webhooks(&o.hooks, o.collector.KeepHeartbeats, js, metrics)
+	services, err := a.collectorServices(&o.collector, js, metrics)
 	if err != nil {
 		return err
 	}
@@ -116,7 +125,7 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	if err != nil {
 		return err
 	}
-	services = append(services, recorder, page)
+	services = append(services, page)
 	if o.replicate {
 		copier, err := newReplicator(replication, js, metrics)
 		if err != nil {
@@ -143,33 +152,16 @@ func (a *app) openDataDir(path string) (*local.Dir, error) {
 	return local.OpenDir(path)
 }
 
-// openRunNATS connects to the server of --nats-url, or else starts one, and applies the limits that were given.
-func (a *app) openRunNATS(ctx context.Context, dir *local.Dir, o *runOptions) (js jetstream.JetStream, closeAll func(), err error) {
-	embedded := a.nats.URL == ""
-	if embedded {
-		js, closeAll, err = a.embedNATS(dir, o.natsPort)
-	} else {
-		js, err = a.keepNATS()
-		closeAll = func() { js.Conn().Close() }
+// prepareLog applies the limits that were given. Without any, it creates the log only on the embedded server.
+func (a *app) prepareLog(ctx context.Context, js jetstream.JetStream, changes streams.Changes) error {
+	if changes.Retention == nil && changes.MaxBytes == nil {
+		if a.nats.URL == "" {
+			// Subscribers can then start before the cluster has answered. The collector
+			// reports a stream that it cannot use, and waits for `decklog setup` to mend it.
+			_, _ = streams.OpenLog(ctx, js, subjects.Log(a.cluster))
+		}
+		return nil
 	}
-	if err != nil {
-		return nil, nil, err
-	}
-	if o.limits.Retention != nil || o.limits.MaxBytes != nil {
-		err = a.applyLimits(ctx, js, o.limits)
-	} else if embedded {
-		// Subscribers can then start before the cluster has answered. The collector
-		// reports a stream that it cannot use, and waits for `decklog setup` to mend it.
-		_, _ = streams.OpenLog(ctx, js, subjects.Log(a.cluster))
-	}
-	if err != nil {
-		closeAll()
-		return nil, nil, err
-	}
-	return js, closeAll, nil
-}
-
-func (a *app) applyLimits(ctx context.Context, js jetstream.JetStream, changes streams.Changes) error {
 	if natsconn.Await(ctx, js.Conn()) != nil {
 		return ctx.Err()
 	}
@@ -180,27 +172,12 @@ func (a *app) applyLimits(ctx context.Context, js jetstream.JetStream, changes s
 	return err
 }
 
-func (a *app) embedNATS(dir *local.Dir, port local.Port) (js jetstream.JetStream, closeAll func(), err error) {
-	// Most of the heap is then JetStream's 8 MiB blocks. They hold no pointers, so
-	// collecting often costs little, and Go's default would keep twice as many.
-	collectGarbageAt(20)
-	server, err := dir.StartServer(port, a.log)
+func (a *app) keepEmbeddedNATS(url string) (jetstream.JetStream, error) {
+	conn, err := natsconn.Keep(natsconn.Options{URL: url, Name: a.nats.Name}, a.log.Level(max(a.log.GetLevel(), zerolog.WarnLevel)))
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	conn, err := natsconn.Keep(natsconn.Options{URL: server.URL(), Name: a.nats.Name}, a.log.Level(max(a.log.GetLevel(), zerolog.WarnLevel)))
-	if err != nil {
-		server.Close()
-		return nil, nil, err
-	}
-	closeAll = func() {
-		conn.Close()
-		server.Close()
-	}
-	if js, err = jetstream.New(conn); err != nil {
-		closeAll()
-	}
-	return js, closeAll, err
+	return jetstream.New(conn)
 }
 
 // announce tells the user and this user's other commands where the embedded server is.
