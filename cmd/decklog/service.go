@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
@@ -31,7 +32,9 @@ func (a *app) runServices(ctx context.Context, listen string, metrics prometheus
 			return err
 		}
 		a.log.Info().Stringer("address", listener.Addr()).Msg("serving /metrics, /healthz and /readyz")
-		group.Go(func() error { return probes.Serve(ctx, listener, probes.Handler(metrics, allReady(services))) })
+		routes := probes.Handler(func() error { return allReady(services) })
+		routes.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+		group.Go(func() error { return probes.Serve(ctx, listener, routes) })
 	}
 	for _, s := range services {
 		group.Go(func() error { return s.Run(ctx) })
@@ -39,13 +42,11 @@ func (a *app) runServices(ctx context.Context, listen string, metrics prometheus
 	return group.Wait()
 }
 
-func allReady(services []service) func() error {
-	return func() error {
-		for _, s := range services {
-			if err := s.Ready(); err != nil {
-				return err
-			}
+func allReady(services []service) error {
+	for _, s := range services {
+		if err := s.Ready(); err != nil {
+			return err
 		}
-		return nil
 	}
+	return nil
 }

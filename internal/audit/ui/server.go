@@ -68,19 +68,14 @@ type Server struct {
 	config    Config
 	history   *history.Log
 	reviewer  *reviewer
-	static    fs.FS
 	shelf     *shelf
 	timelines chan struct{}
 	rebuilds  chan struct{}
 }
 
 // New returns a server, which takes over the listener when it runs.
-func New(config Config) (*Server, error) {
-	static, err := fs.Sub(embedded, "static")
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{config: config, history: config.History, static: static, timelines: make(chan struct{}, maxTimelines), rebuilds: make(chan struct{}, maxRebuilds)}
+func New(config Config) (s *Server, err error) {
+	s = &Server{config: config, history: config.History, timelines: make(chan struct{}, maxTimelines), rebuilds: make(chan struct{}, maxRebuilds)}
 	s.shelf = &shelf{history: s.history, indexes: map[string]*index{}}
 	switch {
 	case config.Kube != nil:
@@ -134,16 +129,9 @@ func (s *Server) Run(ctx context.Context) error {
 }
 
 func (s *Server) routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /", http.FileServerFS(s.static))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := s.Ready(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
+	static, _ := fs.Sub(embedded, "static") // The name is valid.
+	mux := probes.Handler(s.Ready)
+	mux.Handle("GET /", http.FileServerFS(static))
 	mux.Handle("GET /api/session", s.api(answer(s.session)))
 	mux.Handle("GET /api/timeline", s.api(s.inNamespace(s.timeline)))
 	mux.Handle("GET /api/record", s.api(s.inNamespace(answer(s.record))))

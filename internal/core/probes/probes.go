@@ -13,7 +13,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 // NewRegistry returns a registry that already has the Go and process metrics.
@@ -23,11 +22,10 @@ func NewRegistry() *prometheus.Registry {
 	return registry
 }
 
-// Handler serves the three routes. /readyz answers 503 with ready's error.
+// Handler serves /healthz and /readyz, and takes more routes. /readyz answers 503 with ready's error.
 // /healthz does not depend on it, because a restart cures no outage elsewhere.
-func Handler(metrics prometheus.Gatherer, ready func() error) *http.ServeMux {
+func Handler(ready func() error) *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := ready(); err != nil {
