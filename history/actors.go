@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -125,10 +126,8 @@ func (j *joiner) await(ctx context.Context, r *record.Record) (verdict, error) {
 		case err == nil && (v.heard || r.Inferred || !time.Now().Before(deadline) || !j.expectsAudit(ctx, r)):
 			return v, nil
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, actorPoll, nil) {
 			return verdict{}, ctx.Err()
-		case <-time.After(actorPoll):
 		}
 	}
 }

@@ -61,14 +61,6 @@ type Scan struct {
 	HeadersOnly bool
 }
 
-// Message is a message exactly as it is stored. The receiver may keep it.
-type Message struct {
-	Subject  string
-	Sequence uint64
-	// Stored is when the NATS server took it.
-	Stored time.Time
-	Header map[string][]string
-	Data   []byte
-	// Pending estimates how many more messages the scan has, or is 0.
-	Pending uint64
-}
+// Message is a message exactly as it is stored: its Subject, Sequence, Header and Data. Stored is when the
+// NATS server took it, and Pending estimates how many more messages the scan has, or is 0. The receiver may keep it.
+type Message = streams.Message

@@ -58,13 +58,10 @@ func (s Stream) Info(ctx context.Context) (Info, error) {
 
 // Scan implements [Source].
 func (s Stream) Scan(ctx context.Context, scan Scan) iter.Seq2[Message, error] {
-	return func(yield func(Message, error) bool) {
-		messages := s.reader().Scan(ctx, streams.Scan{
-			Filters: []string{scan.Filter}, From: scan.From, To: scan.To, Follow: scan.Follow,
-			StoredSince: scan.StoredSince, Latest: scan.Latest, HeadersOnly: scan.HeadersOnly,
-		})
-		messages(func(m streams.Message, err error) bool { return yield(Message(m), err) })
-	}
+	return s.reader().Scan(ctx, streams.Scan{
+		Filters: []string{scan.Filter}, From: scan.From, To: scan.To, Follow: scan.Follow,
+		StoredSince: scan.StoredSince, Latest: scan.Latest, HeadersOnly: scan.HeadersOnly,
+	})
 }
 
 func (s Stream) reader() streams.Reader {

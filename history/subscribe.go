@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -249,13 +250,13 @@ func (s *subscriber) sendChanges(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if m := (messageID{meta.Sequence.Stream, meta.Timestamp}); s.arrive(ctx, m) {
-			if err := s.send(ctx, msg, meta); err != nil {
+		if m := streams.MessageOf(msg, meta); s.arrive(ctx, m) {
+			if err := s.send(ctx, msg, m); err != nil {
 				_ = msg.Nak() // Otherwise it comes again after ackWait.
 				_ = s.stream.JetStream.Conn().FlushTimeout(time.Second)
 				return err
 			}
-			s.position.sequence, s.position.done = m.sequence, m
+			s.position.sequence, s.position.done = m.Sequence, m
 		}
 		ackCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ackWait)
 		_ = msg.DoubleAck(ackCtx)
@@ -291,8 +292,8 @@ func (s *subscriber) next(ctx context.Context) (jetstream.Msg, error) {
 	return nil, ctx.Err()
 }
 
-func (s *subscriber) send(ctx context.Context, msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
-	r, err := s.log.decode(Message(streams.MessageOf(msg, meta)))
+func (s *subscriber) send(ctx context.Context, msg jetstream.Msg, m Message) error {
+	r, err := s.log.decode(m)
 	if errors.Is(err, record.ErrForeign) {
 		return nil
 	}
@@ -317,16 +318,11 @@ func (s *subscriber) send(ctx context.Context, msg jetstream.Msg, meta *jetstrea
 
 // keepAlive tells the server that msg is being worked on, until stop is called.
 func keepAlive(msg jetstream.Msg) (stop func()) {
-	stopped := make(chan struct{})
+	working, stop := context.WithCancel(context.Background())
 	go func() {
-		for {
-			select {
-			case <-stopped:
-				return
-			case <-time.After(ackWait / 3):
-				_ = msg.InProgress() // If this is lost, the repeat is recognised.
-			}
+		for wake.Sleep(working, ackWait/3, nil) {
+			_ = msg.InProgress() // If this is lost, the repeat is recognised.
 		}
 	}()
-	return func() { close(stopped) }
+	return stop
 }

@@ -24,7 +24,7 @@ type position struct {
 	// sequence is that of the last message that is done or was not for this subscriber.
 	sequence uint64
 	// done is the last message that this process handled.
-	done           messageID
+	done           Message
 	checked, saved time.Time
 }
 
@@ -73,30 +73,21 @@ func (s *subscriber) noteCaughtUp(ctx context.Context) {
 }
 
 // arrive reports whether a message is new. One comes again if its acknowledgement was lost.
-func (s *subscriber) arrive(ctx context.Context, m messageID) bool {
+// The time of storing tells that from a message that takes its sequence after a rollback.
+func (s *subscriber) arrive(ctx context.Context, m Message) bool {
 	done := s.position.done
-	if m.is(done) {
+	if m.Sequence == done.Sequence && m.Stored.Equal(done.Stored) {
 		return false
 	}
-	if m.sequence <= done.sequence && m.stored.After(done.stored) {
+	if m.Sequence <= done.Sequence && m.Stored.After(done.Stored) {
 		s.log.warn(Warning{Cause: RolledBack, Namespace: s.Query.Namespace, Text: fmt.Sprintf(
 			"subscription %s had reached sequence %d, but NATS lost its last writes or was restored: sequences from about %d on are being used again, for other records",
-			s.Name, done.sequence, m.sequence)})
+			s.Name, done.Sequence, m.Sequence)})
 		// What is known of actors goes by sequence.
 		s.join = s.log.joiner(s.Query, true)
 	}
-	if m.sequence > s.position.sequence+1 && time.Since(s.position.checked) > positionCheck {
+	if m.Sequence > s.position.sequence+1 && time.Since(s.position.checked) > positionCheck {
 		_ = s.checkExpiry(ctx)
 	}
 	return true
-}
-
-// messageID tells a message from one that takes its sequence after a rollback.
-type messageID struct {
-	sequence uint64
-	stored   time.Time
-}
-
-func (m messageID) is(other messageID) bool {
-	return m.sequence == other.sequence && m.stored.Equal(other.stored)
 }
