@@ -48,7 +48,7 @@ func (s *Sealer) sealNext(ctx context.Context, stream *streams.Stream, flush boo
 	if state.Msgs == 0 || from > state.LastSeq {
 		return false, nil
 	}
-	idle := s.pace(maxAge).idle
+	idle := paced(s.config.IdleInterval, maxAge)
 	d, err := s.read(ctx, stream, from, state.LastSeq, 2*idle)
 	if err != nil || d.tally.Count == 0 {
 		return false, err

@@ -53,7 +53,7 @@ func (s *Sealer) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		stream, err := streams.OpenLog(ctx, s.config.JetStream, s.config.Log)
 		// Until a seal states a shorter retention, what it erases looks like removal. So that does not wait.
-		if err == nil && (stream.Metadata.MaxAge() != maxAge || time.Since(last) >= s.pace(maxAge).interval) {
+		if err == nil && (stream.Metadata.MaxAge() != maxAge || time.Since(last) >= paced(s.config.Interval, maxAge)) {
 			maxAge = stream.Metadata.MaxAge()
 			started := time.Now()
 			if err = s.catchUp(ctx, stream, false); err == nil {
@@ -69,7 +69,7 @@ func (s *Sealer) Run(ctx context.Context) error {
 		if causes.IsNew(err) {
 			s.config.Logger.Error().Err(err).Msg("cannot seal the log; still trying")
 		}
-		wake.Sleep(ctx, min(s.pace(maxAge).interval, 2*time.Second), nil)
+		wake.Sleep(ctx, min(paced(s.config.Interval, maxAge), 2*time.Second), nil)
 	}
 	if err := s.Flush(context.WithoutCancel(ctx)); err != nil {
 		s.config.Logger.Warn().Err(err).Msg("the log's tail stays unsealed until a collector runs again")
@@ -102,14 +102,11 @@ func (s *Sealer) catchUp(ctx context.Context, stream *streams.Stream, flush bool
 	}
 }
 
-// pace holds the sealer's times for one retention.
-type pace struct{ interval, idle time.Duration }
-
-// pace shortens the configured times under a short retention, so that no message expires
+// paced shortens a configured time under a short retention, so that no message expires
 // unsealed, and a range that has begun to expire holds nothing that is still needed.
-func (s *Sealer) pace(maxAge time.Duration) pace {
+func paced(configured, maxAge time.Duration) time.Duration {
 	if maxAge == 0 {
-		return pace{s.config.Interval, s.config.IdleInterval}
+		return configured
 	}
-	return pace{min(s.config.Interval, maxAge/24), min(s.config.IdleInterval, maxAge/24)}
+	return min(configured, maxAge/24)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -156,10 +155,7 @@ func (c *exportChecker) finish() {
 	if c.firstUnsealed != 0 && newest.Number != 0 {
 		c.report.fault(Unproven, c.firstUnsealed, c.sequence, "no seal covers them, so anyone could have written them; export again without --unsealed, or once they are sealed")
 	} else if len(c.withheldState) > 0 {
-		first := uint64(math.MaxUint64)
-		for _, sequence := range c.withheldState {
-			first = min(first, sequence)
-		}
+		first := slices.Min(slices.Collect(maps.Values(c.withheldState)))
 		c.report.fault(Removed, first, first, "the file withholds it, but it is part of the state at the window's start")
 	}
 	now := time.Now()

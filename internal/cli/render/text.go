@@ -61,13 +61,10 @@ func Table(out io.Writer, rows [][]string) error {
 }
 
 func shorten(text string, most int) string {
-	count := 0
-	for i := range text {
-		if count++; count > most {
-			return text[:i] + "…"
-		}
+	if utf8.RuneCountInString(text) <= most {
+		return text
 	}
-	return text
+	return fmt.Sprintf("%.*s…", most, text)
 }
 
 // style is the parameter of an ANSI colour sequence.

@@ -33,11 +33,12 @@ type Options struct {
 	Name string
 }
 
-func (o Options) clientOptions() ([]nats.Option, error) {
+// connect adds the login to options. The connection reconnects for as long as it is open.
+func (o Options) connect(options ...nats.Option) (*nats.Conn, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	options := []nats.Option{nats.Name(o.Name), nats.Timeout(5 * time.Second)}
+	options = append(options, nats.Name(o.Name), nats.Timeout(5*time.Second), nats.MaxReconnects(-1))
 	if o.User != "" {
 		options = append(options, nats.UserInfo(o.User, o.Password))
 	}
@@ -60,7 +61,11 @@ func (o Options) clientOptions() ([]nats.Option, error) {
 	if o.InboxPrefix != "" {
 		options = append(options, nats.CustomInboxPrefix(o.InboxPrefix))
 	}
-	return options, nil
+	conn, err := nats.Connect(o.URL, options...)
+	if err != nil {
+		return nil, o.explain(err)
+	}
+	return conn, nil
 }
 
 // nkeyOption, unlike nats.go's, forgives the spaces that copying leaves around a seed.
@@ -80,17 +85,8 @@ func nkeyOption(path string) (nats.Option, error) {
 // Dial connects for a command: it fails at once if NATS cannot be reached.
 // Once connected, it reconnects for as long as the command runs.
 func Dial(o Options) (*nats.Conn, error) {
-	options, err := o.clientOptions()
-	if err != nil {
-		return nil, err
-	}
 	// Commands report what fails through their own errors; the default handler would print it raw.
-	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
-	conn, err := nats.Connect(o.URL, append(options, nats.MaxReconnects(-1), quiet)...)
-	if err != nil {
-		return nil, o.explain(err)
-	}
-	return conn, nil
+	return o.connect(nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 }
 
 // Keep connects for a service: it returns at once, and keeps trying in the
@@ -100,10 +96,6 @@ func Dial(o Options) (*nats.Conn, error) {
 // The exception is a protocol error from the server, after which nats.go closes
 // the connection for good. Only then is a closed handler called.
 func Keep(o Options, log zerolog.Logger) (*nats.Conn, error) {
-	options, err := o.clientOptions()
-	if err != nil {
-		return nil, err
-	}
 	// nats.go runs its callbacks one at a time.
 	var causes retry.Causes
 	report := func(_ *nats.Conn, err error) {
@@ -121,18 +113,14 @@ func Keep(o Options, log zerolog.Logger) (*nats.Conn, error) {
 		causes = retry.Causes{}
 		log.Info().Str("url", o.Address()).Msg("connected to NATS")
 	}
-	conn, err := nats.Connect(o.URL, append(options,
-		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.NoCallbacksAfterClientClose(),
+	return o.connect(
+		nats.RetryOnFailedConnect(true), nats.IgnoreAuthErrorAbort(), nats.NoCallbacksAfterClientClose(),
 		nats.ReconnectWait(250*time.Millisecond), nats.ReconnectBufSize(-1),
 		nats.PingInterval(5*time.Second), nats.MaxPingsOutstanding(2), nats.FlusherTimeout(10*time.Second),
 		nats.ConnectHandler(connected), nats.ReconnectHandler(connected),
 		nats.DisconnectErrHandler(report), nats.ReconnectErrHandler(report),
 		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { report(conn, err) }),
-	)...)
-	if err != nil {
-		return nil, o.explain(err)
-	}
-	return conn, nil
+	)
 }
 
 // Await blocks until conn is connected or ctx ends.
@@ -146,13 +134,11 @@ func Await(ctx context.Context, conn *nats.Conn) error {
 }
 
 func (o Options) explain(err error) error {
-	var unknownAuthority x509.UnknownAuthorityError
-	var verification *tls.CertificateVerificationError
 	text := strings.ToLower(err.Error())
 	switch {
 	case strings.Contains(text, "authorization"), strings.Contains(text, "authentication"):
 		return fmt.Errorf("NATS at %s refused the login: %w; check --nats-user and its password, --nats-creds or --nats-nkey", o.Address(), err)
-	case errors.As(err, &unknownAuthority), errors.As(err, &verification):
+	case errors.As(err, new(x509.UnknownAuthorityError)), errors.As(err, new(*tls.CertificateVerificationError)):
 		return fmt.Errorf("the certificate of NATS at %s is not trusted: %w; give its CA with --nats-tlsca", o.Address(), err)
 	case strings.Contains(text, "tls"), strings.Contains(text, "certificate"):
 		return fmt.Errorf("TLS with NATS at %s failed: %w; check --nats-tlsca, --nats-tlscert and --nats-tlskey", o.Address(), err)

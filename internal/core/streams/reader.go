@@ -11,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/decklog/decklog/internal/core/wake"
 )
 
 const (
@@ -190,9 +192,4 @@ func (r Reader) Final(ctx context.Context, err error) bool {
 }
 
 // Pause waits between two attempts at a read, or until ctx ends.
-func Pause(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(250 * time.Millisecond):
-	}
-}
+func Pause(ctx context.Context) { wake.Sleep(ctx, 250*time.Millisecond, nil) }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"k8s.io/utils/ptr"
 
 	"github.com/decklog/decklog/internal/core/units"
 	"github.com/decklog/decklog/record"
@@ -131,21 +132,13 @@ func exactFrom(existing *jetstream.StreamInfo, maxAge time.Duration) time.Time {
 func (c Changes) apply(existing *jetstream.StreamInfo) (Limits, error) {
 	var before Limits
 	if existing != nil {
-		metadata, err := record.DecodeStreamMetadata(existing.Config.Metadata)
-		if err != nil {
-			return before, err
-		}
+		metadata, _ := record.DecodeStreamMetadata(existing.Config.Metadata) // lookUp has checked it.
 		before = Limits{Retention: metadata.Retention, MaxBytes: max(existing.Config.MaxBytes, 0), Replicas: existing.Config.Replicas}
 	}
-	after := before
-	if c.Retention != nil {
-		after.Retention = *c.Retention
-	}
-	if c.MaxBytes != nil {
-		after.MaxBytes = *c.MaxBytes
-	}
-	if c.Replicas != nil {
-		after.Replicas = *c.Replicas
+	after := Limits{
+		Retention: ptr.Deref(c.Retention, before.Retention),
+		MaxBytes:  ptr.Deref(c.MaxBytes, before.MaxBytes),
+		Replicas:  ptr.Deref(c.Replicas, before.Replicas),
 	}
 	if existing == nil || existing.State.Msgs == 0 {
 		return after, nil
