@@ -73,14 +73,12 @@ func (s *shelf) oldestFirst() []*index {
 // readAhead keeps indexes fresh until ctx ends. A failure
 // costs only time, and a viewer who meets the same one is told.
 func (s *shelf) readAhead(ctx context.Context, reachable func() error) {
-	for {
+	for ctx.Err() == nil {
 		pause := readAheadInterval
 		if reachable() != nil || s.refresh(ctx, readAheadLimit) != nil {
 			pause = readAheadRetry
 		}
-		if !wake.Sleep(ctx, pause, nil) {
-			return
-		}
+		wake.Sleep(ctx, pause, nil)
 	}
 }
 

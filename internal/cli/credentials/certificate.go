@@ -8,7 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/json"
+	"encoding/base64"
 	"encoding/pem"
 	"fmt"
 	"net"
@@ -93,18 +93,10 @@ const admissionWebhook = "actors.decklog.io"
 // Trust makes the API server trust a certificate when it calls decklog's
 // admission webhook. It changes no other webhook.
 func Trust(ctx context.Context, client dynamic.Interface, configuration string, certificate []byte) error {
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value any    `json:"value"`
-	}
-	patch, err := json.Marshal([]operation{
-		{"test", "/webhooks/0/name", admissionWebhook},
-		{"add", "/webhooks/0/clientConfig/caBundle", certificate},
-	})
-	if err != nil {
-		return err
-	}
+	patch := fmt.Appendf(nil, `[
+		{"op": "test", "path": "/webhooks/0/name", "value": %q},
+		{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}
+	]`, admissionWebhook, base64.StdEncoding.EncodeToString(certificate))
 	resource := schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: "validatingwebhookconfigurations"}
 	if _, err := client.Resource(resource).Patch(ctx, configuration, types.JSONPatchType, patch, metav1.PatchOptions{}); err != nil {
 		return fmt.Errorf("cannot set the CA of ValidatingWebhookConfiguration %s: %w; it must exist, and its first webhook must be %s", configuration, err, admissionWebhook)

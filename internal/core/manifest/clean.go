@@ -36,25 +36,18 @@ type Cleaner struct {
 func NewCleaner(policy Policy) *Cleaner {
 	c := &Cleaner{policy: policy}
 	c.policy.Harmless = slices.Concat(harmlessAnnotations(), policy.Harmless)
-	for _, path := range slices.Concat(alwaysRedacted(policy.Kind), policy.Redact) {
+	redacted := slices.Concat(alwaysRedacted(policy.Kind), policy.Redact)
+	if len(redacted) > 0 {
+		// This comes first, so that a path to the annotations replaces it and spares no harmless key.
+		c.root.add(digestAnnotations, "metadata", "annotations")
+	}
+	for _, path := range redacted {
 		c.root.add(digest, path...)
-		if annotations := []string{"metadata", "annotations"}; c.root.actionAt(annotations) == descend {
-			c.root.add(digestAnnotations, annotations...)
-		}
 	}
 	c.root.add(drop, "metadata", "annotations", lastApplied)
 	c.root.add(readManagers, "metadata", "managedFields")
 	c.typeFields, _, _ = bytes.Cut(Stub(policy.APIVersion, policy.KindName, Identity{}), []byte(`"metadata":{}`))
 	return c
-}
-
-func (r *rule) actionAt(path []string) action {
-	for _, step := range path {
-		if r = r.children[step]; r == nil {
-			return descend
-		}
-	}
-	return r.action
 }
 
 // Clean returns a new manifest and the field manager that wrote last, if one

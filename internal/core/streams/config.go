@@ -96,15 +96,11 @@ func checkPermanent(config jetstream.StreamConfig) error {
 }
 
 // checkLog refuses a stream that is not fit to be written.
-func checkLog(log subjects.Log, config jetstream.StreamConfig) (record.StreamMetadata, error) {
-	metadata, err := record.DecodeStreamMetadata(config.Metadata)
-	if err != nil {
-		return metadata, fmt.Errorf("stream %s cannot be used: %w; or choose another --cluster-name", config.Name, err)
-	}
+func checkLog(log subjects.Log, config jetstream.StreamConfig, metadata record.StreamMetadata) error {
 	if err := checkPermanent(config); err != nil {
-		return metadata, err
+		return err
 	}
-	return metadata, checkRules(config.Name, "run `decklog setup` to correct them", []rule{
+	return checkRules(config.Name, "run `decklog setup` to correct them", []rule{
 		{config.Retention != jetstream.LimitsPolicy, "it drops what consumers have read"},
 		{config.Discard != jetstream.DiscardNew, "it discards old records when full"},
 		{config.MaxMsgsPerSubject > 0, "it limits messages per subject"},

@@ -29,7 +29,7 @@ func OpenLog(ctx context.Context, js jetstream.JetStream, log subjects.Log) (*St
 	if err != nil {
 		return nil, err
 	}
-	if stream.Metadata, err = checkLog(log, stream.CachedInfo().Config); err != nil {
+	if err := checkLog(log, stream.CachedInfo().Config, stream.Metadata); err != nil {
 		return nil, err
 	}
 	return stream, nil
@@ -37,14 +37,7 @@ func OpenLog(ctx context.Context, js jetstream.JetStream, log subjects.Log) (*St
 
 // OpenSync opens a cluster's sync feed. It creates a missing stream, and never changes one.
 func OpenSync(ctx context.Context, js jetstream.JetStream, feed subjects.Sync) (*Stream, error) {
-	stream, err := open(ctx, js, syncConfig(feed, 0))
-	if err != nil {
-		return nil, err
-	}
-	if stream.Metadata, err = record.DecodeStreamMetadata(stream.CachedInfo().Config.Metadata); err != nil {
-		return nil, fmt.Errorf("stream %s cannot be used: %w; or choose another --cluster-name", feed.Stream(), err)
-	}
-	return stream, nil
+	return open(ctx, js, syncConfig(feed, 0))
 }
 
 // OpenLeases opens the collectors' lease bucket, and creates it if it is missing.
@@ -76,10 +69,12 @@ func open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamCo
 		if err != nil {
 			return nil, fmt.Errorf("%w; `decklog setup` creates it under an administrator's login", explain(js, "create the missing stream "+config.Name, err))
 		}
-		return reader.wrap(created), nil
-	}
-	if err != nil {
+		stream = reader.wrap(created)
+	} else if err != nil {
 		return nil, explain(js, "open stream "+config.Name, err)
+	}
+	if stream.Metadata, err = record.DecodeStreamMetadata(stream.CachedInfo().Config.Metadata); err != nil {
+		return nil, fmt.Errorf("stream %s cannot be used: %w; or choose another --cluster-name", config.Name, err)
 	}
 	return stream, nil
 }

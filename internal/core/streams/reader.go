@@ -129,10 +129,7 @@ func Request[T any](ctx context.Context, r Reader, api string, call func(context
 	defer deny(nil)
 	earlier := r.JetStream.Conn().LastError()
 	go func() {
-		ticker := time.NewTicker(5 * time.Millisecond)
-		defer ticker.Stop()
-		for limited.Err() == nil {
-			<-ticker.C
+		for wake.Sleep(limited, 5*time.Millisecond, nil) {
 			if err := r.denialSince(earlier, api); err != nil {
 				deny(err)
 			}
