@@ -71,10 +71,7 @@ func New(config Config) (*Collector, error) {
 	}
 	c.catalog = catalog.New(c.kube)
 	if !config.NoSyncFeed {
-		c.feed, err = syncfeed.New(syncfeed.Config{JetStream: config.JetStream, Cluster: config.Cluster, Kube: c.kube, Key: c.key, Log: config.Log})
-		if err != nil {
-			return nil, err
-		}
+		c.feed = syncfeed.New(syncfeed.Config{JetStream: config.JetStream, Cluster: config.Cluster, Kube: c.kube, Key: c.key, Log: config.Log})
 	}
 	c.metrics = newMetrics(c)
 	if config.Metrics != nil {

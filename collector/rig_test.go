@@ -46,8 +46,7 @@ type rig struct {
 
 func newRig(t *testing.T, plane *testenv.ControlPlane, args ...string) *rig {
 	t.Helper()
-	key, err := keys.Generate()
-	testenv.Must(t, err)
+	key := keys.Generate()
 	keyFile, name := filepath.Join(t.TempDir(), "key"), testenv.UniqueName("rig")
 	testenv.Must(t, key.Save(keyFile))
 	r := &rig{plane: plane, nats: testenv.NewNATS(t), kubeconfig: plane.Kubeconfig, binary: testenv.Binary(t), label: map[string]string{"rig": name}}

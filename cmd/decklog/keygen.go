@@ -19,14 +19,11 @@ half to FILE.pub, for whoever verifies the log. Existing files are never replace
 		Example: "  decklog keygen -f decklog.key",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			key, err := keys.Generate()
-			if err != nil {
-				return err
-			}
+			key := keys.Generate()
 			if err := key.Save(path); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(a.stdout, "Wrote key %s to %s, and its public half to %s.pub\n", key.ID(), path, path)
+			_, err := fmt.Fprintf(a.stdout, "Wrote key %s to %s, and its public half to %s.pub\n", key.ID(), path, path)
 			return err
 		},
 	}

@@ -37,7 +37,7 @@ func TestVerifyAndStatusCommands(t *testing.T) {
 	t.Parallel()
 	s := threeRanges(t, testenv.NewNATS(t).Connect(t))
 	old := s.key
-	s.key = newKey(t)
+	s.key = keys.Generate()
 	s.seal()
 	oldFile, newFile := publicKeyFile(t, old), publicKeyFile(t, s.key)
 	verify := "verify --public-key " + oldFile + " --public-key " + newFile

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/core/keys"
 	"github.com/decklog/decklog/internal/core/proof"
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
@@ -197,7 +198,7 @@ func TestTamperingWithAnExportIsCaught(t *testing.T) {
 	if whole, short := v.verifyLines(honest, trust), v.verifyLines(cut, trust); !whole.Intact || short.Intact {
 		t.Errorf("with the newest seal kept: the whole file has %v, and one cut at a seal %v", whole.Faults, short.Faults)
 	}
-	v.key = newKey(t)
+	v.key = keys.Generate()
 	if report := v.verifyLines(honest, v.trust()); report.Intact || report.Faults[0].Kind != evidence.Unproven {
 		t.Errorf("another key: %v", report.Faults)
 	}

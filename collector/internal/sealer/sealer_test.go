@@ -15,6 +15,7 @@ import (
 
 	"github.com/decklog/decklog/collector/internal/sealer"
 	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/core/keys"
 	"github.com/decklog/decklog/internal/core/proof"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/test/testenv"
@@ -129,7 +130,7 @@ func TestSealingOutlivesTheStreamsLeader(t *testing.T) {
 	servers := testenv.NewNATSCluster(t, 3)
 	url := servers[0].URL + "," + servers[1].URL + "," + servers[2].URL
 	js := testenv.Connect(t, url, nats.ReconnectBufSize(-1))
-	s := &ship{t: t, js: js, log: "prod", key: newKey(t)}
+	s := &ship{t: t, js: js, log: "prod", key: keys.Generate()}
 	testenv.Eventually(t, func() (err error) {
 		if _, err = streams.Setup(t.Context(), js, "prod", streams.Changes{Replicas: new(3)}); err == nil {
 			s.stream, err = streams.OpenLog(t.Context(), js, s.log)
@@ -202,7 +203,7 @@ func TestRotationKeepsOldProofs(t *testing.T) {
 	t.Parallel()
 	s := threeRanges(t, testenv.NewNATS(t).Connect(t))
 	old := s.key
-	s.key = newKey(t)
+	s.key = keys.Generate()
 	s.seal()
 	s.write(record.Updated, "shop", "a", "")
 	s.seal()

@@ -33,17 +33,11 @@ type ship struct {
 }
 
 func newShip(t testing.TB, js jetstream.JetStream) *ship {
-	s := &ship{t: t, js: js, log: subjects.Log(testenv.UniqueName("ship")), key: newKey(t), heads: map[string]uint64{}}
+	s := &ship{t: t, js: js, log: subjects.Log(testenv.UniqueName("ship")), key: keys.Generate(), heads: map[string]uint64{}}
 	var err error
 	s.stream, err = streams.OpenLog(t.Context(), js, s.log)
 	testenv.Must(t, err)
 	return s
-}
-
-func newKey(t testing.TB) *keys.Key {
-	key, err := keys.Generate()
-	testenv.Must(t, err)
-	return key
 }
 
 func (s *ship) publish(r record.Record) uint64 {

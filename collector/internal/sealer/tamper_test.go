@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/core/keys"
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
 )
@@ -87,7 +88,7 @@ func TestEachKindOfTamperingIsNamed(t *testing.T) {
 		s := threeRanges(t, js)
 		honest := s.trust()
 		s.rewrite(func(m messages) messages { return at(7, replace("true", "fake"))(m[:9]) })
-		s.key = newKey(t)
+		s.key = keys.Generate()
 		s.seal()
 		wantFault(t, s.verify(honest), evidence.Unproven, 5, 9)
 	})

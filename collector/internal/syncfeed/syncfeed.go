@@ -53,18 +53,15 @@ type Feed struct {
 }
 
 // New returns a feed. It makes no request.
-func New(config Config) (*Feed, error) {
+func New(config Config) *Feed {
 	if config.Key == nil {
-		var err error
-		if config.Key, err = keys.Generate(); err != nil {
-			return nil, err
-		}
+		config.Key = keys.Generate()
 	}
 	f := &Feed{config: config, subjects: subjects.Sync(config.Cluster)}
 	for _, kind := range []feed.Kind{feed.Namespaces, feed.Secrets, feed.ConfigMaps, feed.Generators} {
 		f.workers = append(f.workers, newWorker(config, kind))
 	}
-	return f, nil
+	return f
 }
 
 // Ready returns why the feed is not following the cluster, or nil.

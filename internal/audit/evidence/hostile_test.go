@@ -22,8 +22,7 @@ import (
 
 // smallExport returns an export, unzipped, of one seal over manifests, a gap and an actor.
 func smallExport(t testing.TB, manifests int) (string, Trust) {
-	key, err := keys.Generate()
-	testenv.Must(t, err)
+	key := keys.Generate()
 	now, log := time.Now().UTC(), subjects.Log("prod")
 	var tally proof.Tally
 	var messages []line

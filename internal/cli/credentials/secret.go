@@ -43,10 +43,7 @@ func Key(present Entries) (Entries, error) {
 	if len(present[KeyEntry+".pub"]) > 0 {
 		return nil, fmt.Errorf("it has a public key but no %s: restore that entry, or save %[1]s.pub for the old seals and remove it", KeyEntry)
 	}
-	key, err := keys.Generate()
-	if err != nil {
-		return nil, err
-	}
+	key := keys.Generate()
 	return Entries{KeyEntry: key.PrivatePEM(), KeyEntry + ".pub": keys.PublicPEM(key.Public())}, nil
 }
 

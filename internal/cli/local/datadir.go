@@ -88,9 +88,5 @@ func (d *Dir) KeyFile() (string, error) {
 	if _, err := os.Lstat(path + ".pub"); err == nil {
 		return "", fmt.Errorf("the key %[1]s is gone, but %[1]s.pub is still there: put the key back, or start a new one by moving the .pub file away (keep it: old seals need it)", path)
 	}
-	key, err := keys.Generate()
-	if err != nil {
-		return "", err
-	}
-	return path, key.Save(path)
+	return path, keys.Generate().Save(path)
 }

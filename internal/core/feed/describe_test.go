@@ -11,10 +11,7 @@ import (
 )
 
 func describer(t *testing.T) func(kind feed.Kind, metadata, rest string) *feed.Entry {
-	key, err := keys.Generate()
-	if err != nil {
-		t.Fatal(err)
-	}
+	key := keys.Generate()
 	return func(kind feed.Kind, metadata, rest string) *feed.Entry {
 		t.Helper()
 		entry, err := feed.Describe(kind, []byte(`{"metadata":{"namespace":"shop","name":"a.b",`+metadata+`},`+rest+`}`), key)

@@ -6,12 +6,10 @@ import (
 	"crypto/ed25519"
 	"crypto/hkdf"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/binary"
 	"encoding/hex"
-	"fmt"
 )
 
 // Key is a collector's private key.
@@ -22,22 +20,17 @@ type Key struct {
 }
 
 // Generate makes a new key.
-func Generate() (*Key, error) {
-	_, private, err := ed25519.GenerateKey(rand.Reader)
-	if err != nil {
-		return nil, fmt.Errorf("generate a key: %w", err)
-	}
+func Generate() *Key {
+	_, private, _ := ed25519.GenerateKey(nil) // The system's source of randomness never returns an error.
 	return fromPrivate(private)
 }
 
-func fromPrivate(private ed25519.PrivateKey) (*Key, error) {
-	digestKey, err := hkdf.Key(sha256.New, private.Seed(), nil, "decklog digest v1", sha256.Size)
-	if err != nil {
-		return nil, fmt.Errorf("derive the digest key: %w", err)
-	}
+func fromPrivate(private ed25519.PrivateKey) *Key {
+	// Deriving fails only for other hashes and sizes than these.
+	digestKey, _ := hkdf.Key(sha256.New, private.Seed(), nil, "decklog digest v1", sha256.Size)
 	key := &Key{private: private, digestKey: digestKey}
 	key.id = ID(key.Public())
-	return key, nil
+	return key
 }
 
 func parsePrivate(der []byte) (*Key, error) {
@@ -46,7 +39,7 @@ func parsePrivate(der []byte) (*Key, error) {
 	if err != nil || !ok {
 		return nil, errNotEd25519
 	}
-	return fromPrivate(private)
+	return fromPrivate(private), nil
 }
 
 // ID returns the short name of a key: the first 8 bytes of the SHA-256 of its public half, in hex.

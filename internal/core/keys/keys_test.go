@@ -12,10 +12,7 @@ import (
 
 func savedKey(t *testing.T) (*keys.Key, string) {
 	t.Helper()
-	key, err := keys.Generate()
-	if err != nil {
-		t.Fatal(err)
-	}
+	key := keys.Generate()
 	path := filepath.Join(t.TempDir(), "key")
 	if err := key.Save(path); err != nil {
 		t.Fatal(err)

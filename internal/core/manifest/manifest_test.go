@@ -87,10 +87,7 @@ func secretPolicy(key *keys.Key) manifest.Policy {
 }
 
 func TestScanningAgreesWithEncodingJSON(t *testing.T) {
-	key, err := keys.Generate()
-	if err != nil {
-		t.Fatal(err)
-	}
+	key := keys.Generate()
 	cleaner, g := manifest.NewCleaner(secretPolicy(key)), generator{rand.New(rand.NewPCG(1, 2))}
 	for range 1000 {
 		secret, id := g.secret()
