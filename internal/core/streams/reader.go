@@ -11,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/decklog/decklog/internal/core/wake"
 )
 
 const (
@@ -127,10 +129,7 @@ func Request[T any](ctx context.Context, r Reader, api string, call func(context
 	defer deny(nil)
 	earlier := r.JetStream.Conn().LastError()
 	go func() {
-		ticker := time.NewTicker(5 * time.Millisecond)
-		defer ticker.Stop()
-		for limited.Err() == nil {
-			<-ticker.C
+		for wake.Sleep(limited, 5*time.Millisecond, nil) {
 			if err := r.denialSince(earlier, api); err != nil {
 				deny(err)
 			}
@@ -190,9 +189,4 @@ func (r Reader) Final(ctx context.Context, err error) bool {
 }
 
 // Pause waits between two attempts at a read, or until ctx ends.
-func Pause(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(250 * time.Millisecond):
-	}
-}
+func Pause(ctx context.Context) { wake.Sleep(ctx, 250*time.Millisecond, nil) }
