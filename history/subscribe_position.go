@@ -6,8 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/decklog/decklog/internal/core/streams"
 )
 
 const (
