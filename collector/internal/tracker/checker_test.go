@@ -17,6 +17,8 @@ import (
 // tally counts what became of the changes that were promised.
 type tally struct{ recorded, inGaps int }
 
+var errBusyLoop = errors.New("a collector never comes to rest")
+
 func kindNamed(resource string) subjects.Kind { return subjects.Kind{Resource: resource} }
 
 // settleAndCheck ends every fault, gives one collector time to catch up, and checks the log.
@@ -37,6 +39,9 @@ func (s *simulation) settleAndCheck() (tally, error) {
 	}
 	s.wakeAll()
 	s.wait(3 * time.Minute)
+	if s.steps == maxSteps {
+		return tally{}, errBusyLoop
+	}
 	count, err := s.checkChanges()
 	return count, errors.Join(err, s.checkOrder(), s.checkState())
 }

@@ -20,6 +20,9 @@ const (
 	theNewEpoch                safeguard = "the new epoch after a restore"
 )
 
+// maxSteps is far more than any script needs, unless a collector is in a busy loop.
+const maxSteps = 100_000
+
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // simulation is a cluster, a stream and some collectors on one clock. The seed decides every latency and race.
@@ -33,6 +36,7 @@ type simulation struct {
 
 	now    time.Time
 	agenda agenda
+	steps  int
 	// losses counts the stream's lost tails. writeDelay and noteDelay slow its writes and its deliveries.
 	losses                int
 	writeDelay, noteDelay time.Duration
@@ -62,7 +66,8 @@ func (s *simulation) after(delay time.Duration, do func()) {
 
 func (s *simulation) wait(length time.Duration) {
 	end := s.now.Add(length)
-	for len(s.agenda) > 0 && s.agenda[0].at <= end.UnixNano() {
+	for len(s.agenda) > 0 && s.agenda[0].at <= end.UnixNano() && s.steps < maxSteps {
+		s.steps++
 		next := heap.Pop(&s.agenda).(*appointment)
 		s.now = time.Unix(0, max(next.at, s.now.UnixNano()+1)).UTC()
 		next.do()

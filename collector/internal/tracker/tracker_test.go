@@ -1,6 +1,7 @@
 package tracker_test
 
 import (
+	"errors"
 	"flag"
 	"os"
 	"path/filepath"
@@ -62,7 +63,7 @@ func shorten(script string) (shortest string, failure error) {
 	lines := strings.Split(script, "\n")
 	first := slices.Index(lines, "wait 10s") + 1
 	_, failure = newSimulation().run(script)
-	for shortened := true; shortened; {
+	for shortened := !errors.Is(failure, errBusyLoop); shortened; {
 		shortened = false
 		for i := len(lines) - 1; i >= first; i-- {
 			fewer := slices.Delete(slices.Clone(lines), i, i+1)
