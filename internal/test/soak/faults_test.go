@@ -55,8 +55,17 @@ func cut(role string, proxy *testenv.Proxy) fault {
 	}}
 }
 
+// rollAPIServers goes on in the background, so that other faults fall inside it.
+func (s *system) rollAPIServers(t *testing.T) fault {
+	return fault{"roll the API servers", "api", func() func() {
+		rolled := make(chan error, 1)
+		go func() { rolled <- s.plane.RollAPIServers(t.Context()) }()
+		return func() { testenv.Must(t, <-rolled) }
+	}}
+}
+
 // deal returns one of every kind of fault, in random order and on random victims.
-// The API server is slow to start, so it is killed in one round and restarted in the next.
+// API servers are slow to start, so the ways of stopping them, other than a roll, take turns from round to round.
 func (s *system) deal(t *testing.T, rng *rand.Rand, round int) []fault {
 	node := func(role string, pick func() int) victim {
 		var picked *testenv.NATS
@@ -67,8 +76,13 @@ func (s *system) deal(t *testing.T, rng *rand.Rand, round int) []fault {
 			return picked.Process
 		}, func() { picked.Start(t) }}
 	}
-	apiServer := victim{"the API server", "api", s.plane.APIServer, func() { testenv.Must(t, s.plane.StartAPIServer(t.Context())) }}
-	deck := []fault{cut("NATS", s.natsProxies[rng.IntN(size)]), cut("the API server", s.apiProxy), apiServer.faults()[1], apiServer.faults()[round%2*2]}
+	startAPIServers := func() { testenv.Must(t, s.plane.StartAPIServer(t.Context())) }
+	one := victim{"an API server", "api", s.plane.APIServer, startAPIServers}.faults()
+	killBoth := fault{"kill both API servers", "api", func() func() { s.plane.KillAPIServers(); return startAPIServers }}
+	deck := []fault{
+		cut("NATS", s.natsProxies[rng.IntN(size)]), cut("the API servers", s.apiProxy),
+		s.rollAPIServers(t), one[1], []fault{killBoth, one[0], one[2]}[round%3],
+	}
 	for way := range 3 {
 		follower := rng.IntN(size)
 		deck = append(deck,

@@ -1,6 +1,6 @@
-// Package soak runs three collectors, three replicators and three NATS servers
-// under random writes and faults, and checks the outcome against what the
-// writers were acknowledged. `make test` runs it briefly, `make soak` for long.
+// Package soak runs three collectors, three replicators, three NATS servers and
+// two API servers under random writes and faults, and checks the outcome against
+// what the writers were acknowledged. `make test` runs it briefly, `make soak` for long.
 package soak
 
 import (
@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	faultCount   = flag.Int("faults", 16, "number of faults; 32 hold every kind, and 16 all but the API server's orderly restart")
+	faultCount   = flag.Int("faults", 17, "number of faults; 51 hold every kind, and 17 all but the kill and restart of one API server")
 	faultSpacing = flag.Duration("spacing", time.Second, "longest pause between two faults")
 	seed         = flag.Uint64("seed", 1, "seed of the writes and the faults")
 )
@@ -49,7 +49,8 @@ type system struct {
 }
 
 func startSystem(t *testing.T) *system {
-	s := &system{nats: testenv.NewNATSCluster(t, size), plane: testenv.NewControlPlane(t, testenv.Options{}), keyFile: filepath.Join(t.TempDir(), "key")}
+	plane := testenv.NewControlPlane(t, testenv.Options{APIServers: 2, PriorityAndFairness: true})
+	s := &system{nats: testenv.NewNATSCluster(t, size), plane: plane, keyFile: filepath.Join(t.TempDir(), "key")}
 	var direct, proxied []string
 	for _, server := range s.nats {
 		proxy := testenv.NewProxy(t, server.Address)
@@ -58,7 +59,9 @@ func startSystem(t *testing.T) *system {
 	s.natsURL, s.apiProxy = strings.Join(direct, ","), testenv.NewProxy(t, s.plane.Address)
 	s.js = testenv.Connect(t, s.natsURL)
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	testenv.Must(t, s.plane.WriteKubeconfig(kubeconfig, s.apiProxy.Address, s.plane.Token("admin")))
+	// The services do not act as admin, whom priority and fairness exempts.
+	plane.Kubectl(t, "", "create", "clusterrolebinding", "services", "--clusterrole=cluster-admin", "--user=alice")
+	testenv.Must(t, s.plane.WriteKubeconfig(kubeconfig, s.apiProxy.Address, s.plane.Token("alice")))
 	testenv.Must(t, s.run(t, "keygen", "-f", s.keyFile))
 	testenv.Eventually(t, func() error { return s.run(t, "setup", "--replicas=3") })
 

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -24,6 +23,10 @@ type Options struct {
 	Controllers []string
 	// APIServerFlags are added to kube-apiserver's.
 	APIServerFlags []string
+	// APIServers, if more than one, share etcd behind one address, which gives each new connection to a ready one.
+	APIServers int
+	// PriorityAndFairness turns on the API server's request queues, as on real clusters. They exempt "admin".
+	PriorityAndFairness bool
 }
 
 // Housekeeping returns the controllers that delete namespaces, collect garbage and count quotas.
@@ -37,13 +40,15 @@ type ControlPlane struct {
 	Client     *kubernetes.Clientset
 	Dynamic    *dynamic.DynamicClient
 	Kubeconfig string
-	// Address is the API server's host and port.
+	// Address is the host and port of the API server, or of the load balancer in front of several.
 	Address string
 
-	options                         Options
-	dir, tokenSuffix                string
-	etcdAddress, etcdPeerAddress    string
-	etcd, apiServer, controllerLoop *Process
+	options                      Options
+	dir, tokenSuffix             string
+	etcdAddress, etcdPeerAddress string
+	etcd, controllerLoop         *Process
+	apiServers                   []*apiServer
+	balancer                     *Proxy
 }
 
 // LaunchControlPlane starts a control plane. The caller closes it.
@@ -56,7 +61,8 @@ func LaunchControlPlane(ctx context.Context, options Options) (*ControlPlane, er
 		Address: FreeAddress(), Kubeconfig: filepath.Join(dir, "kubeconfig"),
 		options: options, dir: dir, tokenSuffix: rand.Text(), etcdAddress: FreeAddress(), etcdPeerAddress: FreeAddress(),
 	}
-	for _, step := range []func(context.Context) error{c.writeCredentials, c.startEtcd, c.StartAPIServer, c.startControllers} {
+	steps := []func(context.Context) error{c.writeCredentials, c.placeAPIServers, c.startEtcd, c.StartAPIServer, c.startControllers}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			c.Close()
 			return nil, err
@@ -68,7 +74,10 @@ func LaunchControlPlane(ctx context.Context, options Options) (*ControlPlane, er
 // Close kills the servers and removes their files.
 func (c *ControlPlane) Close() {
 	c.controllerLoop.Kill()
-	c.apiServer.Kill()
+	c.KillAPIServers()
+	if c.balancer != nil {
+		c.balancer.close()
+	}
 	c.etcd.Kill()
 	_ = os.RemoveAll(c.dir)
 }
@@ -134,53 +143,9 @@ func (c *ControlPlane) startEtcd(ctx context.Context) (err error) {
 	})
 }
 
-// StartAPIServer starts kube-apiserver and waits until it is ready. After a restart, earlier resourceVersions answer 410.
-func (c *ControlPlane) StartAPIServer(ctx context.Context) (err error) {
-	c.apiServer, err = spawnTool("kube-apiserver", append([]string{
-		"--etcd-servers=http://" + c.etcdAddress, "--cert-dir=" + c.dir,
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + portOf(c.Address),
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/16",
-		"--token-auth-file=" + c.path("tokens.csv"), "--authorization-mode=RBAC",
-		"--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file=" + c.path("signing.key"), "--service-account-signing-key-file=" + c.path("signing.key"),
-		"--disable-admission-plugins=ServiceAccount", "--enable-priority-and-fairness=false",
-	}, c.options.APIServerFlags...)...)
-	if err != nil {
-		return err
-	}
-	return c.apiServer.await(ctx, func() error {
-		if err := c.connect(); err != nil {
-			return err
-		}
-		if err := c.Client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
-			return err
-		}
-		_, err := c.Client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
-		return err
-	})
-}
-
-// connect fails until the API server has written its certificate.
-func (c *ControlPlane) connect() (err error) {
-	if c.Dynamic != nil {
-		return nil
-	}
-	if _, err := os.Stat(c.path("apiserver.key")); err != nil {
-		return err
-	}
-	if c.Client, err = kubernetes.NewForConfig(c.Config); err != nil {
-		return err
-	}
-	c.Dynamic, err = dynamic.NewForConfig(c.Config)
-	return err
-}
-
-// APIServer returns the running kube-apiserver, to pause or measure it.
-func (c *ControlPlane) APIServer() *Process { return c.apiServer }
-
 // CycleEtcd stops the API server and etcd, calls between with etcd's data folder, and starts them again.
 func (c *ControlPlane) CycleEtcd(ctx context.Context, between func(dataDir string) error) error {
-	c.apiServer.Kill()
+	c.KillAPIServers()
 	c.etcd.Stop()
 	if err := between(c.path("etcd")); err != nil {
 		return err

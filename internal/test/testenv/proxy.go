@@ -12,6 +12,8 @@ type Proxy struct {
 	// Address is where clients connect.
 	Address string
 
+	listener net.Listener
+
 	mu      sync.Mutex
 	open    map[net.Conn]struct{}
 	refused bool
@@ -20,28 +22,39 @@ type Proxy struct {
 // NewProxy relays to target until the test ends.
 func NewProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	p, err := listenAndRelay("127.0.0.1:0", func() string { return target })
 	Must(t, err)
-	p := &Proxy{Address: listener.Addr().String(), open: map[net.Conn]struct{}{}}
-	t.Cleanup(func() {
-		listener.Close()
-		p.Refuse(true)
-	})
+	t.Cleanup(p.close)
+	return p
+}
+
+// listenAndRelay asks choose where each new connection goes. With no answer, the connection is closed.
+func listenAndRelay(address string, choose func() string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{Address: listener.Addr().String(), listener: listener, open: map[net.Conn]struct{}{}}
 	go func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go p.relay(client, target)
+			go p.relay(client, choose())
 		}
 	}()
-	return p
+	return p, nil
+}
+
+func (p *Proxy) close() {
+	p.listener.Close()
+	p.Refuse(true)
 }
 
 func (p *Proxy) relay(client net.Conn, target string) {
 	defer client.Close()
-	if !p.admit(client) {
+	if target == "" || !p.admit(client) {
 		return
 	}
 	server, err := net.Dial("tcp", target)
