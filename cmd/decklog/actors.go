@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -41,7 +42,7 @@ Bodies are never stored, and importing twice adds nothing.`,
     --log-stream-name-prefix kube-apiserver-audit | decklog actors import`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if files = append(files, args...); len(files) == 0 {
-				if stdin, ok := a.stdin.(*os.File); ok && isTerminal(stdin) {
+				if stdin, ok := a.stdin.source.(*os.File); ok && isTerminal(stdin) {
 					return usagef("name an audit log, or pipe one in")
 				}
 				files = []string{"-"}
@@ -81,7 +82,7 @@ func (a *app) importActors(ctx context.Context, files []string, keepLeases bool)
 }
 
 func (a *app) importFile(ctx context.Context, importer *actors.Importer, name string) error {
-	in := a.stdin
+	var in io.Reader = a.stdin
 	if name == "-" {
 		name = "standard input"
 	} else {

@@ -76,6 +76,7 @@ It never writes to the cluster. Several collectors share the work by themselves.
 		Example: "  decklog collector --nats-url nats://nats:4222 --key-file decklog.key --listen :8080",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			a.runsUntilStopped()
 			if !command.Flags().Changed("sync-feed") {
 				syncFeed = len(options.namespaces) == 0
 			}

@@ -41,8 +41,7 @@ otherwise every namespace.`,
 				return usagef("-f needs a file name, or - with standard output redirected")
 			}
 			ctx := command.Context()
-			written := false
-			err := a.readObjects(ctx, &f, nil, func(r *reading) error {
+			return a.readObjects(ctx, &f, nil, func(r *reading) error {
 				exporter.JetStream, exporter.Log = r.source.(history.Stream).JetStream, r.source.Log()
 				exporter.Scope = evidence.Scope{Namespace: r.query.Namespace, Since: evidence.Bound(r.query.Since), Until: evidence.Bound(r.query.Until)}
 				exporter.Progress = a.progress(r.console)
@@ -50,7 +49,6 @@ otherwise every namespace.`,
 				if err != nil {
 					return err
 				}
-				written = true
 				r.console.Note("Wrote %d records to %s: %s.", exported.Records, path, exporter.Scope)
 				if !exported.Report.Consistent() {
 					return fmt.Errorf("the file was written, but does not verify: %s; run `decklog verify` on the log", exported.Report.Faults[0])
@@ -61,11 +59,6 @@ otherwise every namespace.`,
 				}
 				return r.warn(r.log.Check(ctx, r.query))
 			})
-			// Other reads end well on an interrupt, but a script would take that for an archive.
-			if err == nil && !written {
-				return errors.New("interrupted: the export is not finished")
-			}
-			return err
 		},
 	}
 	flags := command.Flags()

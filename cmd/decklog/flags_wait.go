@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -33,8 +32,7 @@ func (a *app) keepTrying(ctx context.Context, wait time.Duration, attempt func()
 		}
 		select {
 		case <-ctx.Done():
-			// Not wrapped: a cancelled command exits with 0, and the Job would count as done.
-			return errors.New("stopped before it was done: " + reported)
+			return err
 		case <-time.After(500 * time.Millisecond):
 		}
 	}

@@ -119,9 +119,10 @@ func (a *app) forward(ctx context.Context, o *forwardOptions, selection string) 
 	if err != nil {
 		return err
 	}
-	config, connect := o.forward, a.keepNATS
-	if o.resend+o.dismiss != "" {
-		connect = a.dialNATS
+	config, connect := o.forward, a.dialNATS
+	if o.resend+o.dismiss == "" {
+		a.runsUntilStopped()
+		connect = a.keepNATS
 	}
 	if config.Receiver, err = forward.NewReceiver(o.receiver); err != nil {
 		return err
@@ -147,13 +148,13 @@ func (a *app) forward(ctx context.Context, o *forwardOptions, selection string) 
 		if err == nil && count == 0 {
 			fmt.Fprintln(a.stdout, "No record is set aside.")
 		}
-		return unfinished(ctx, err, "not every record was sent")
+		return err
 	case o.dismiss != "":
 		dismissed, err := forwarder.Dismiss(ctx, sequences)
 		for _, sequence := range dismissed {
 			fmt.Fprintf(a.stdout, "Dismissed %d\n", sequence)
 		}
-		return unfinished(ctx, err, "the records may still be set aside")
+		return err
 	}
 	return a.runServices(ctx, o.listen, metrics, forwarder)
 }

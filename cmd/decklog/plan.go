@@ -133,7 +133,7 @@ func manifestsIn(path string) ([]string, error) {
 }
 
 func (a *app) readManifest(name string) ([]byte, error) {
-	input := a.stdin
+	var input io.Reader = a.stdin
 	if name != "-" {
 		file, err := os.Open(name)
 		if err != nil {

@@ -44,7 +44,7 @@ func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) erro
 	console := render.NewConsole(a.stdout, a.stderr, f.live)
 	source, closeSource, err := a.openSource(ctx, f, console)
 	if err != nil {
-		return f.conclude(ctx, console, err)
+		return f.conclude(console, err)
 	}
 	defer closeSource()
 	// Dying of a closed pipe would leave consumers behind.
@@ -59,16 +59,11 @@ func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) erro
 	if !f.allNamespaces {
 		r.query.Namespace = strings.TrimSpace(f.namespace)
 	}
-	return f.conclude(ctx, console, answer(r))
+	return f.conclude(console, answer(r))
 }
 
 // conclude turns what a read returned into the command's result.
-func (f *readFlags) conclude(ctx context.Context, console *render.Console, err error) error {
-	// Half an answer must not pass for a whole one.
-	if interrupted(ctx, err) && !f.live {
-		console.Warn(history.Warning{Text: "interrupted before the answer was complete"})
-		err = nil
-	}
+func (f *readFlags) conclude(console *render.Console, err error) error {
 	outputErr := console.Close()
 	failure := cmp.Or(err, outputErr)
 	// The connection to NATS can break with the same error as the output.

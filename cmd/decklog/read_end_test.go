@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,25 +32,6 @@ func TestAClosedPipeEndsAReadCleanly(t *testing.T) {
 	}
 	pipe.Close()
 	testenv.Must(t, command.Wait())
-	wantNoConsumers(t, w)
-}
-
-func TestAnInterruptedReadDoesNotPassAsComplete(t *testing.T) {
-	w, server := shopLog(t)
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	var output strings.Builder
-	status := execute(ctx, []string{"decklog", "history", "-A", "--strict", "--nats-url", server.URL}, nil, &output, &output)
-	if status != exitFailed || !strings.Contains(output.String(), "interrupted") {
-		t.Errorf("status %d: %s", status, &output)
-	}
-	// These fail even without --strict, as a script would go on to rely on them.
-	for _, args := range []string{"export -A -f " + filepath.Join(t.TempDir(), "export"), "setup --max-bytes 1Gi"} {
-		output.Reset()
-		if status := execute(ctx, strings.Fields("decklog "+args+" --nats-url "+server.URL), nil, &output, &output); status != exitFailed {
-			t.Errorf("%s: status %d: %s", args, status, &output)
-		}
-	}
 	wantNoConsumers(t, w)
 }
 

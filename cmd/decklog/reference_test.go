@@ -22,7 +22,7 @@ func TestTheCommandReferenceIsCurrent(t *testing.T) {
 
 <!-- Written by "make reference" from the commands themselves. -->
 
-Every flag can also be set as ` + "`DECKLOG_<FLAG>`, such as `DECKLOG_NATS_URL`" + `. The exit status is 0 for done, 1 for failed and 2 for wrong usage. ` + "`decklog completion SHELL`" + ` prints a completion script.
+Every flag can also be set as ` + "`DECKLOG_<FLAG>`, such as `DECKLOG_NATS_URL`" + `. The exit status is 0 for done, 1 for failed and 2 for wrong usage. A command that Ctrl-C or SIGTERM cuts short has failed; for the services and tail, that is the normal way to stop. ` + "`decklog completion SHELL`" + ` prints a completion script.
 
 ## Flags of every command
 `)

@@ -44,6 +44,7 @@ It follows the sync feed, so a collector must run too. Start as many as you like
 		Example: "  decklog replicator --nats-url nats://nats:4222 --source-namespaces cert-manager,platform",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			a.runsUntilStopped()
 			config, err := a.replicatorConfig(&replication)
 			if err != nil {
 				return err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
@@ -34,7 +35,7 @@ const (
 
 // app holds what every command shares.
 type app struct {
-	stdin          io.Reader
+	stdin          *interruptibleReader
 	stdout, stderr io.Writer
 	log            zerolog.Logger
 
@@ -44,6 +45,8 @@ type app struct {
 	logLevel, logFormat string
 	// started turns true once the command line is accepted. Earlier errors are wrong usage.
 	started bool
+	// endless is set by [app.runsUntilStopped].
+	endless atomic.Bool
 }
 
 // usageError is a mistake on the command line that a command finds itself.
@@ -55,27 +58,22 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // execute runs a command line and returns the exit status.
 func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	a := &app{stdin: &interruptibleReader{ctx: ctx, source: stdin}, stdout: stdout, stderr: stderr}
 	root := a.rootCommand()
 	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl decklog"}
 	}
 	root.SetArgs(args[1:])
-	command, err := root.ExecuteContextC(ctx)
-	if err == nil || interrupted(ctx, err) {
+	command, err := a.runInterruptibly(ctx, root)
+	if err == nil {
 		return 0
 	}
 	fmt.Fprintf(stderr, "decklog: %v\n", err)
-	if !a.started || errors.As(err, new(usageError)) {
+	if !errors.Is(err, errInterrupted) && (!a.started || errors.As(err, new(usageError))) {
 		fmt.Fprintf(stderr, "See '%s --help'.\n", command.CommandPath())
 		return exitUsage
 	}
 	return exitFailed
-}
-
-// interrupted reports whether err is only the result of a signal.
-func interrupted(ctx context.Context, err error) bool {
-	return ctx.Err() != nil && errors.Is(err, context.Canceled)
 }
 
 func (a *app) rootCommand() *cobra.Command {

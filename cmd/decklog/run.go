@@ -49,6 +49,7 @@ NATS_URL is ignored: only --nats-url sends the records to an outside server.`,
   decklog run --context staging --retention 30d --max-bytes 5Gi`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			a.runsUntilStopped()
 			if a.nats.URL != "" && !o.natsPort.OrElse {
 				return usagef("--nats-port is for the embedded NATS server, which --nats-url turns off: give only one of them")
 			}

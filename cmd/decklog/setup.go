@@ -33,7 +33,7 @@ NATS login. Limits that are not given stay as they are, so it is safe to repeat.
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
-			return a.keepTrying(ctx, wait, func() error { return unfinished(ctx, a.setUp(ctx, changes), "the streams may not be set up") })
+			return a.keepTrying(ctx, wait, func() error { return a.setUp(ctx, changes) })
 		},
 	}
 	flags := command.Flags()

@@ -22,6 +22,7 @@ func (a *app) tailCommand() *cobra.Command {
 		Example: `  decklog tail -n shop
   decklog tail deploy -A --since 10m --ignore-status`,
 		RunE: func(command *cobra.Command, args []string) error {
+			a.runsUntilStopped()
 			return a.readObjects(command.Context(), &f.readFlags, args, func(r *reading) error {
 				f.prepare(r)
 				info, err := r.log.Source.Info(command.Context())

@@ -40,6 +40,7 @@ each viewer gives a Kubernetes bearer token, and sees only what that token may l
   decklog ui --listen :8443 --tls-cert-file tls.crt --tls-key-file tls.key`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			a.runsUntilStopped()
 			if page.reviewInterval < time.Second {
 				return usagef("--review-interval must be 1s or more, such as %s", ui.DefaultReviewInterval)
 			}

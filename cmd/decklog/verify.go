@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -51,7 +50,7 @@ newest seal that this prints, and give it to a later run with --seal.`,
 			} else if err == nil {
 				err = (&render.Printer{Out: console, Format: format}).Document(report)
 			}
-			if err = cmp.Or(unfinished(command.Context(), err, "nothing was verified"), console.Close()); err != nil {
+			if err = cmp.Or(err, console.Close()); err != nil {
 				return safeError{err}
 			}
 			if !report.Intact {
@@ -94,12 +93,4 @@ func (a *app) progress(console *render.Console) evidence.Progress {
 		return nil
 	}
 	return console.ShowShare
-}
-
-// unfinished keeps an interrupted command from ending with status 0, which a script would take for proof.
-func unfinished(ctx context.Context, err error, outcome string) error {
-	if err != nil && ctx.Err() != nil {
-		return errors.New("interrupted: " + outcome)
-	}
-	return err
 }
