@@ -45,7 +45,9 @@ type Collector struct {
 	share     *lease.Share
 	feed      *syncfeed.Feed
 	health    *health
+	problems  *problems
 	metrics   *metrics
+	rules     rulesInForce
 
 	// recording is nil while the log is not open.
 	recording atomic.Pointer[recording]
@@ -54,7 +56,7 @@ type Collector struct {
 // New checks the configuration and reads the key. It makes no request.
 func New(config Config) (*Collector, error) {
 	config.WatchSilence = cmp.Or(config.WatchSilence, kube.DefaultSilence)
-	c := &Collector{config: config, share: lease.New(config.role()), health: newHealth(config.Log)}
+	c := &Collector{config: config, share: lease.New(config.role()), health: newHealth(config.Log), problems: newProblems(config.Log)}
 	var err error
 	if err = subjects.CheckCluster(config.Cluster); err != nil {
 		return nil, err
@@ -113,6 +115,8 @@ func (c *Collector) Run(ctx context.Context) error {
 			return nil
 		})
 		group.Go(func() error { return c.keepTrying(ctx, partLog, c.record) })
+		group.Go(func() error { return c.answerCheckups(ctx) })
+		group.Go(func() error { return c.watchClock(ctx) })
 	}
 	if c.feed != nil {
 		group.Go(func() error { return c.keepTrying(ctx, partFeed, c.keepFeed) })

@@ -18,7 +18,6 @@ import (
 
 	"github.com/decklog/decklog/collector/internal/catalog"
 	"github.com/decklog/decklog/collector/internal/worker"
-	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -54,9 +53,9 @@ type Options struct {
 	// Events records Kubernetes Events, and KeepHeartbeats updates that only renew a Lease.
 	Events, KeepHeartbeats bool
 	KeepManagedFields      bool
-	// Redact lists TYPE:PATH fields to digest.
+	// Redact lists TYPE:PATH fields to digest. The log keeps them, and every collector then applies them.
 	Redact []string
-	// HarmlessAnnotations adds to the keys whose values are kept on redacted kinds.
+	// HarmlessAnnotations adds to the keys whose values are kept on redacted kinds, as far as the log's rules allow.
 	HarmlessAnnotations []string
 
 	// WatchSilence is how long a watch may say nothing before it is opened again. The default is 75 s.
@@ -79,12 +78,7 @@ func (o Options) role() string {
 type selection struct {
 	optIn            worker.OptIn
 	include, exclude []catalog.Pattern
-	redactions       []redaction
-}
-
-type redaction struct {
-	kinds catalog.Pattern
-	path  manifest.Path
+	redactions       []redactedField
 }
 
 func (o Options) parse() (selection, error) {
@@ -114,19 +108,8 @@ func (o Options) parse() (selection, error) {
 	if s.exclude, err = parsePatterns("--exclude", o.Exclude); err != nil {
 		return s, err
 	}
-	for _, text := range o.Redact {
-		kinds, path, found := strings.Cut(text, ":")
-		if !found {
-			return s, fmt.Errorf("--redact: %q has no path: write TYPE:PATH, such as configmaps:data.password", text)
-		}
-		var r redaction
-		if r.kinds, err = catalog.ParsePattern(kinds); err == nil {
-			r.path, err = manifest.ParsePath(path)
-		}
-		if err != nil {
-			return s, fmt.Errorf("--redact: %w", err)
-		}
-		s.redactions = append(s.redactions, r)
+	if s.redactions, err = parseRedactedFields(o.Redact); err != nil {
+		return s, fmt.Errorf("--redact: %w", err)
 	}
 	return s, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/sealer"
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/worker"
+	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
@@ -26,8 +27,14 @@ func (r *recording) keepHouse(ctx context.Context) error {
 	defer sealed.Wait()
 	defer stopSealing()
 	if r.key != nil {
-		s := sealer.New(sealer.Config{JetStream: r.config.JetStream, Log: r.env.Store.Log, Key: r.key, Logger: r.config.Log, Interval: r.env.Store.RefreshInterval(10 * time.Second), IdleInterval: r.env.Store.RefreshInterval(5 * time.Minute)})
-		sealed.Go(func() { _ = s.Run(sealing) }) // It outlasts every failure.
+		s := sealer.New(sealer.Config{
+			JetStream: r.config.JetStream, Log: r.env.Store.Log, Key: r.key, Logger: r.config.Log, Observe: r.problems.sealObserver(),
+			Interval: r.env.Store.RefreshInterval(10 * time.Second), IdleInterval: r.env.Store.RefreshInterval(5 * time.Minute),
+		})
+		sealed.Go(func() {
+			_ = s.Run(sealing) // It outlasts every failure.
+			r.problems.set(checkup.Sealing, nil)
+		})
 	}
 
 	for beat := (time.Time{}); ctx.Err() == nil; {

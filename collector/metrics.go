@@ -6,6 +6,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 )
@@ -15,6 +16,8 @@ type metrics struct {
 	records, writeErrors *prometheus.CounterVec
 	gaps                 prometheus.Counter
 	bytes, maxBytes      prometheus.Gauge
+	clockOffset          prometheus.Gauge
+	problems             *problems
 	all                  []prometheus.Collector
 }
 
@@ -26,9 +29,13 @@ func newMetrics(c *Collector) *metrics {
 		bytes:       prometheus.NewGauge(prometheus.GaugeOpts{Name: "decklog_log_bytes", Help: "Size of the log before compression, which is what its limit counts."}),
 		maxBytes:    prometheus.NewGauge(prometheus.GaugeOpts{Name: "decklog_log_max_bytes", Help: "Size at which the log refuses writes, or 0 for none."}),
 	}
+	m.problems = c.problems
+	m.clockOffset = prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "decklog_collector_clock_offset_seconds", Help: "How far this collector's clock is ahead of NATS's, or behind if negative.",
+	})
 	m.writeErrors.WithLabelValues("full")
 	m.writeErrors.WithLabelValues("other")
-	m.all = []prometheus.Collector{m.records, m.writeErrors, m.gaps, m.bytes, m.maxBytes}
+	m.all = []prometheus.Collector{m.records, m.writeErrors, m.gaps, m.bytes, m.maxBytes, m.clockOffset}
 	gauge := func(name, help string, labels prometheus.Labels, read func() int) {
 		m.all = append(m.all, prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return float64(read()) }))
 	}
@@ -44,6 +51,14 @@ func newMetrics(c *Collector) *metrics {
 	for _, state := range []record.CoverageState{record.Covered, record.Failing, record.Excluded} {
 		gauge("decklog_collector_kinds", "Kinds in each state, on any collector.", prometheus.Labels{"state": string(state)}, func() int { return c.recording.Load().countKinds(state) })
 	}
+	for _, cause := range []checkup.Cause{checkup.Disk, checkup.Sealing, checkup.Flags} {
+		gauge("decklog_collector_problem", "1 while this collector has the problem.", prometheus.Labels{"cause": string(cause)}, func() int {
+			if c.problems.has(cause) {
+				return 1
+			}
+			return 0
+		})
+	}
 	return m
 }
 
@@ -57,6 +72,7 @@ func (m *metrics) register(registry prometheus.Registerer) error {
 }
 
 func (m *metrics) observeWrite(t record.Type, err error) {
+	m.problems.observeWrite(err)
 	switch {
 	case err == nil:
 		if m.records.WithLabelValues(string(t)).Inc(); t == record.Gap {
@@ -70,6 +86,7 @@ func (m *metrics) observeWrite(t record.Type, err error) {
 }
 
 func (m *metrics) observeStream(info *jetstream.StreamInfo) {
+	m.problems.observeEnd(info.State.LastSeq)
 	m.bytes.Set(float64(info.State.Bytes))
 	m.maxBytes.Set(float64(max(info.Config.MaxBytes, 0)))
 }

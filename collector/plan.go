@@ -97,13 +97,9 @@ func (c *Collector) exclusion(kind catalog.Kind) string {
 func (c *Collector) specFor(kind catalog.Kind, gone bool) worker.Spec {
 	spec := worker.Spec{Kind: kind, Gone: gone, Policy: manifest.Policy{
 		Kind: kind.Kind, APIVersion: schema.GroupVersion{Group: kind.Group, Version: kind.Version}.String(), KindName: kind.KindName,
-		Key: c.key, KeepManagedFields: c.config.KeepManagedFields, Harmless: c.config.HarmlessAnnotations,
+		Key: c.key, KeepManagedFields: c.config.KeepManagedFields,
 	}}
-	for _, r := range c.selection.redactions {
-		if r.kinds.Matches(kind.Coverage) {
-			spec.Policy.Redact = append(spec.Policy.Redact, r.path)
-		}
-	}
+	c.rules.applyTo(&spec.Policy, kind.Coverage)
 	if kind.Kind == leaseKind && !c.config.KeepHeartbeats {
 		spec.SkipRenewals, spec.Reason = true, "updates that only renew a Lease are recorded only with --keep-heartbeats"
 	}

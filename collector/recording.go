@@ -46,9 +46,12 @@ func (c *Collector) record(ctx context.Context) error {
 	if err := c.claim(ctx, stream, log.Identity(), time.Time{}); err != nil {
 		return err
 	}
-	c.health.set(partLog, nil)
 
 	s := store.New(c.config.JetStream, stream, log, c.metrics.observeWrite)
+	if err := c.syncRules(ctx, stream, s); err != nil {
+		return err
+	}
+	c.health.set(partLog, nil)
 	notes := ledger.New(s)
 	r := &recording{Collector: c, quiet: make(chan struct{}), workers: map[ledger.Watch]*assignment{}}
 	r.env = &worker.Env{
@@ -62,6 +65,7 @@ func (c *Collector) record(ctx context.Context) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return notes.Follow(ctx) })
+	group.Go(func() error { return c.followRules(ctx, stream, s) })
 	group.Go(func() error { return r.watchStream(ctx, stream) })
 	group.Go(func() error {
 		r.env.Gate.Run(ctx, c.config.WatchSilence, func(err error) { c.health.set(partNamespaces, err) })
@@ -95,7 +99,7 @@ func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error 
 	}
 	r.warnOfUnmatched(r.catalog.Snapshot())
 	for first := true; ; first = false {
-		discovered, moved := r.catalog.Changed.Next(), r.share.Changed.Next()
+		discovered, moved, ruled := r.catalog.Changed.Next(), r.share.Changed.Next(), r.rules.changed.Next()
 		r.assign(r.makePlan(r.catalog.Snapshot(), r.env.Ledger.Coverages()), func(spec worker.Spec) *assignment {
 			working, stop := context.WithCancel(ctx)
 			a := &assignment{worker.New(r.env, spec), stop}
@@ -112,6 +116,7 @@ func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error 
 		select {
 		case <-discovered:
 		case <-moved:
+		case <-ruled:
 		case <-ctx.Done():
 			return nil
 		}

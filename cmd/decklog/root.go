@@ -122,7 +122,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 
 	// Administration.
 	root.AddCommand(a.planCommand())
-	root.AddCommand(a.setupCommand())
+	root.AddCommand(a.setupCommand(), a.redactionsCommand())
 	root.AddCommand(a.actorsCommand())
 	root.AddCommand(a.credentialsCommand())
 

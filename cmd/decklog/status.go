@@ -34,6 +34,9 @@ func (a *app) statusCommand() *cobra.Command {
 						return err
 					}
 					report.AddSubscriptions(ctx, stream)
+					if err := report.AddCheckup(ctx, stream); err != nil {
+						return err
+					}
 				}
 				if f.format == render.Text {
 					err = report.Print(r.console)
@@ -48,6 +51,6 @@ func (a *app) statusCommand() *cobra.Command {
 		},
 	}
 	f.addShared(command)
-	command.Flags().BoolVar(&strict, "strict", false, "exit with status 1 if no collector is running, a kind cannot be read or the log is full")
+	command.Flags().BoolVar(&strict, "strict", false, "exit with status 1 if no collector is running, one reports a fault, a kind cannot be read or the log is full")
 	return command
 }

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/internal/test/testenv"
 )
 
@@ -58,6 +60,12 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 		}
 		public := save(t, r.entry(t, "decklog-credentials", "decklog.key.pub"))
 		shows(t, func() testenv.Result { return r.as(t, "auditor", "verify", "--public-key", public) })
+	})
+	t.Run("status hears from the collector", func(t *testing.T) {
+		reports, err := checkup.Ask(t.Context(), r.connect(t, "auditor").Conn(), "default", time.Millisecond)
+		if err != nil || len(reports) != 1 {
+			t.Errorf("got %+v, %v", reports, err)
+		}
 	})
 	t.Run("copies are made and restored", func(t *testing.T) {
 		r.plane.Kubectl(t, fmt.Sprintf(generator, shop, bank), "apply", "-f", "-")

@@ -46,8 +46,9 @@ audit:
   events: false
   keepHeartbeats: false
   keepManagedFields: false
-  # TYPE:PATH entries.
+  # TYPE:PATH entries. The log keeps them: after removing one here, run `decklog redactions --drop`.
   redact: []
+  # After adding a key to an existing log, run `decklog redactions --allow-annotation`.
   harmlessAnnotations: []
 
 # The collector, replicator, ui, nats, jobs and each forwarder also take

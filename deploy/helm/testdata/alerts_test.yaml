@@ -51,6 +51,34 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: 3 kinds are not being recorded.}
+  - name: lasting problems are named, and those of a restart or an upgrade are not
+    interval: 1m
+    input_series:
+      - {series: 'up{namespace="decklog", job="decklog-collector"}', values: 1x60}
+      - {series: 'up{namespace="decklog", job="decklog-replicator"}', values: 1x60}
+      - {series: 'decklog_collector_problem{namespace="decklog", cause="disk", pod="a"}', values: 0x9 1 0x19 1x30}
+      - {series: 'decklog_collector_problem{namespace="decklog", cause="sealing", pod="a"}', values: 0x7 1x2 0x19 1x9 0x20}
+      - {series: 'decklog_collector_problem{namespace="decklog", cause="sealing", pod="b"}', values: 0x40 1x20}
+      - {series: 'decklog_collector_problem{namespace="decklog", cause="flags", pod="a"}', values: 1x10 0x19 1x30}
+      - {series: 'decklog_collector_clock_offset_seconds{namespace="decklog", pod="a"}', values: 0.2x60}
+      - {series: 'decklog_collector_clock_offset_seconds{namespace="decklog", pod="b"}', values: 0x30 -600x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 48m
+        exp_samples:
+          - {labels: '{alertname="DecklogDiskFull"}', value: 1}
+          - {labels: '{alertname="DecklogSealingFailing"}', value: 1}
+          - {labels: '{alertname="DecklogCollectorsDiffer"}', value: 1}
+          - {labels: '{alertname="DecklogClockOff"}', value: 1}
+    alert_rule_test:
+      - alertname: DecklogClockOff
+        eval_time: 48m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: decklog, pod: b}
+            exp_annotations: {summary: "The clock of b is 10m 0s off NATS's."}
   - name: everything fails
     interval: 1m
     input_series:

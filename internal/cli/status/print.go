@@ -24,10 +24,12 @@ func (r *Report) Print(out io.Writer) error {
 	}{
 		{"Log", []string{fmt.Sprintf("%s (cluster %s)", r.Stream, r.Cluster)}},
 		{"Collectors", r.collectorLines()},
+		{"Faults", r.faultLines()},
 		{"Lag", r.lagLines()},
 		{"Namespaces", r.namespaceLines()},
 		{"Covered", r.coveredLines()},
 		{"Not covered", r.uncoveredLines()},
+		{"Redaction", r.redactionLines()},
 		{"Gaps", r.gapLines()},
 		{"Users", r.userLines()},
 		{"Subscriptions", r.subscriptionLines()},

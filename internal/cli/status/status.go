@@ -9,6 +9,7 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/core/redaction"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -28,6 +29,9 @@ type Report struct {
 	Seals         *evidence.State   `json:"seals,omitempty"`
 	// Sources are where the names of users come from.
 	Sources []record.SourceState `json:"sources"`
+	// Faults are what the running collectors report, and Redaction is nil if the log holds no rules.
+	Faults    []Fault          `json:"faults,omitempty"`
+	Redaction *redaction.Rules `json:"redaction,omitempty"`
 	// Hidden names the parts that the reader may not see.
 	Hidden []string `json:"hidden,omitempty"`
 }
@@ -120,7 +124,7 @@ func (r *Report) Problems() []string {
 	if r.Storage != nil && r.Storage.Full {
 		problems = append(problems, "the log is full")
 	}
-	return problems
+	return append(problems, r.faultSummaries()...)
 }
 
 func (r *Report) hides(part string) bool { return slices.Contains(r.Hidden, part) }

@@ -89,8 +89,9 @@ func explain(js jetstream.JetStream, action string, err error) error {
 		return fmt.Errorf("cannot %s: NATS has not that much storage to reserve; lower --max-bytes, or raise the server's max_file_store", action)
 	case errors.Is(err, context.DeadlineExceeded) && errors.Is(last, nats.ErrPermissionViolation):
 		return fmt.Errorf("cannot %s: %w; use a NATS login that has this permission", action, last)
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("cannot %s: JetStream did not answer; check that most of the NATS servers are up", action)
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, jetstream.ErrNoStreamResponse), refused(err, codeUnavailable):
+		// A clustered server whose disk is full turns JetStream off, which looks the same to clients as a server that is down.
+		return fmt.Errorf("cannot %s: JetStream did not answer; check that most NATS servers are up, and that their disks are not full", action)
 	}
 	return fmt.Errorf("cannot %s: %w", action, err)
 }

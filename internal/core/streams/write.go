@@ -24,6 +24,7 @@ var (
 // JetStream error codes that nats.go does not name.
 const (
 	codeAccountResources      jetstream.ErrorCode = 10002
+	codeUnavailable           jetstream.ErrorCode = 10008
 	codeInsufficientResources jetstream.ErrorCode = 10023
 	codeStorageExceeded       jetstream.ErrorCode = 10047
 	codeReplicasNeedCluster   jetstream.ErrorCode = 10074
@@ -51,9 +52,12 @@ func (s *Stream) AppendMsg(ctx context.Context, msg *nats.Msg, expected uint64) 
 
 // Publish stores a message whatever its subject holds.
 func (s *Stream) Publish(ctx context.Context, msg *nats.Msg) (sequence uint64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	waiting, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	ack, err := s.js.PublishMsg(ctx, msg)
+	ack, err := s.js.PublishMsg(waiting, msg)
+	if errors.Is(err, context.DeadlineExceeded) && s.dropsWrites(ctx) {
+		return 0, fmt.Errorf("cannot write to stream %s: %w", s.CachedInfo().Config.Name, ErrNotStoring)
+	}
 	if err != nil {
 		return 0, s.classify(err)
 	}

@@ -66,6 +66,15 @@ func (n *NATS) Start(t testing.TB) {
 	n.awaitHealth(t, "?js-server-only=true")
 }
 
+// StartOnSmallDisk is [NATS.Start] for a server that can write no file beyond size bytes.
+// nats-server treats that error as it does a full disk, which only root could provide.
+func (n *NATS) StartOnSmallDisk(t testing.TB, size int) {
+	t.Helper()
+	limited := fmt.Sprintf(`ulimit -f %d && exec "$0" "$@"`, size/512)
+	n.Process = Start(t, "/bin/sh", []string{"-c", limited, Tool(t, "nats-server"), "-c", n.configFile})
+	n.awaitHealth(t, "?js-server-only=true")
+}
+
 func (n *NATS) awaitHealth(t testing.TB, query string) {
 	t.Helper()
 	Must(t, n.await(t.Context(), func() error {

@@ -50,6 +50,27 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Writes to NATS keep failing."}
+      - alert: DecklogDiskFull
+        expr: max(decklog_collector_problem{namespace="decklog", cause="disk"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "NATS stores nothing, because its disk is full or failing."}
+      - alert: DecklogSealingFailing
+        # The duty can move between collectors, and each fails a few times before it says so.
+        expr: max(max_over_time(decklog_collector_problem{namespace="decklog", cause="sealing"}[2m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Sealing keeps failing, so new records cannot be verified."}
+      - alert: DecklogCollectorsDiffer
+        expr: max(decklog_collector_problem{namespace="decklog", cause="flags"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The collectors differ in which namespaces or kinds they record, or in their key."}
+      - alert: DecklogClockOff
+        expr: abs(decklog_collector_clock_offset_seconds{namespace="decklog"}) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The clock of {{ $labels.pod }} is {{ $value | humanizeDuration }} off NATS's."}
   - name: decklog-replication
     rules:
       - alert: DecklogReplicatorDown

@@ -14,7 +14,8 @@ as no namespace can, so that the consumers of "team" are never those of "team-1"
 {{- range $name, $forwarder := .Values.forwarders }}{{ $_ := set $scoped (print $name "_forwarder") ($forwarder.namespace | default "") }}{{ end -}}
 {{- $owners := keys $scoped | sortAlpha }}
 collector:
-  subscribe: {allow: [_INBOX_collector.>]}
+  subscribe: {allow: [_INBOX_collector.>, decklog.checkup.{{ $cluster }}]}
+  responses: true
   publish:
     allow:
       - $KV.{{ $leases }}.>
@@ -24,6 +25,7 @@ collector:
       {{- include "decklog.rights.read" (print "KV_" $leases) | indent 6 }}
       {{- if $audit }}
       - decklog.log.{{ $cluster }}.>
+      - decklog.checkup.{{ $cluster }}
       {{- include "decklog.rights.read" $log | indent 6 }}
       {{- else }}
       {{- /* Without a volume, a restart of NATS loses the streams long after the Job has run. */}}
@@ -58,6 +60,7 @@ auditor:
       {{- include "decklog.rights.read" $log | indent 6 }}
       {{- include "decklog.rights.ack" (print $log ".*") | indent 6 }}
       - $JS.API.CONSUMER.LIST.{{ $log }}
+      - decklog.checkup.{{ $cluster }}
       - $JS.API.INFO
     deny: {{- include "decklog.rights.durables" (list $log $owners) | indent 6 }}
 {{- end }}

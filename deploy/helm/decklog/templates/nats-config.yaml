@@ -39,6 +39,9 @@ cert_file: "/etc/decklog/tls/tls.crt", key_file: "/etc/decklog/tls/tls.key", ca_
         {{- end }}
       }
       {{- end }}
+      {{- if $rights.responses }}
+      allow_responses: true
+      {{- end }}
     }
   }
   {{- end }}
@@ -85,6 +88,7 @@ accounts {
     exports: [
       {service: "$JS.API.>", response_type: stream}
       {service: "$JS.ACK.>"}
+      {service: "decklog.checkup.*", response_type: stream}
       {stream: "decklog.live.>"}
     ]
     users: [
@@ -98,6 +102,7 @@ accounts {
     imports: [
       {service: {account: DECKLOG, subject: "$JS.API.>"}}
       {service: {account: DECKLOG, subject: "$JS.ACK.>"}}
+      {service: {account: DECKLOG, subject: "decklog.checkup.*"}}
       {stream: {account: DECKLOG, subject: "decklog.live.>"}}
     ]
     users: [

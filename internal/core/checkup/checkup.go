@@ -1,0 +1,108 @@
+// Package checkup lets a client ask the running collectors how they are. It
+// uses plain NATS requests, which still work when the log cannot be written.
+package checkup
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/decklog/decklog/internal/core/redaction"
+	"github.com/decklog/decklog/subjects"
+)
+
+// Cause is a kind of [Problem].
+type Cause string
+
+const (
+	// Disk means that NATS answers but stores nothing.
+	Disk Cause = "disk"
+	// Sealing means that attempts to seal the log keep failing.
+	Sealing Cause = "sealing"
+	// Flags means that another collector was told to record something else.
+	Flags Cause = "flags"
+)
+
+// Problem is something that is wrong now.
+type Problem struct {
+	Cause Cause     `json:"cause"`
+	Since time.Time `json:"since"`
+	// Message gives the details and the remedy.
+	Message string `json:"message"`
+}
+
+// Report is one collector's answer.
+type Report struct {
+	// Collector is the name that heartbeats show.
+	Collector string    `json:"collector"`
+	Problems  []Problem `json:"problems,omitempty"`
+	// Flags has the value of each flag on which all collectors must agree.
+	Flags map[string]string `json:"flags"`
+	// Redaction is what the collector's own flags ask for, whatever the log adds.
+	Redaction redaction.Rules `json:"redaction"`
+}
+
+// ErrDenied means that the NATS login may not ask.
+var ErrDenied = errors.New("this NATS login may not ask the collectors")
+
+// Subject returns the subject of the requests, which is outside the stream.
+func Subject(log subjects.Log) string { return "decklog.checkup." + string(log) }
+
+// Serve answers requests, across reconnects, until the subscription is ended.
+func Serve(conn *nats.Conn, log subjects.Log, report func() Report) (*nats.Subscription, error) {
+	return conn.Subscribe(Subject(log), func(request *nats.Msg) {
+		// NATS does not check a reply subject against the sender's rights, and a collector may write to these.
+		if strings.HasPrefix(request.Reply, "$") || strings.HasPrefix(request.Reply, "decklog.") {
+			return
+		}
+		if body, err := json.Marshal(report()); err == nil {
+			_ = request.Respond(body) // The sender stops waiting by itself.
+		}
+	})
+}
+
+// firstAnswerLimit is how long Ask waits if a collector is subscribed but does not answer.
+const firstAnswerLimit = 2 * time.Second
+
+// Ask returns the running collectors' reports, by name. Their number is not
+// known, so it stops once no further one has come for the length of quiet.
+func Ask(ctx context.Context, conn *nats.Conn, log subjects.Log, quiet time.Duration) ([]Report, error) {
+	inbox, err := conn.SubscribeSync(conn.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = inbox.Unsubscribe() }()
+	if err := conn.PublishRequest(Subject(log), inbox.Subject, nil); err != nil {
+		return nil, err
+	}
+	// A refusal arrives before the answer to the flush.
+	if err := conn.FlushTimeout(firstAnswerLimit); err != nil {
+		return nil, err
+	}
+	if last := conn.LastError(); errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), Subject(log)) {
+		return nil, ErrDenied
+	}
+	var reports []Report
+	for limit := firstAnswerLimit; ; limit = quiet {
+		waiting, cancel := context.WithTimeout(ctx, limit)
+		answer, err := inbox.NextMsgWithContext(waiting)
+		cancel()
+		if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
+			slices.SortStableFunc(reports, func(a, b Report) int { return cmp.Compare(a.Collector, b.Collector) })
+			return reports, ctx.Err()
+		}
+		if err != nil {
+			return nil, err
+		}
+		var report Report
+		if json.Unmarshal(answer.Data, &report) == nil && report.Flags != nil {
+			reports = append(reports, report)
+		}
+	}
+}
