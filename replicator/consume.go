@@ -2,9 +2,9 @@ package replicator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,9 +22,8 @@ const durableName = "replicator"
 // follow reads the feed and takes work from it until something fails. NATS may
 // have lost messages by then, or the whole stream, so each call starts afresh.
 func (r *Replicator) follow(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	reconnects := r.js.Conn().Stats().Reconnects
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	stream, err := streams.OpenSync(ctx, r.js, r.feed)
 	if err != nil {
 		return err
@@ -33,12 +32,16 @@ func (r *Replicator) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reading, err := r.loadView(ctx, stream)
-	if err != nil {
-		return fmt.Errorf("cannot read stream %s: %w", r.feed.Stream(), err)
+	r.view.reset()
+	if err := r.readFeed(ctx, stream, false); err != nil {
+		return err
 	}
-	defer reading.Stop()
-	r.ledger.dropReceipts()
+	r.view.setLoaded()
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	defer cancel(nil)
+	reading.Go(func() { cancel(r.readFeed(ctx, stream, true)) })
+	r.attempts.forgetWrites()
 	consuming, err := work.Consume(func(msg jetstream.Msg) { r.take(ctx, msg) }, jetstream.PullMaxMessages(128))
 	if err != nil {
 		return fmt.Errorf("cannot take work from consumer %s: %w", durableName, err)
@@ -46,23 +49,18 @@ func (r *Replicator) follow(ctx context.Context) error {
 	defer consuming.Stop()
 
 	r.log.Info().Int("sources", r.sweep()).Msg("replicating")
-	r.feedState.Store(new(error))
+	r.feedReader.Set(nil)
 	created := work.CachedInfo().Created
 	sweeps, checks := time.Tick(r.sweepInterval), time.Tick(2*time.Second)
 	for {
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return context.Cause(ctx)
 		case <-consuming.Closed():
 			return fmt.Errorf("consumer %s was deleted", durableName)
-		case <-reading.Closed():
-			return fmt.Errorf("reading stream %s has ended", r.feed.Stream())
 		case <-sweeps:
 			r.sweep()
 		case <-checks:
-			if !r.js.Conn().IsConnected() || r.js.Conn().Stats().Reconnects != reconnects {
-				return errors.New("the connection to NATS was lost")
-			}
 			if err := r.checkDurable(ctx, work, created); err != nil {
 				return err
 			}
@@ -99,34 +97,15 @@ func (r *Replicator) checkDurable(ctx context.Context, work jetstream.Consumer, 
 	return nil
 }
 
-// loadView fills the view, and keeps it current until it is stopped.
-func (r *Replicator) loadView(ctx context.Context, stream *streams.Stream) (jetstream.ConsumeContext, error) {
-	setup, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
-	defer cancel()
-	ordered, err := stream.OrderedConsumer(setup, jetstream.OrderedConsumerConfig{FilterSubjects: []string{r.feed.Objects()}, InactiveThreshold: 30 * time.Second})
-	if err != nil {
-		return nil, err
-	}
-	load := r.view.reset(ordered.CachedInfo().NumPending == 0)
-	reading, err := ordered.Consume(func(msg jetstream.Msg) {
-		if meta, err := msg.Metadata(); err == nil {
-			// The replica that takes a bad message as work reports it.
-			entry, _ := feed.Decode(r.feed, msg.Subject(), msg.Data())
-			r.view.apply(load, entry, meta.Sequence.Stream, meta.NumPending == 0)
-		}
-	}, jetstream.PullMaxBytes(max(2<<20, 2*stream.MaxMessage())))
-	if err != nil {
-		return nil, err
-	}
-	for seen := uint64(0); !r.view.await(ctx, 0); {
-		if reached := r.view.position(); reached > seen {
-			seen = reached
-			continue
-		}
-		reading.Stop()
-		return nil, errors.New("its messages stopped coming")
-	}
-	return reading, nil
+// readFeed gives the view the messages that it lacks. With follow, it then waits for more.
+func (r *Replicator) readFeed(ctx context.Context, stream *streams.Stream, follow bool) error {
+	scan := streams.Scan{Filters: []string{r.feed.Objects()}, From: r.view.position() + 1, Follow: follow}
+	return stream.Read(ctx, scan, func(m streams.Message) bool {
+		// The replica that takes a bad message as work reports it.
+		entry, _ := feed.Decode(r.feed, m.Subject, m.Data)
+		r.view.apply(entry, m.Sequence)
+		return true
+	})
 }
 
 // take turns a message into work, and acknowledges it once that has been tried.
@@ -154,18 +133,18 @@ func (r *Replicator) take(ctx context.Context, msg jetstream.Msg) {
 	done()
 }
 
-// route returns the sources that an entry gives reason to look at.
+// route returns the sources that an entry gives reason to reconcile.
 func (r *Replicator) route(entry *feed.Entry) []plan.Ref {
 	sources := append(r.view.affected(entry), r.view.affectedGenerated(entry)...)
 	for _, source := range sources {
 		// Whatever made that namespace fail may have changed.
-		r.ledger.forgive(source, entry.Namespace, time.Now())
+		r.attempts.retryNow(source, entry.Namespace, time.Now())
 	}
-	r.dispatchAbroad(refOf(entry))
+	r.queueRemote(refOf(entry))
 	return sources
 }
 
-// routeBad reports a message that cannot be read, and looks at the object that its subject names.
+// routeBad reports a message that cannot be read, and returns the object that its subject names.
 func (r *Replicator) routeBad(subject string, cause error) []plan.Ref {
 	r.metrics.badMessages.Inc()
 	r.log.Warn().Err(cause).Str("subject", subject).Msg("ignored a message of the sync feed; only collectors should publish there")
@@ -176,7 +155,7 @@ func (r *Replicator) routeBad(subject string, cause error) []plan.Ref {
 	if !ref.Valid() {
 		return nil
 	}
-	r.ledger.noteBadMessage(ref)
+	r.attempts.noteBadMessage(ref)
 	return []plan.Ref{ref}
 }
 
@@ -185,10 +164,10 @@ func (r *Replicator) sweep() int {
 	sources := r.view.sweep()
 	for _, source := range sources {
 		r.fresh.Add(source)
-		r.dispatchAbroad(source)
+		r.queueRemote(source)
 	}
-	// A pass over a source that is gone clears its account.
-	for _, source := range r.ledger.sources() {
+	// Reconciling a source that is gone drops what is remembered about it.
+	for _, source := range r.attempts.sources() {
 		r.fresh.Add(source)
 	}
 	for _, remote := range r.remotes {

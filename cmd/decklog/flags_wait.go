@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/internal/core/units"
 )
 
@@ -17,23 +18,20 @@ func addWaitFlag(flags *pflag.FlagSet, wait *time.Duration) {
 	})
 }
 
-// keepTrying repeats attempt until it succeeds or wait has passed, and logs each distinct failure once.
-func (a *app) keepTrying(ctx context.Context, wait time.Duration, attempt func() error) error {
+// retryFor repeats attempt until it succeeds or wait has passed, and logs each distinct failure once.
+func (a *app) retryFor(ctx context.Context, wait time.Duration, attempt func() error) error {
 	deadline := time.Now().Add(wait)
-	var reported string
-	for {
-		err := attempt()
-		if err == nil || !time.Now().Before(deadline) {
-			return err
-		}
-		if err.Error() != reported {
-			reported = err.Error()
-			a.log.Warn().Err(err).Msg("not done yet; still trying")
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(500 * time.Millisecond):
-		}
+	supervisor := retry.Supervisor{
+		MaxPause: 500 * time.Millisecond,
+		Log:      func(err error) { a.log.Warn().Err(err).Msg("not done yet; still trying") },
 	}
+	var last error
+	_ = supervisor.Run(ctx, func(context.Context) error {
+		last = attempt()
+		if last != nil && !time.Now().Before(deadline) {
+			return retry.Final(last)
+		}
+		return last
+	})
+	return last
 }

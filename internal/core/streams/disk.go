@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -15,12 +14,15 @@ import (
 var ErrNotStoring = errors.New("NATS answers but stores nothing, so its disk is full or failing: " +
 	"free or grow the disk, then restart NATS; its log and /healthz have the exact error")
 
+// checkServers names two causes, since to its clients a clustered server whose disk is full looks like one that is down.
+const checkServers = "check that most of the NATS servers are up, and that their disks are not full"
+
 // dropsWrites is asked after a write has gone unanswered for [RequestTimeout].
 // It tells a server that cannot store from one that is slow, away or refusing.
 func (s *Stream) dropsWrites(ctx context.Context) bool {
 	config := s.CachedInfo().Config
 	// A forbidden write gets no answer either.
-	if last := s.js.Conn().LastError(); errors.Is(last, nats.ErrPermissionViolation) {
+	if last := lastDenial(s.reader.JetStream); last != nil {
 		for _, subject := range config.Subjects {
 			if strings.Contains(last.Error(), `"`+strings.TrimSuffix(subject, ">")) {
 				return false
@@ -29,7 +31,7 @@ func (s *Stream) dropsWrites(ctx context.Context) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	stream, err := s.js.Stream(ctx, config.Name)
+	stream, err := s.reader.JetStream.Stream(ctx, config.Name)
 	if err != nil {
 		return false
 	}
