@@ -212,6 +212,7 @@ data:
         exports: [
           {service: "$JS.API.>", response_type: stream}
           {service: "$JS.ACK.>"}
+          {service: "decklog.checkup.*", response_type: stream}
           {stream: "decklog.live.>"}
         ]
         users: [
@@ -233,6 +234,7 @@ data:
                   "$JS.API.CONSUMER.DELETE.KV_DECKLOG_LEASES_default.*"
                   "$JS.API.CONSUMER.MSG.NEXT.KV_DECKLOG_LEASES_default.*"
                   "decklog.log.default.>"
+                  "decklog.checkup.default"
                   "$JS.API.STREAM.INFO.DECKLOG_LOG_default"
                   "$JS.API.STREAM.MSG.GET.DECKLOG_LOG_default"
                   "$JS.API.CONSUMER.CREATE.DECKLOG_LOG_default.>"
@@ -252,8 +254,10 @@ data:
               subscribe {
                 allow: [
                   "_INBOX_collector.>"
+                  "decklog.checkup.default"
                 ]
               }
+              allow_responses: true
             }
           }
         ]
@@ -264,6 +268,7 @@ data:
         imports: [
           {service: {account: DECKLOG, subject: "$JS.API.>"}}
           {service: {account: DECKLOG, subject: "$JS.ACK.>"}}
+          {service: {account: DECKLOG, subject: "decklog.checkup.*"}}
           {stream: {account: DECKLOG, subject: "decklog.live.>"}}
         ]
         users: [
@@ -282,6 +287,7 @@ data:
                   "$JS.ACK.DECKLOG_LOG_default.*.*.*.*.*.*"
                   "$JS.ACK.*.*.DECKLOG_LOG_default.*.*.*.*.*.>"
                   "$JS.API.CONSUMER.LIST.DECKLOG_LOG_default"
+                  "decklog.checkup.default"
                   "$JS.API.INFO"
                 ]
               }
@@ -751,7 +757,7 @@ spec:
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
       annotations:
-        decklog.io/config-checksum: 6552d849badaf613c7fda6008745e4cb2f8bad857b426f183ed3bc7e171435df
+        decklog.io/config-checksum: 014427dbbdfb03c0de0a6b296edbe922c4362ae448e060fc2344c8e8e96ba148
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
