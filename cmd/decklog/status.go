@@ -51,6 +51,7 @@ func (a *app) statusCommand() *cobra.Command {
 		},
 	}
 	f.addShared(command)
-	command.Flags().BoolVar(&strict, "strict", false, "exit with status 1 if no collector is running, one reports a fault, a kind cannot be read or the log is full")
+	command.Flags().BoolVar(&strict, "strict", false,
+		"exit with status 1 if no collector is running, one reports a fault, a kind cannot be read or the log is full")
 	return command
 }

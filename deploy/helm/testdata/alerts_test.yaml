@@ -1,4 +1,4 @@
-rule_files: [../../../../deploy/helm/decklog/files/alerts.yaml]
+rule_files: [../decklog/files/alerts.yaml]
 tests:
   - name: healthy, with one collector starting and a log without a limit
     interval: 1m

@@ -25,8 +25,11 @@ func TestOtherUnansweredWritesAreNotBlamedOnTheDisk(t *testing.T) {
 				subject = log.Heartbeat()
 				server.Signal(syscall.SIGSTOP)
 			}
-			_, err = stream.Publish(t.Context(), &nats.Msg{Subject: subject})
-			if err == nil || errors.Is(err, streams.ErrNotStoring) {
+			// A process takes a moment to pause, and may answer until then.
+			for err == nil {
+				_, err = stream.Publish(t.Context(), &nats.Msg{Subject: subject})
+			}
+			if errors.Is(err, streams.ErrNotStoring) {
 				t.Errorf("got %v", err)
 			}
 		})
