@@ -83,10 +83,15 @@ func TestOnlyWhatRunsUntilStoppedEndsWellOnASignal(t *testing.T) {
 		"actors import": exitFailed, forward + " --resend refused": exitFailed, forward + " --dismiss refused": exitFailed,
 		"tail -A": 0, forward: 0, "ui --listen " + testenv.FreeAddress(): 0,
 	} {
-		var output strings.Builder
-		status := execute(ctx, strings.Fields("decklog "+args+" --nats-url "+server.URL), strings.NewReader(""), &output, &output)
-		if status != want || strings.Contains(output.String(), "interrupted") != (want == exitFailed) {
-			t.Errorf("%s: status %d, want %d: %s", args, status, want, &output)
+		// A file, since a service logs from several goroutines.
+		file, err := os.CreateTemp(t.TempDir(), "")
+		testenv.Must(t, err)
+		status := execute(ctx, strings.Fields("decklog "+args+" --nats-url "+server.URL), strings.NewReader(""), file, file)
+		testenv.Must(t, file.Close())
+		output, err := os.ReadFile(file.Name())
+		testenv.Must(t, err)
+		if status != want || strings.Contains(string(output), "interrupted") != (want == exitFailed) {
+			t.Errorf("%s: status %d, want %d: %s", args, status, want, output)
 		}
 	}
 	if _, err := os.Stat(export); err == nil {
