@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -26,17 +25,13 @@ func (a *app) retryFor(ctx context.Context, wait time.Duration, attempt func() e
 		MaxPause: 500 * time.Millisecond,
 		Log:      func(err error) { a.log.Warn().Err(err).Msg("not done yet; still trying") },
 	}
-	last := errors.New("no attempt was made")
-	err := supervisor.Run(ctx, func(context.Context) error {
+	var last error
+	_ = supervisor.Run(ctx, func(context.Context) error {
 		last = attempt()
 		if last != nil && !time.Now().Before(deadline) {
 			return retry.Final(last)
 		}
 		return last
 	})
-	if err == nil && last != nil {
-		// Not wrapped: a cancelled command exits with 0, and the Job would count as done.
-		return errors.New("stopped before it was done: " + last.Error())
-	}
-	return err
+	return last
 }

@@ -213,6 +213,7 @@ data:
           {service: "$JS.API.>", response_type: stream}
           {service: "$JS.ACK.>"}
           {service: "decklog.progress.*"}
+          {service: "decklog.checkup.*", response_type: stream}
           {stream: "decklog.live.>"}
         ]
         users: [
@@ -234,6 +235,7 @@ data:
                   "$JS.API.CONSUMER.DELETE.KV_DECKLOG_LEASES_default.*"
                   "$JS.API.CONSUMER.MSG.NEXT.KV_DECKLOG_LEASES_default.*"
                   "decklog.log.default.>"
+                  "decklog.checkup.default"
                   "$JS.API.STREAM.INFO.DECKLOG_LOG_default"
                   "$JS.API.STREAM.MSG.GET.DECKLOG_LOG_default"
                   "$JS.API.CONSUMER.CREATE.DECKLOG_LOG_default.>"
@@ -253,6 +255,7 @@ data:
               subscribe {
                 allow: [
                   "_INBOX_collector.>"
+                  "decklog.checkup.default"
                   "decklog.progress.default"
                 ]
               }
@@ -268,6 +271,7 @@ data:
           {service: {account: DECKLOG, subject: "$JS.API.>"}}
           {service: {account: DECKLOG, subject: "$JS.ACK.>"}}
           {service: {account: DECKLOG, subject: "decklog.progress.*"}}
+          {service: {account: DECKLOG, subject: "decklog.checkup.*"}}
           {stream: {account: DECKLOG, subject: "decklog.live.>"}}
         ]
         users: [
@@ -286,6 +290,7 @@ data:
                   "$JS.ACK.DECKLOG_LOG_default.*.*.*.*.*.*"
                   "$JS.ACK.*.*.DECKLOG_LOG_default.*.*.*.*.*.>"
                   "$JS.API.CONSUMER.LIST.DECKLOG_LOG_default"
+                  "decklog.checkup.default"
                   "$JS.API.INFO"
                   "decklog.progress.default"
                 ]
@@ -756,7 +761,7 @@ spec:
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
       annotations:
-        decklog.io/config-checksum: 7987c39311478fb551f9f750491df145a2b8e66c41240d0740cbd0efe6528a50
+        decklog.io/config-checksum: 9fb99b6bc1882d9dd4d6c654080119cf83181035282b581232ff7a0ffe4e5434
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -89,8 +89,8 @@ func explain(js jetstream.JetStream, action string, err error) error {
 		return fmt.Errorf("cannot %s: NATS has not that much storage to reserve; lower --max-bytes, or raise the server's max_file_store", action)
 	case denial != nil && (errors.Is(err, ErrDenied) || errors.Is(err, context.DeadlineExceeded)):
 		return fmt.Errorf("cannot %s: %w; use a NATS login that has this permission", action, denial)
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("cannot %s: JetStream did not answer; check that most of the NATS servers are up", action)
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, jetstream.ErrNoStreamResponse), refused(err, codeUnavailable):
+		return fmt.Errorf("cannot %s: JetStream did not answer; %s", action, checkServers)
 	}
 	return fmt.Errorf("cannot %s: %w", action, err)
 }

@@ -147,7 +147,7 @@ func Request[T any](ctx context.Context, r Reader, api string, call func(context
 	case lacksJetStream(err):
 		err = fmt.Errorf("JetStream is not enabled on this NATS server or account (%w); start nats-server with -js", err)
 	case errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("JetStream did not answer (%w); check that most of the NATS servers are up", err)
+		err = fmt.Errorf("JetStream did not answer (%w); %s", err, checkServers)
 	}
 	return result, err
 }

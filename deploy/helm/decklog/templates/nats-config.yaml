@@ -39,7 +39,7 @@ cert_file: "/etc/decklog/tls/tls.crt", key_file: "/etc/decklog/tls/tls.key", ca_
         {{- end }}
       }
       {{- end }}
-      {{- if $rights.replies }}
+      {{- if $rights.responses }}
       allow_responses: true
       {{- end }}
     }
@@ -89,6 +89,7 @@ accounts {
       {service: "$JS.API.>", response_type: stream}
       {service: "$JS.ACK.>"}
       {service: "decklog.progress.*"}
+      {service: "decklog.checkup.*", response_type: stream}
       {stream: "decklog.live.>"}
     ]
     users: [
@@ -103,6 +104,7 @@ accounts {
       {service: {account: DECKLOG, subject: "$JS.API.>"}}
       {service: {account: DECKLOG, subject: "$JS.ACK.>"}}
       {service: {account: DECKLOG, subject: "decklog.progress.*"}}
+      {service: {account: DECKLOG, subject: "decklog.checkup.*"}}
       {stream: {account: DECKLOG, subject: "decklog.live.>"}}
     ]
     users: [
