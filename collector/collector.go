@@ -21,6 +21,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/lease"
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/syncfeed"
+	"github.com/decklog/decklog/collector/internal/worker"
 	"github.com/decklog/decklog/internal/core/keys"
 	"github.com/decklog/decklog/internal/core/natsconn"
 	"github.com/decklog/decklog/internal/core/retry"
@@ -34,6 +35,8 @@ const (
 	dutyFeed         = "feed"
 )
 
+const defaultHealRate = 200
+
 // Collector is the service.
 type Collector struct {
 	config    Config
@@ -41,6 +44,7 @@ type Collector struct {
 	key       *keys.Key
 	kube      *kube.Client
 	catalog   *catalog.Catalog
+	healer    *worker.Healer
 	share     *lease.Share
 	feed      *syncfeed.Feed
 	health    *health
@@ -71,7 +75,10 @@ func New(config Config) (*Collector, error) {
 	if c.kube, err = kube.New(config.Kube); err != nil {
 		return nil, err
 	}
-	c.catalog = catalog.New(c.kube)
+	if !config.NoHealing {
+		c.healer = worker.NewHealer(cmp.Or(config.HealRate, defaultHealRate), func() { c.metrics.healRequests.Inc() })
+	}
+	c.catalog = catalog.New(c.kube, c.healer.Explain)
 	if !config.NoSyncFeed {
 		c.feed = syncfeed.New(syncfeed.Config{JetStream: config.JetStream, Cluster: config.Cluster, Kube: c.kube, Key: c.key, Log: config.Log})
 	}

@@ -60,6 +60,10 @@ type Options struct {
 
 	// WatchSilence is how long a watch may say nothing before it is opened again. The default is 75 s.
 	WatchSilence time.Duration
+	// NoHealing declares a gap where changes could be recovered from etcd's history.
+	NoHealing bool
+	// HealRate is the most requests a second that recovering them may take. The default is 200.
+	HealRate int
 }
 
 // Validate returns the first mistake in the options, with its remedy.
@@ -89,6 +93,8 @@ func (o Options) parse() (selection, error) {
 		return s, errors.New("with neither the log nor the sync feed there is nothing to do: turn on --log or --sync-feed")
 	case len(s.optIn.Named) > 0 && (o.AllNamespaces || o.NamespaceSelector != ""):
 		return s, errors.New("--namespaces records only the namespaces named: leave out --all-namespaces and --namespace-selector")
+	case o.HealRate < 0:
+		return s, errors.New("--heal-rate must be a number of requests a second; to turn healing off, use --heal=false")
 	case o.WatchSilence != 0 && o.WatchSilence < time.Second:
 		return s, errors.New("--watch-silence must be at least 1s")
 	}

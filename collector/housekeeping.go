@@ -62,6 +62,9 @@ func (r *recording) keepHouse(ctx context.Context) error {
 		wake.Sleep(parting, streams.RequestTimeout, r.quiet)
 		_ = r.heartbeat(parting, time.Time{}) // Without it, readers notice the silence a little later.
 	}
+	if errors.Is(context.Cause(ctx), context.Canceled) && r.share.Owns(dutyHousekeeping) {
+		wake.Sleep(sealing, streams.RequestTimeout, r.reported) // The last seal should cover that note.
+	}
 	return nil
 }
 

@@ -15,6 +15,7 @@ import (
 type metrics struct {
 	records, writeErrors *prometheus.CounterVec
 	gaps                 prometheus.Counter
+	healRequests         prometheus.Counter
 	bytes, maxBytes      prometheus.Gauge
 	clockOffset          prometheus.Gauge
 	problems             *problems
@@ -33,9 +34,12 @@ func newMetrics(c *Collector) *metrics {
 	m.clockOffset = prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "decklog_collector_clock_offset_seconds", Help: "How far this collector's clock is ahead of NATS's, or behind if negative.",
 	})
+	m.healRequests = prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "decklog_collector_heal_requests_total", Help: "Requests made to recover changes that a watch had forgotten.",
+	})
 	m.writeErrors.WithLabelValues("full")
 	m.writeErrors.WithLabelValues("other")
-	m.all = []prometheus.Collector{m.records, m.writeErrors, m.gaps, m.bytes, m.maxBytes, m.clockOffset}
+	m.all = []prometheus.Collector{m.records, m.writeErrors, m.gaps, m.healRequests, m.bytes, m.maxBytes, m.clockOffset}
 	gauge := func(name, help string, labels prometheus.Labels, read func() int) {
 		m.all = append(m.all, prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return float64(read()) }))
 	}

@@ -2,8 +2,10 @@ package collector
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -23,8 +25,8 @@ type recording struct {
 	*Collector
 	env     *worker.Env
 	replans wake.Signal
-	// quiet is closed once the workers have written their last.
-	quiet chan struct{}
+	// quiet is closed once the workers have written their last, and reported once the last progress note has followed.
+	quiet, reported chan struct{}
 
 	mu      sync.Mutex
 	plan    plan
@@ -34,7 +36,7 @@ type recording struct {
 
 type assignment struct {
 	*worker.Worker
-	stop context.CancelFunc
+	stop context.CancelCauseFunc
 }
 
 // record opens the log and records until ctx ends or the stream must be opened again.
@@ -54,18 +56,38 @@ func (c *Collector) record(ctx context.Context) error {
 	}
 	c.health.set(partLog, nil)
 	notes := ledger.New(s)
-	r := &recording{Collector: c, quiet: make(chan struct{}), workers: map[tracker.Watch]*assignment{}}
+	r := &recording{Collector: c, quiet: make(chan struct{}), reported: make(chan struct{}), workers: map[tracker.Watch]*assignment{}}
 	r.env = &worker.Env{
 		Kube: c.kube, Store: s, Ledger: notes, Catalog: c.catalog, Log: c.config.Log, Silence: c.config.WatchSilence,
 		Gate: worker.NewGate(c.selection.optIn, c.kube, c.config.Log), Watches: r.watches,
 		Report: func(watch tracker.Watch, err error) { c.health.set(part(duty(watch)), err) },
+		Owner:  rand.Text()[:12], Healer: c.healer,
 	}
 	c.recording.Store(r)
 	defer c.recording.Store(nil)
 	defer c.health.set(partNamespaces, nil)
 
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return notes.Follow(ctx) })
+	// The work goes on for a moment after a clean stop is asked for, and the ledger until the last note is written.
+	stopping := ctx
+	working, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stop(nil)
+	following, stopFollowing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopFollowing()
+	group, ctx := errgroup.WithContext(working)
+	group.Go(func() error {
+		defer stopFollowing()
+		return r.reportUntilStopped(ctx, stopping, stop)
+	})
+	group.Go(func() error {
+		if err := notes.Follow(following); following.Err() == nil {
+			return err
+		}
+		return nil
+	})
+	group.Go(func() error {
+		r.env.Pauses.Run(ctx)
+		return nil
+	})
 	group.Go(func() error { return c.followRules(ctx, stream, s) })
 	group.Go(func() error { return r.watchStream(ctx, stream) })
 	group.Go(func() error {
@@ -102,7 +124,7 @@ func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error 
 	for first := true; ; first = false {
 		discovered, moved, ruled := r.catalog.Changed.Next(), r.share.Changed.Next(), r.rules.changed.Next()
 		r.assign(r.makePlan(r.catalog.Snapshot(), r.env.Ledger.Coverages()), func(spec worker.Spec) *assignment {
-			working, stop := context.WithCancel(ctx)
+			working, stop := context.WithCancelCause(ctx)
 			a := &assignment{worker.New(r.env, spec), stop}
 			running.Add(1)
 			group.Go(func() error {
@@ -131,7 +153,7 @@ func (r *recording) assign(p plan, start func(worker.Spec) *assignment) {
 	r.plan = p
 	for watch, a := range r.workers {
 		if _, planned := p.watches[watch]; !planned || !r.share.Owns(duty(watch)) {
-			a.stop()
+			a.stop(worker.ErrReleased)
 			delete(r.workers, watch)
 		}
 	}
@@ -142,6 +164,12 @@ func (r *recording) assign(p plan, start func(worker.Spec) *assignment) {
 			r.workers[watch] = start(spec)
 		}
 	}
+}
+
+func (r *recording) currentWorkers() map[tracker.Watch]*assignment {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.workers)
 }
 
 func (r *recording) currentPlan() plan {

@@ -20,6 +20,7 @@ import (
 type collectorOptions struct {
 	collector.Options
 	keyFile string
+	heal    bool
 	hooks   webhookFlags
 }
 
@@ -42,6 +43,8 @@ func (o *collectorOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.HarmlessAnnotations, "harmless-annotations", nil, "more annotation `keys` whose values stay readable on Secrets and redacted kinds")
 	flags.StringVar(&o.keyFile, "key-file", "", "key from 'decklog keygen' that digests Secret values and signs seals")
 	flags.DurationVar(&o.WatchSilence, "watch-silence", 0, "how long a watch may say nothing before it is opened again (default 75s)")
+	flags.BoolVar(&o.heal, "heal", true, "recover the changes that a watch has forgotten from etcd's history")
+	flags.IntVar(&o.HealRate, "heal-rate", 0, "most `requests` a second for recovering them (default 200)")
 	o.hooks.add(flags)
 }
 
@@ -58,6 +61,7 @@ func (a *app) collectorServices(o *collectorOptions, js jetstream.JetStream, met
 	if err != nil {
 		return nil, err
 	}
+	o.NoHealing = !o.heal
 	recorder, err := collector.New(collector.Config{
 		Kube: kube, JetStream: js, Cluster: a.cluster, KeyFile: o.keyFile, Version: version(), Log: a.log, Metrics: metrics, Options: o.Options,
 	})

@@ -44,6 +44,7 @@ type Catalog struct {
 	Changed wake.Signal
 
 	client  *kube.Client
+	written func(version string)
 	refresh chan struct{}
 
 	mu          sync.Mutex
@@ -51,9 +52,9 @@ type Catalog struct {
 	definitions map[string]time.Time
 }
 
-// New returns a catalog, which Run fills.
-func New(client *kube.Client) *Catalog {
-	return &Catalog{client: client, refresh: make(chan struct{}, 1), definitions: map[string]time.Time{}}
+// New returns a catalog, which Run fills. It calls written with the version of each change to a CRD or an APIService.
+func New(client *kube.Client, written func(version string)) *Catalog {
+	return &Catalog{client: client, written: written, refresh: make(chan struct{}, 1), definitions: map[string]time.Time{}}
 }
 
 // Snapshot returns the latest discovery. Its Kinds is nil before the first.
@@ -72,13 +73,14 @@ func (c *Catalog) Refresh() {
 }
 
 var (
-	crds        = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	// CRDs is the resource of CustomResourceDefinitions.
+	CRDs        = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 	apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 )
 
 // Defined asks the API server whether a CRD defines kind.
 func (c *Catalog) Defined(ctx context.Context, kind subjects.Kind) (bool, error) {
-	return c.client.Exists(ctx, crds, kind.String())
+	return c.client.Exists(ctx, CRDs, kind.String())
 }
 
 // Run discovers until ctx ends, and calls report with each outcome. Without
@@ -89,7 +91,7 @@ func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error))
 	interval := 10 * time.Second
 	if clusterWide {
 		interval = 30 * time.Second
-		followers.Go(func() { c.follow(ctx, crds, kube.Mirror{Listed: c.keepDefinitions, Changed: c.noteDefinition}) })
+		followers.Go(func() { c.follow(ctx, CRDs, kube.Mirror{Listed: c.keepDefinitions, Changed: c.noteDefinition}) })
 		followers.Go(func() {
 			c.follow(ctx, apiServices, kube.Mirror{Listed: func(map[string]bool) {}, Changed: func(kube.Event) { c.Refresh() }})
 		})
@@ -118,6 +120,11 @@ func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error))
 }
 
 func (c *Catalog) follow(ctx context.Context, resource schema.GroupVersionResource, mirror kube.Mirror) {
+	changed := mirror.Changed
+	mirror.Changed = func(event kube.Event) {
+		c.written(event.Identity.ResourceVersion)
+		changed(event)
+	}
 	for {
 		pause := time.Second
 		err := c.client.Follow(ctx, kube.Target{Resource: resource, MetadataOnly: true}, kube.DefaultSilence, mirror)

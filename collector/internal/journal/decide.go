@@ -60,6 +60,8 @@ type Change struct {
 	Wanted bool
 	// Late marks a watch event that was seen long after it happened.
 	Late bool
+	// MustBeNew marks a change that was recovered out of turn. If its subject has moved on, it is lost, and not just a replay.
+	MustBeNew bool
 	// NoInference refuses an inferred change, because no gap has been declared that would explain it.
 	NoInference bool
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/versions"
@@ -28,6 +27,8 @@ type Outcome struct {
 	Late bool
 	// InferenceRefused is true if [Change.NoInference] kept a record out.
 	InferenceRefused bool
+	// Overtaken is true if a [Change.MustBeNew] came too late.
+	Overtaken bool
 	// Ahead is the latest head that made a change needless. Usually that is a replay, but it may be from before an etcd restore.
 	Ahead record.Position
 }
@@ -37,6 +38,7 @@ func (o *Outcome) Add(other Outcome) {
 	o.Written += other.Written
 	o.Late = o.Late || other.Late
 	o.InferenceRefused = o.InferenceRefused || other.InferenceRefused
+	o.Overtaken = o.Overtaken || other.Overtaken
 	if o.Ahead.Version == "" || versions.After(other.Ahead.Version, o.Ahead.Version) {
 		o.Ahead = other.Ahead
 	}
@@ -91,13 +93,15 @@ func (w *Writer) Write(ctx context.Context, c *Change) (Outcome, error) {
 	}
 	w.remember(c.Subject, current.head)
 	current.outcome.Late = c.Late && current.head.inEpoch(c.Epoch) && versions.Reached(current.head.position.Version, c.AsOf)
+	note := record.Recording{Namespace: address.Object.Namespace, State: record.RecordingOff}
 	switch head := current.head; {
 	case head.ahead(c.Epoch, c):
-		current.outcome.Ahead = head.position
+		current.outcome.Ahead, current.outcome.Overtaken = head.position, c.MustBeNew
 	case w.Recorder != nil && head.state == live:
-		err = w.Recorder.Settle(ctx, address.Object.Namespace, head.sequence, record.RecordingOn, c.promisedFrom())
+		note.State, note.From = record.RecordingOn, c.promisedFrom()
+		err = w.Recorder.Settle(ctx, note, head.sequence)
 	case w.Recorder != nil:
-		err = w.Recorder.Settle(ctx, address.Object.Namespace, head.sequence, record.RecordingOff, time.Time{})
+		err = w.Recorder.Settle(ctx, note, head.sequence)
 	}
 	return current.outcome, err
 }
@@ -130,7 +134,8 @@ func (w *writing) prepare(ctx context.Context) (step, error) {
 		return step{}, nil
 	}
 	if next.recordType == record.Stopped {
-		return next, w.Recorder.Drain(ctx, w.address.Object.Namespace, w.head.sequence)
+		note := record.Recording{Namespace: w.address.Object.Namespace, State: record.RecordingDraining, Deleted: w.head.state == deleted}
+		return next, w.Recorder.Drain(ctx, note, w.head.sequence)
 	}
 	return next, nil
 }

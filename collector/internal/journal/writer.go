@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -28,11 +27,11 @@ const (
 // change nothing, because a collector that lags must not end a recording that has begun anew.
 type Recorder interface {
 	// Drain returns once the namespace's last changes are written.
-	Drain(ctx context.Context, namespace string, head uint64) error
+	Drain(ctx context.Context, wanted record.Recording, head uint64) error
 	// Draining reports whether Drain has been called, but not yet Settle.
 	Draining(namespace string) bool
 	// Settle is called after each change with what the log now says.
-	Settle(ctx context.Context, namespace string, head uint64, state record.RecordingState, from time.Time) error
+	Settle(ctx context.Context, wanted record.Recording, head uint64) error
 }
 
 // Store is the stream. Its methods are those of [store.Store].

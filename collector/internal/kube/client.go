@@ -79,6 +79,8 @@ type Target struct {
 	FieldSelector string
 	// MetadataOnly asks the server to leave out all but metadata.
 	MetadataOnly bool
+	// Exact, if set, is the resourceVersion at which to list.
+	Exact string
 }
 
 func (c *Client) request(t Target, metadataType string) *rest.Request {
@@ -93,6 +95,9 @@ func (c *Client) request(t Target, metadataType string) *rest.Request {
 	if t.MetadataOnly {
 		request.SetHeader("Accept", metadataType)
 	}
+	if t.Exact != "" {
+		request.Param("resourceVersion", t.Exact).Param("resourceVersionMatch", string(metav1.ResourceVersionMatchExact))
+	}
 	if t.FieldSelector != "" {
 		request.Param("fieldSelector", t.FieldSelector)
 	}
@@ -106,6 +111,7 @@ func (c *Client) List(ctx context.Context, t Target, visit func(item []byte) err
 	var page manifest.ListMeta
 	for {
 		request := c.request(t, acceptMetadataList).Param("limit", pageSize)
+		t.Exact = "" // The token for the next page has it.
 		if page.Continue != "" {
 			request.Param("continue", page.Continue)
 		}

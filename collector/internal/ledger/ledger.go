@@ -28,7 +28,7 @@ type Ledger struct {
 	// snapshot is made when it is asked for, since notes often come by the hundred.
 	snapshot   *tracker.Recordings
 	recordings map[string]store.Stored[record.Recording]
-	cursors    map[tracker.Watch]record.Cursor
+	cursors    map[tracker.Watch]store.Stored[record.Cursor]
 	coverage   map[tracker.Watch]store.Stored[record.Coverage]
 }
 
@@ -36,7 +36,7 @@ type Ledger struct {
 func New(s *store.Store) *Ledger {
 	return &Ledger{
 		store: s, recordings: map[string]store.Stored[record.Recording]{},
-		cursors: map[tracker.Watch]record.Cursor{}, coverage: map[tracker.Watch]store.Stored[record.Coverage]{},
+		cursors: map[tracker.Watch]store.Stored[record.Cursor]{}, coverage: map[tracker.Watch]store.Stored[record.Coverage]{},
 	}
 }
 
@@ -68,8 +68,8 @@ func (l *Ledger) apply(r record.Record) error {
 		l.recordings[stored.Note.Namespace], l.snapshot = stored, nil
 		return err
 	case record.CursorNote:
-		cursor, err := record.Note[record.Cursor](r)
-		l.cursors[tracker.Watch{Kind: cursor.Kind, Namespace: cursor.Namespace}] = cursor
+		stored, err := store.Parse[record.Cursor](r, r.Type)
+		l.cursors[tracker.Watch{Kind: stored.Note.Kind, Namespace: stored.Note.Namespace}] = stored
 		return err
 	case record.CoverageNote:
 		stored, err := store.Parse[record.Coverage](r, r.Type)
@@ -114,11 +114,11 @@ func (l *Ledger) Recordings() *tracker.Recordings {
 	return l.snapshot
 }
 
-// Cursors returns every watch's cursor.
-func (l *Ledger) Cursors() []record.Cursor {
+// Cursors returns every watch's cursor, and a sequence up to which the log has no others.
+func (l *Ledger) Cursors() (cursors map[tracker.Watch]store.Stored[record.Cursor], upTo uint64) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return slices.Collect(maps.Values(l.cursors))
+	return maps.Clone(l.cursors), l.applied
 }
 
 // Coverages returns every watch's state.
@@ -138,6 +138,6 @@ func (l *Ledger) Passed(watches []tracker.Watch, sequence uint64) bool {
 	defer l.mu.RUnlock()
 	return !slices.ContainsFunc(watches, func(watch tracker.Watch) bool {
 		cursor, exists := l.cursors[watch]
-		return (!exists || cursor.Recordings < sequence) && l.coverage[watch].Note.State != record.Failing
+		return (!exists || cursor.Note.Recordings < sequence) && l.coverage[watch].Note.State != record.Failing
 	})
 }

@@ -12,15 +12,13 @@ import (
 	"github.com/decklog/decklog/subjects"
 )
 
-// SetRecording moves a namespace to a state, unless it is there already or its Namespace has a record after
-// head. It returns the note and whether the state is new. The time from is used only when a recording starts.
-func (l *Ledger) SetRecording(
-	ctx context.Context, namespace string, head uint64, state record.RecordingState, from time.Time,
-) (note record.Recording, moved bool, err error) {
+// SetRecording moves a namespace to the wanted state, unless it is there already or its Namespace has a record after
+// head. It returns the note and whether the state is new.
+func (l *Ledger) SetRecording(ctx context.Context, wanted record.Recording, head uint64) (note record.Recording, moved bool, err error) {
+	namespace := wanted.Namespace
 	change := func(stored store.Stored[record.Recording]) (record.Recording, bool) {
-		note, moved = tracker.NextRecording(tracker.StoredRecording(stored.Note, stored.Sequence), state, from)
-		note.Namespace = namespace
-		return note, moved || state == record.RecordingOn && stored.Time.Before(l.store.RefreshBefore(time.Now()))
+		note, moved = tracker.NextRecording(tracker.StoredRecording(stored.Note, stored.Sequence), wanted, head)
+		return note, moved || note.State == record.RecordingOn && stored.Time.Before(l.store.RefreshBefore(time.Now()))
 	}
 	l.mu.RLock()
 	known := l.recordings[namespace]

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/internal/core/natsconn"
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/internal/core/proof"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/subjects"
@@ -103,7 +104,7 @@ func (s *Sealer) read(ctx context.Context, stream *streams.Stream, from, to uint
 		d.tally.Add(d.last)
 		switch section, _ := d.last.Place(); section {
 		case subjects.Seals:
-		case subjects.Cursors, subjects.Heartbeats:
+		case subjects.Cursors, subjects.Heartbeats, progress.Section:
 			d.routine = true
 		default:
 			d.records = true

@@ -9,7 +9,7 @@ import (
 	"github.com/decklog/decklog/record"
 )
 
-// Action is something for the caller to do: one of the types in this file.
+// Action is something for the caller to do: one of the types in this file, or [Vouch].
 type Action interface{ isAction() }
 
 // AskVersion is a request for the kind's present resourceVersion. [Present] or [Failed] answers it.
@@ -39,6 +39,8 @@ type List struct {
 	Verifying bool
 
 	template journal.Change
+	// recordings is set in a list of Namespaces.
+	recordings *Recordings
 }
 
 // Includes reports whether a namespace is to be listed.
@@ -56,16 +58,27 @@ func (l List) Found(id manifest.Identity, now time.Time) *journal.Change {
 	change := l.template
 	change.Identity, change.Time, change.FreshSequence, change.Inferred = id, now, l.Namespaces[id.Namespace], !l.Starting[id.Namespace]
 	change.NoInference = l.Verifying && change.Inferred
+	if l.recordings != nil && l.recordings.Notes[id.Name].State == record.RecordingDraining {
+		// If it is opted in after all, a new record lets its recording go on.
+		change.FreshSequence = l.recordings.Notes[id.Name].Drained
+	}
 	return &change
 }
 
-// Write queues a change. If it comes from an [Event], the caller adds the subject and the manifest.
-type Write struct{ Change *journal.Change }
+// Heal is a request for the changes after one version up to another. From is empty for
+// a kind that is new. [Healed], [Unhealed] or [Failed] answers it.
+type Heal struct{ From, To string }
 
-// EndObjects queues an inferred delete for every object that is live in the log in these namespaces.
+// Write queues a change. If it comes from an [Event], the caller completes it from the manifest.
+type Write struct {
+	Change   *journal.Change
+	Manifest []byte
+}
+
+// EndObjects queues a change like Template for every object that is live in the log in these namespaces.
 type EndObjects struct {
 	Namespaces map[string]uint64
-	Epoch      uint64
+	Template   journal.Change
 }
 
 // Flush asks for [Flushed] once every change queued so far is acknowledged.
@@ -103,6 +116,8 @@ func (OpenWatch) isAction()       {}
 func (CloseWatch) isAction()      {}
 func (Hold) isAction()            {}
 func (List) isAction()            {}
+func (Heal) isAction()            {}
+func (Vouch) isAction()           {}
 func (Write) isAction()           {}
 func (EndObjects) isAction()      {}
 func (Flush) isAction()           {}

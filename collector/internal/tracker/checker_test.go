@@ -15,7 +15,7 @@ import (
 )
 
 // tally counts what became of the changes that were promised.
-type tally struct{ recorded, inGaps int }
+type tally struct{ recorded, inGaps, answers int }
 
 var errBusyLoop = errors.New("a collector never comes to rest")
 
@@ -27,6 +27,7 @@ func (s *simulation) settleAndCheck() (tally, error) {
 	clear(s.cluster.forbidden)
 	clear(s.cluster.hung)
 	clear(s.cluster.lagsFrom)
+	s.noteOutage(true)
 	if s.stream.down {
 		s.stream.down = false
 		s.reconnectAll()
@@ -43,12 +44,24 @@ func (s *simulation) settleAndCheck() (tally, error) {
 		return tally{}, errBusyLoop
 	}
 	count, err := s.checkChanges()
-	return count, errors.Join(err, s.checkOrder(), s.checkState())
+	count.answers = len(s.answers)
+	return count, errors.Join(err, s.checkOrder(), s.checkState(), s.checkGapWidths(), s.checkAnswers())
 }
 
 // shown returns the change whose manifest a record has.
 func (s *simulation) shown(e *entry) *change {
-	return s.cluster.truth[number(string(manifest.Field(e.Data, "number")))]
+	shown := s.changeIn(e.Data)
+	// A healed delete has the manifest of the change before it.
+	for _, c := range s.cluster.truth[shown.number:] {
+		if c.uid == shown.uid && c.revision == number(e.ResourceVersion) && (c == shown || c.origin == journal.Deleted) {
+			return c
+		}
+	}
+	return shown
+}
+
+func (s *simulation) changeIn(body []byte) *change {
+	return s.cluster.truth[number(string(manifest.Field(body, "number")))]
 }
 
 // isChange reports whether a record claims to be a change that was seen.
@@ -89,6 +102,14 @@ func (c *change) inside(gap record.Interval) bool {
 	return gap.ToVersion == "" || c.revision > number(gap.FromVersion) && c.revision <= number(gap.ToVersion)
 }
 
+// shortLived reports whether a change's object was both created and deleted inside a gap.
+func (s *simulation) shortLived(c *change, gap record.Interval) bool {
+	within := func(origin journal.Origin) bool {
+		return slices.ContainsFunc(s.cluster.truth, func(o *change) bool { return o.uid == c.uid && o.origin == origin && o.inside(gap) })
+	}
+	return within(journal.Added) && within(journal.Deleted)
+}
+
 func (s *simulation) intervals(t record.Type) (intervals []record.Interval) {
 	for i := range s.stream.entries {
 		if e := &s.stream.entries[i]; e.Type == t {
@@ -112,7 +133,7 @@ func (s *simulation) checkChanges() (count tally, err error) {
 		case !promised[c]:
 		case recorded[c]:
 			count.recorded++
-		case slices.ContainsFunc(gaps, c.inside):
+		case slices.ContainsFunc(gaps, func(gap record.Interval) bool { return c.inside(gap) && (!gap.ShortLivedOnly || s.shortLived(c, gap)) }):
 			count.inGaps++
 		default:
 			err = errors.Join(err, fmt.Errorf("%s is neither recorded nor inside a gap", c))

@@ -50,12 +50,15 @@ type checkpoints struct {
 	// lateSince is a moment before the first change that arrived late, or zero.
 	lateSince time.Time
 	drained   []string
+	// searched has the searches whose finds have been queued.
+	searched []Pending
 }
 
 type checkpoint struct {
 	cursor    Cursor
 	lateSince time.Time
 	drained   []string
+	searched  []Pending
 	// complete is false if a list is still to be made, so that the cursor must not be stored.
 	complete, mustSave bool
 }
@@ -66,7 +69,7 @@ func (t *Tracker) checkpointIfDue() {
 	}
 	// All idle kinds together write about one cursor a minute.
 	idleInterval := t.config.Retention.RefreshInterval(max(time.Hour, time.Duration(t.config.Watches)*time.Minute))
-	complete := t.relist == noRelist && !t.cursor.Seen.IsZero()
+	complete := t.relist == noRelist && t.newestSince.IsZero() && !t.cursor.Seen.IsZero()
 	mustSave := complete && (t.mustSave || t.phase != removed && t.due(t.savedAt.Add(idleInterval)))
 	busy := (t.unflushed || t.unsavedEvents >= cursorEvents) && t.due(t.flushedAt.Add(cursorInterval))
 	if !mustSave && !t.mustFlush && !busy {
@@ -74,10 +77,16 @@ func (t *Tracker) checkpointIfDue() {
 	}
 	t.declarePending()
 	t.flushing = &checkpoint{
-		cursor: t.cursor, lateSince: t.lateSince, drained: t.drained,
+		cursor: t.cursor, lateSince: t.lateSince, drained: t.drained, searched: t.searched,
 		complete: complete, mustSave: mustSave || t.unsavedEvents >= cursorEvents,
 	}
-	t.mustSave = t.mustSave && !complete
+	// Nothing is vouched for beyond the start of a search.
+	for _, p := range t.cursor.Pending {
+		if p.isSearch() {
+			t.flushing.cursor.Seen = earliest(t.flushing.cursor.Seen, p.From)
+		}
+	}
+	t.mustSave, t.searched = t.mustSave && !complete, nil
 	t.mustFlush, t.unflushed, t.lateSince, t.drained, t.flushedAt = false, false, time.Time{}, nil, t.now
 	t.do(Flush{})
 }
@@ -93,18 +102,29 @@ func (f Flushed) applyTo(t *Tracker) {
 	t.flushing = nil
 	// The delay is declared only now, because it says that none of those changes is missing.
 	if f.Late {
-		t.declare(record.Delayed, record.Interval{
-			From: done.lateSince, FromVersion: t.flushed.Version, ToVersion: done.cursor.Version, Reason: reasonReplayed,
-		})
+		delay := record.Interval{From: done.lateSince, Reason: reasonReplayed}
+		if len(done.searched) == 0 {
+			delay.FromVersion, delay.ToVersion = t.flushed.Version, done.cursor.Version
+		}
+		t.declare(record.Delayed, delay)
+	}
+	for _, search := range done.searched {
+		if f.Overtaken {
+			t.declareShortLived(search)
+		}
 	}
 	if versions.After(f.Ahead.Version, t.cursor.Version) {
 		// Unless the cluster has reached that version, etcd was restored, and changes were skipped for nothing.
-		t.newest, t.newestSince, t.neededSeen = f.Ahead, t.flushed.Seen, t.now
+		t.newest, t.newestSince, t.neededSeen = f.Ahead, earliest(t.flushed.Seen, t.now), t.now
+		t.mustSave, done.complete = t.mustSave || done.mustSave, false
 	}
 	for _, namespace := range done.drained {
 		t.do(ForgetHeads{namespace})
 	}
 	switch {
+	case f.InferenceRefused && t.phase == removed:
+		t.endRemovedObjects(false)
+		t.mustSave = true
 	case f.InferenceRefused:
 		t.repairDifferences()
 	case done.complete && done.cursor.Epoch == t.cursor.Epoch:
@@ -114,6 +134,8 @@ func (f Flushed) applyTo(t *Tracker) {
 		}
 		t.reportState()
 	}
+	t.troubled = t.troubled && (t.failures > 0 || t.phase != watching || t.flushed.Seen.Before(t.connectedAt))
+	t.do(t.flushed.vouch(t.troubled))
 	if t.phase == stopping && !t.mustFlush {
 		t.do(Done{})
 	}

@@ -27,13 +27,20 @@ func (t *Tracker) records(note record.Recording) bool {
 }
 
 func (e Event) applyTo(t *Tracker) {
+	t.watchWorks()
+	if !t.take(e) {
+		t.watch.heldUntil = e.Intent.AwaitedUntil
+		t.do(Hold{})
+	}
+}
+
+// take writes or drops a change. It reports false if the change must wait.
+func (t *Tracker) take(e Event) bool {
 	version, note := e.Identity.ResourceVersion, t.recordings.Notes[e.Identity.Namespace]
 	recorded := t.config.Watch.OfNamespaces() || t.records(note)
 	// Kinds have no order among themselves, so a change can arrive before the opt-in that came first.
 	if !recorded && (e.Intent.Wanted || note.State == "") && !t.due(e.Intent.AwaitedUntil) {
-		t.watch.heldUntil = e.Intent.AwaitedUntil
-		t.do(Hold{})
-		return
+		return false
 	}
 	t.watch.heldUntil, t.watch.lastChange = time.Time{}, t.now
 	t.passTargets(func(goal target) bool { return versions.After(version, goal.version) })
@@ -48,6 +55,7 @@ func (e Event) applyTo(t *Tracker) {
 	}
 	t.unsavedEvents++
 	t.advanceTo(version)
+	return true
 }
 
 // dateChange returns a moment before the change was made, and whether the change is known to have arrived late.
@@ -56,26 +64,33 @@ func (t *Tracker) dateChange(e Event) (madeAfter time.Time, late bool) {
 	if presumed := t.expected(record.Delayed); presumed.concerns(version) {
 		return presumed.From, true
 	}
-	return t.cursor.Seen, slices.ContainsFunc(t.targets, func(goal target) bool {
+	return t.cursor.Seen, e.AfterPause || t.healedTo != "" || slices.ContainsFunc(t.targets, func(goal target) bool {
 		return versions.Reached(goal.version, version) && !e.Time.Before(goal.lateAt)
 	})
 }
 
-func (t *Tracker) write(e Event, madeAfter time.Time, late bool) {
+func (t *Tracker) write(e Event, madeAfter time.Time, late bool) *journal.Change {
+	t.saveSearches()
 	if late {
 		t.lateSince = earliest(t.lateSince, madeAfter)
 	}
-	t.unflushed = true
-	t.do(Write{&journal.Change{
+	change := &journal.Change{
 		Origin: e.Origin, Identity: e.Identity, Epoch: t.cursor.Epoch, AsOf: e.Identity.ResourceVersion,
 		Time: e.Time, MadeAfter: madeAfter, Late: late,
-	}})
+	}
+	t.unflushed = true
+	t.do(Write{change, e.Manifest})
+	return change
 }
 
 // drop leaves out a change. That is a gap if its namespace's recording has not started in time, or has stopped without waiting.
 func (t *Tracker) drop(e Event, note record.Recording, madeAfter time.Time) {
-	if e.Intent.Wanted || note.Drained > max(t.cursor.Recordings, t.gapRecordings) {
+	if e.Intent.Wanted || note.Drained > t.cursor.Recordings {
 		t.addPending(Pending{Type: record.Gap, From: madeAfter, Reason: reasonRecordingMissed})
 	}
-	t.dropped[e.Identity.Namespace], t.cursor.Dropped = t.now, t.now
+	t.noteDropped(e.Identity.Namespace)
+}
+
+func (t *Tracker) noteDropped(namespace string) {
+	t.dropped[namespace], t.cursor.Dropped = t.now, t.now
 }

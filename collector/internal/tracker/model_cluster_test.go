@@ -58,12 +58,16 @@ type cluster struct {
 	// A hung kind's watches deliver nothing, not even their end. A lagging kind's end on time, but its cache stands still.
 	hung     map[string]bool
 	lagsFrom map[string]int
+	// staleBy is how many revisions a kind's next present version is behind, as from a second server of k3s.
+	staleBy map[string]int
+	// compactsIn, if positive, is the number of exact lists after which etcd is compacted.
+	compactsIn int
 }
 
 func newCluster() *cluster {
 	return &cluster{
 		revision: 1, stored: map[string][]*change{}, cacheStart: map[string]int{},
-		forbidden: map[string]bool{}, hung: map[string]bool{}, lagsFrom: map[string]int{},
+		forbidden: map[string]bool{}, hung: map[string]bool{}, lagsFrom: map[string]int{}, staleBy: map[string]int{},
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/tracker"
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -23,16 +24,26 @@ type collector struct {
 	*simulation
 	name             string
 	paused, stopping bool
+	resumedAt        time.Time
 	sessions         map[string]*session
 	// recordings is its copy of the notes, and losses the number of lost tails that it has taken into account.
 	recordings *tracker.Recordings
 	losses     int
+	// owner changes with each connection. note is the last progress note, and explained what healing has accounted for.
+	owner     string
+	note      progress.Note
+	vouches   map[string]tracker.Vouch
+	explained map[uint64]bool
 }
 
 // connect forgets everything, as after a new NATS connection.
 func (c *collector) connect() {
 	c.sessions, c.recordings, c.losses = map[string]*session{}, c.stream.recordings(), c.simulation.losses
+	c.connections++
+	c.owner, c.note = c.name+strconv.Itoa(c.connections), progress.Note{}
+	c.vouches, c.explained = map[string]tracker.Vouch{}, map[uint64]bool{}
 	if !c.stream.down && !c.stopping {
+		c.reportAfter(5 * time.Second)
 		for _, kind := range allKinds {
 			c.resume(kind, false)
 		}
@@ -98,10 +109,15 @@ func subjectOf(c *change) string {
 func (c *collector) resume(kind string, failing bool) {
 	stored := c.stream.lastEntry(cursorSubject(kind))
 	cursor, _ := stored.note.(tracker.Cursor)
+	if note, ok := c.stream.lastEntry(progress.Subject(log, cursor.Owner)).note.(progress.Note); ok && cursor.Owner != c.owner {
+		cursor = cursor.Extend(tracker.Vouched(note, cursor, stored.Sequence))
+	} else if cursor.Owner == c.owner {
+		cursor = cursor.Extend(c.vouches[kind])
+	}
 	c.recordings = c.stream.recordings()
 	s := &session{collector: c, kind: kind, given: c.recordings, batch: new(batch), drainingSince: map[string]time.Time{}}
 	s.tracker = tracker.New(tracker.Config{
-		Watch: tracker.Watch{Kind: subjects.Kind{Resource: kind}}, Cursor: cursor, CursorTime: stored.Time,
+		Watch: tracker.Watch{Kind: subjects.Kind{Resource: kind}}, Owner: c.owner, Healing: !c.noHealing, Cursor: cursor, CursorTime: stored.Time,
 		Newest: c.stream.newest(kind), Recordings: c.recordings, Failing: failing, Jitter: c.rng.Float64(),
 	}, c.now)
 	config := journal.Config{Log: log, Store: c.stream, Retry: retry}
@@ -132,8 +148,10 @@ func (s *session) fail(err error) {
 		s.connect()
 		return
 	}
-	sessions := s.sessions
-	delete(sessions, s.kind)
+	delete(s.sessions, s.kind)
+	vouch := s.vouches[s.kind]
+	vouch.Troubled = true
+	s.vouches[s.kind] = vouch
 	s.after(time.Second+s.upTo(4*time.Second), func() {
 		if s.sessions != nil && s.sessions[s.kind] == nil && !s.stream.down && !s.stopping {
 			s.resume(s.kind, true)
@@ -228,7 +246,8 @@ func (s *session) otherInput() (input tracker.Input) {
 
 func (s *session) offer() tracker.Input {
 	s.held, s.offerAgain = false, false
-	event := tracker.Event{Origin: s.current.origin, Identity: s.current.identity(), Time: s.arrived}
+	event := tracker.Event{Origin: s.current.origin, Identity: s.current.identity(), Manifest: s.current.body()}
+	event.Time, event.AfterPause = s.arrived, s.arrived.Sub(s.resumedAt) < 5*time.Second
 	if !s.tracker.Records(s.current.namespace) {
 		event.Intent = s.cluster.intent(s.current.namespace, s.now.Add(-s.latency()))
 	}
@@ -240,7 +259,8 @@ func (s *session) reply(answer tracker.Input) { s.answer, s.answerAt = answer, s
 func (s *session) perform(action tracker.Action) (err error) {
 	switch action := action.(type) {
 	case tracker.AskVersion:
-		s.reply(tracker.Present{Version: strconv.Itoa(s.cluster.revision)})
+		s.reply(tracker.Present{Version: strconv.Itoa(max(s.cluster.revision-s.cluster.staleBy[s.kind], 1))})
+		delete(s.cluster.staleBy, s.kind)
 		if refusal := s.cluster.refusal(s.kind); refusal != nil {
 			s.reply(refusal)
 		} else if s.cluster.lagsFrom[s.kind] > 0 && !s.cluster.staleBookmarks {
@@ -249,6 +269,12 @@ func (s *session) perform(action tracker.Action) (err error) {
 	case tracker.List:
 		s.requesting = true
 		s.listWhenWatched(action, s.now.Add(5*time.Second))
+	case tracker.Heal:
+		s.heal(action)
+	case tracker.Vouch:
+		s.vouches[s.kind] = action
+	case tracker.EndObjects:
+		return s.endObjects(action)
 	case tracker.OpenWatch:
 		s.watch, s.held = s.cluster.openWatch(s.now, s.kind, action), false
 	case tracker.CloseWatch:
@@ -256,7 +282,7 @@ func (s *session) perform(action tracker.Action) (err error) {
 	case tracker.Hold:
 		s.held = true
 	case tracker.Write:
-		s.submit(action.Change, s.current)
+		s.submit(action.Change, action.Manifest)
 	case tracker.Flush:
 		s.flushed, s.batch = s.batch, new(batch)
 	case tracker.Declare:
@@ -273,6 +299,7 @@ func (s *session) perform(action tracker.Action) (err error) {
 			_, err = s.stream.note(log.Coverage(coverage.Kind, ""), record.CoverageNote, coverage)
 		}
 	case tracker.AnnounceRestore:
+		clear(s.explained)
 		for _, other := range s.running() {
 			other.inbox = append(other.inbox, tracker.Restored{})
 			other.wake()
@@ -335,17 +362,14 @@ func (s *session) list(l tracker.List) error {
 		s.reply(refusal)
 		return nil
 	}
-	// The real worker waits here for what it has queued. Only a namespace that is draining cannot be hurried.
-	for range len(s.queue) {
-		if err := s.writeOne(); err != nil {
-			return err
-		}
+	unseen, err := s.load(l.Includes)
+	if err != nil {
+		return err
 	}
-	unseen, _ := s.writer.Load(context.Background(), s.kind, l.Includes)
 	for _, object := range s.cluster.stateAt(s.kind, s.cluster.revision) {
 		delete(unseen, subjectOf(object))
 		if found := l.Found(object.identity(), s.now); found != nil {
-			s.submit(found, object)
+			s.submit(found, object.body())
 		}
 	}
 	for subject := range maps.Keys(unseen) {
@@ -355,104 +379,22 @@ func (s *session) list(l tracker.List) error {
 	return nil
 }
 
-func (s *session) submit(c *journal.Change, object *change) {
-	if c.Origin != journal.Absent {
-		c.Subject, c.Body, c.Wanted = subjectOf(object), object.body(), object.wanted
-	}
-	if s.without == theNewEpoch {
-		c.Epoch = 0
-	}
-	s.queue = append(s.queue, queued{c, s.batch})
-	s.batch.unwritten++
-	s.keepWriting(s.latency())
-}
-
-func (s *session) keepWriting(pause time.Duration) {
-	if s.writing || len(s.queue) == 0 {
-		return
-	}
-	s.writing = true
-	s.after(pause+s.writeDelay, func() {
-		if s.writing = false; !s.alive() || s.paused {
-			return
-		}
-		queued := len(s.queue)
+func (s *session) load(include func(namespace string) bool) (map[string]string, error) {
+	// The real worker waits here for what it has queued. Only a namespace that is draining cannot be hurried.
+	for range len(s.queue) {
 		if err := s.writeOne(); err != nil {
-			s.fail(err)
-			return
+			return nil, err
 		}
-		if s.wake(); len(s.queue) == queued {
-			s.keepWriting(200 * time.Millisecond)
-		}
-		s.keepWriting(s.latency())
-	})
+	}
+	return s.writer.Load(context.Background(), s.kind, include)
 }
 
-// writeOne writes the first queued change of any subject, as the journal's goroutines would.
-func (s *session) writeOne() error {
-	if len(s.queue) == 0 {
-		return nil
+func (s *session) endObjects(end tracker.EndObjects) error {
+	live, err := s.load(tracker.List{Namespaces: end.Namespaces}.Includes)
+	for _, subject := range slices.Sorted(maps.Keys(live)) {
+		change := end.Template
+		change.Subject = subject
+		s.submit(&change, nil)
 	}
-	subject := s.queue[s.rng.IntN(len(s.queue))].change.Subject
-	i := slices.IndexFunc(s.queue, func(q queued) bool { return q.change.Subject == subject })
-	next := s.queue[i]
-	outcome, err := s.writer.Write(context.Background(), next.change)
-	next.batch.outcome.Add(outcome)
-	if errors.Is(err, errDraining) {
-		return nil
-	}
-	s.queue = slices.Delete(s.queue, i, i+1)
-	next.batch.unwritten--
 	return err
-}
-
-var errDraining = errors.New("the other kinds have not let the namespace go yet")
-
-// Drain implements [journal.Recorder]. It cannot block, so the write is tried again later.
-func (s *session) Drain(_ context.Context, namespace string, head uint64) error {
-	note, err := s.setRecording(namespace, head, record.RecordingDraining, time.Time{})
-	if err != nil || note.State != record.RecordingDraining {
-		return err
-	}
-	if s.drainingSince[namespace].IsZero() {
-		s.drainingSince[namespace] = s.now
-	}
-	for _, kind := range []string{configmaps, events} {
-		cursor, _ := s.stream.lastEntry(cursorSubject(kind)).note.(tracker.Cursor)
-		if cursor.Recordings < note.Drained && s.stateOf(kind) != record.Failing && s.now.Sub(s.drainingSince[namespace]) < 30*time.Second {
-			return errDraining
-		}
-	}
-	delete(s.drainingSince, namespace)
-	return nil
-}
-
-// Draining implements [journal.Recorder].
-func (s *session) Draining(namespace string) bool {
-	return s.recordings.Notes[namespace].State == record.RecordingDraining
-}
-
-// Settle implements [journal.Recorder].
-func (s *session) Settle(_ context.Context, namespace string, head uint64, state record.RecordingState, from time.Time) error {
-	_, err := s.setRecording(namespace, head, state, from)
-	return err
-}
-
-func (s *session) setRecording(
-	namespace string, head uint64, state record.RecordingState, from time.Time,
-) (note record.Recording, err error) {
-	err = retry(context.Background(), func() error {
-		stored := s.stream.lastEntry(log.Recording(namespace))
-		note, _ = stored.note.(record.Recording)
-		next, needed := tracker.NextRecording(tracker.StoredRecording(note, stored.Sequence), state, from)
-		if !needed || s.stream.last[log.Object(subjects.NamespaceObject(namespace))] != head {
-			note = tracker.StoredRecording(note, stored.Sequence)
-			return nil
-		}
-		next.Namespace = namespace
-		sequence, err := s.stream.note(log.Recording(namespace), record.RecordingNote, next)
-		note = tracker.StoredRecording(next, sequence)
-		return err
-	})
-	return note, err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -18,8 +19,9 @@ var errTimeout = errors.New("timeout")
 // entry is a stored record. A note is kept as it is too, to spare decoding it.
 type entry struct {
 	record.Record
-	stored time.Time
-	note   any
+	stored  time.Time
+	note    any
+	encoded *history.Message
 }
 
 // stream models JetStream, as a [journal.Store]. TestJetStreamBehavesAsModelled checks its claims on a real server.

@@ -19,6 +19,7 @@ const (
 	reasonLagged          = "the watch lagged behind a list, so changes came too late to be recorded"
 	reasonDiffered        = "a comparison found that the log and the cluster differed"
 	reasonPolled          = "with --namespaces, Namespace objects are polled, not watched"
+	reasonShortLived      = "everything else was recovered from etcd's history"
 	reasonReplayed        = "the collector was not watching, and has replayed what happened"
 )
 
@@ -30,6 +31,8 @@ type Pending struct {
 	// IfChangeUpTo, if set, makes this an expectation: the kind is presumed to have no further
 	// change up to this version, and the gap or delay is real only if one arrives.
 	IfChangeUpTo string `json:"ifChangeUpTo,omitempty"`
+	// Search, if set, makes this a gap of short-lived objects, which is real only if the search is not finished.
+	Search Search `json:"search,omitzero"`
 }
 
 func (p Pending) isExpectation() bool { return p.IfChangeUpTo != "" }
@@ -40,7 +43,9 @@ func (p Pending) concerns(version string) bool {
 
 // addPending joins p to an entry of the same sort, which keeps its start, so the list stays short.
 func (t *Tracker) addPending(p Pending) {
-	sameSort := func(other Pending) bool { return other.Type == p.Type && other.isExpectation() == p.isExpectation() }
+	sameSort := func(other Pending) bool {
+		return other.Type == p.Type && other.isExpectation() == p.isExpectation() && !other.isSearch()
+	}
 	for _, other := range t.takePending(sameSort) {
 		p.From = earliest(p.From, other.From)
 	}
@@ -89,7 +94,11 @@ func (t *Tracker) declareIfUnexpected(version string) {
 
 // declarePending declares the gaps that are certain.
 func (t *Tracker) declarePending() {
-	for _, p := range t.takePending(func(p Pending) bool { return !p.isExpectation() }) {
+	for _, p := range t.abandoned {
+		t.declareShortLived(p)
+	}
+	t.abandoned = nil
+	for _, p := range t.takePending(func(p Pending) bool { return !p.isExpectation() && !p.isSearch() }) {
 		t.declare(p.Type, record.Interval{From: p.From, Reason: p.Reason})
 	}
 }

@@ -1,8 +1,6 @@
 package tracker
 
 import (
-	"time"
-
 	"github.com/decklog/decklog/record"
 )
 
@@ -41,20 +39,24 @@ func (t *Tracker) recordedNamespaces() map[string]uint64 {
 	return namespaces
 }
 
-// NextRecording returns the note that moves a namespace to a state, or false if
-// none is needed. The time from is used only when a recording starts.
-func NextRecording(note record.Recording, state record.RecordingState, from time.Time) (record.Recording, bool) {
+// NextRecording returns the note that moves a namespace to the wanted state, or false if none is
+// needed. The wanted From is used only when a recording starts, and Deleted when it begins to drain.
+// head is the sequence of the Namespace's last record.
+func NextRecording(note, wanted record.Recording, head uint64) (record.Recording, bool) {
 	switch {
-	case note.State == state:
+	case note.State == wanted.State && (note.Deleted || !wanted.Deleted):
 		return note, false
-	case state == record.RecordingOn:
-		note.Started, note.From = 0, from.UTC()
+	case wanted.State == record.RecordingOn && note.State == record.RecordingDraining && note.Drained > head:
+		// Another collector is ahead, and is about to write "stopped".
+		return note, false
+	case wanted.State == record.RecordingOn:
+		note.Started, note.From, note.Deleted = 0, wanted.From.UTC(), false
 	case note.State == "" || note.State == record.RecordingOff:
 		return note, false
-	case state == record.RecordingDraining:
-		note.Drained = 0
+	case wanted.State == record.RecordingDraining:
+		note.Drained, note.Deleted = 0, wanted.Deleted
 	}
-	note.State = state
+	note.Namespace, note.State = wanted.Namespace, wanted.State
 	return note, true
 }
 

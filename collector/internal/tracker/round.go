@@ -92,6 +92,7 @@ func (t *Tracker) planRound() *round {
 		FreshTime: t.config.Retention.RefreshBefore(t.now),
 	}}
 	if t.config.Watch.OfNamespaces() {
+		r.list.recordings = t.recordings
 		return r
 	}
 	t.declareMissedRecordings()
@@ -141,6 +142,19 @@ func (l Listed) applyTo(t *Tracker) {
 	}
 }
 
+// endDeletedNamespaces ends the objects of the namespaces that were deleted without this kind. A gap says so already.
+func (t *Tracker) endDeletedNamespaces() {
+	deleted := map[string]uint64{}
+	for note := range t.notes {
+		if note.Deleted && note.State == record.RecordingOff && note.Drained > t.cursor.Recordings {
+			deleted[note.Namespace] = 0
+		}
+	}
+	if len(deleted) > 0 {
+		t.endObjects(deleted, t.cursor.Version, false)
+	}
+}
+
 func (t *Tracker) finishRoundIfCaughtUp() {
 	r := t.round
 	if r == nil || t.cursor.Seen.Before(r.caughtUpAt) {
@@ -149,11 +163,12 @@ func (t *Tracker) finishRoundIfCaughtUp() {
 	if presumed := t.expected(record.Delayed); presumed.isExpectation() && !r.caughtUpAt.IsZero() {
 		t.addPending(Pending{Type: record.Gap, From: presumed.From, Reason: reasonLagged, IfChangeUpTo: presumed.IfChangeUpTo})
 	}
-	if len(r.draining) > 0 {
+	if !t.config.Watch.OfNamespaces() {
 		t.declareMissedRecordings()
+		t.endDeletedNamespaces()
 	}
 	for _, subject := range slices.Sorted(maps.Keys(r.absent)) {
-		t.do(Write{&journal.Change{
+		t.do(Write{Change: &journal.Change{
 			Origin: journal.Absent, Subject: subject, Epoch: t.cursor.Epoch, AsOf: r.absent[subject], Time: t.now,
 			NoInference: r.list.Verifying && !r.list.Starting[journal.NamespaceOf(subject)],
 		}})

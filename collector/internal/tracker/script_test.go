@@ -25,11 +25,15 @@ func (s *simulation) run(script string) (tally, error) {
 		if err := s.command(words[0], append(words[1:], "")); err != nil {
 			return tally{}, fmt.Errorf("line %d: %w", i+1, err)
 		}
+		s.noteOutage(!slices.Contains(harmless, words[0]))
 		s.wakeAll()
 		s.wait(time.Microsecond)
 	}
 	return s.settleAndCheck()
 }
+
+// harmless has the commands that are no fault.
+var harmless = []string{"seed", "wait", "expect", "ask", "opt-in", "opt-out", "put", "delete", "other-writes", "compact", "compact-after"}
 
 func (s *simulation) collector(name string) *collector {
 	i := slices.IndexFunc(s.collectors, func(c *collector) bool { return c.name == name })
@@ -68,6 +72,10 @@ func (s *simulation) command(name string, args []string) error {
 		s.rng = rand.New(rand.NewPCG(uint64(count), 1))
 	case "wait":
 		s.wait(length)
+	case "ask":
+		s.ask(length)
+	case "no-healing":
+		s.noHealing = true
 	case "expect":
 		if got, want := s.story(arg), strings.TrimSpace(strings.Join(args[1:], " ")); got != want {
 			return fmt.Errorf("%s: got %q, want %q", arg, got, want)
@@ -93,7 +101,11 @@ func (s *simulation) command(name string, args []string) error {
 	case "kill":
 		s.collector(arg).sessions = nil
 	case "pause", "resume":
-		s.collector(arg).paused = name == "pause"
+		c := s.collector(arg)
+		if c.paused && name == "resume" {
+			c.resumedAt = s.now
+		}
+		c.paused = name == "pause"
 
 	case "api-down":
 		cluster.down = true
@@ -106,6 +118,10 @@ func (s *simulation) command(name string, args []string) error {
 		cluster.generation++
 	case "compact":
 		cluster.compacted = cluster.revision
+	case "compact-after":
+		cluster.compactsIn = count
+	case "stale-version":
+		cluster.staleBy[arg] = 3
 	case "backup":
 		// So many writes follow that the cluster never gets back to them, which lets collectors notice the restore.
 		cluster.backup = cluster.revision
@@ -213,6 +229,8 @@ func randomScript(seed, faults int) string {
 			lines = append(lines, pick("opt-in ", "opt-in ", "opt-in ", "opt-out ", "opt-out ", "delete ")+namespace)
 		case roll < 44:
 			lines = append(lines, pick("other-writes 1", "other-writes 5", "start "+who))
+		case roll < 47:
+			lines = append(lines, "ask "+pick("1s", "20s", "90s"))
 		case roll < 68:
 			lines = append(lines, "wait "+pick("1ms", "10ms", "30ms", "300ms", "1s", "3s", "3s", "10s", "40s", "70s"))
 		case roll < 86 && len(undo) > 0:
@@ -222,7 +240,8 @@ func randomScript(seed, faults int) string {
 			amount := strconv.Itoa(1 + rng.IntN(6))
 			fault := pick(
 				"kill "+who+",start "+who, "kill "+who+",start "+who, "stop "+who+",start "+who, "pause "+who+",resume "+who,
-				"api-down,api-up", "restart-api", "restart-api", "cut-watches", "compact", "backup,restore",
+				"api-down,api-up", "restart-api", "restart-api", "restart-api", "cut-watches", "compact", "compact-after "+amount,
+				"stale-version "+kind, "other-writes 2000", "backup,restore",
 				"forbid "+kind+",mend "+kind, pick(stall...)+" "+cached+",mend "+cached, "hang "+cached+",mend "+cached,
 				"nats-down,nats-up", "nats-full,nats-room", "slow-writes 2s,slow-writes 0s", "slow-notes 2s,slow-notes 0s",
 				"lose-acks "+amount, "power-cut "+amount, "lose-tail "+amount,

@@ -27,12 +27,18 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // simulation is a cluster, a stream and some collectors on one clock. The seed decides every latency and race.
 type simulation struct {
-	cluster    *cluster
-	stream     *stream
-	collectors []*collector
-	without    safeguard
-	rng        *rand.Rand
-	trace      func(string)
+	cluster     *cluster
+	stream      *stream
+	collectors  []*collector
+	without     safeguard
+	noHealing   bool
+	connections int
+	// outages has the times at which any fault was in force.
+	outages []outage
+	// answers has what readers were told on the way, without a warning.
+	answers []answer
+	rng     *rand.Rand
+	trace   func(string)
 
 	now    time.Time
 	agenda agenda

@@ -39,6 +39,10 @@ func (w Watch) Polled() bool { return w.OfNamespaces() && w.Namespace != "" }
 // Config is what a [Tracker] starts from. All of it is read from the log and from discovery.
 type Config struct {
 	Watch Watch
+	// Owner is the name under which this collector stores cursors and progress notes.
+	Owner string
+	// Healing is false if forgotten changes are not to be recovered.
+	Healing bool
 	// Cursor is the stored one, and CursorTime is when it was written, or zero if there is none.
 	Cursor     Cursor
 	CursorTime time.Time
@@ -77,7 +81,8 @@ type Tracker struct {
 	cursor Cursor
 
 	connection
-	progress
+	catchingUp
+	healing
 	listing
 	checkpoints
 	// dropped has the time of the last change that was left out, for each unrecorded namespace.
@@ -88,18 +93,22 @@ type Tracker struct {
 	// These belong to the present step.
 	now, wakeAt time.Time
 	actions     []Action
+	requested   bool
 }
 
 // New returns a tracker. Its first step should be a [Tick].
 func New(config Config, now time.Time) *Tracker {
 	t := &Tracker{config: config, recordings: config.Recordings, cursor: config.Cursor, dropped: map[string]time.Time{}, now: now}
 	t.cursor.Kind, t.cursor.Namespace = config.Watch.Kind, config.Watch.Namespace
+	t.cursor.Owner, t.mustSave = config.Owner, config.Cursor.Owner != config.Owner
 	t.flushed, t.flushedAt, t.savedAt, t.droppedBefore = t.cursor, now, config.CursorTime, t.cursor.Dropped
-	t.interrupted, t.failing, t.newest = true, config.Failing, config.Newest
+	t.interrupted, t.failing, t.troubled, t.newest = true, config.Failing, config.Failing, config.Newest
 	if owed := t.cursor.Owed; !owed.IsZero() {
 		t.cursor.Owed = time.Time{}
 		t.addPending(Pending{Type: record.Gap, From: owed, Reason: reasonRecordingMissed})
 	}
+	// Whoever began these searches has gone.
+	t.abandoned = t.takePending(Pending.isSearch)
 	if config.Watch.OfNamespaces() {
 		// Flags can opt a namespace in or out without any event.
 		t.relist = toVerify
@@ -121,9 +130,11 @@ func New(config Config, now time.Time) *Tracker {
 // a request, its answer must be the next input. If a write to the log fails, the
 // caller drops the tracker and makes a new one from the stored cursor.
 func (t *Tracker) Step(input Input, now time.Time) []Action {
-	t.now, t.wakeAt, t.actions = now, time.Time{}, nil
+	t.now, t.wakeAt, t.actions, t.requested = now, time.Time{}, nil, false
 	input.applyTo(t)
-	t.plan()
+	if !t.requested {
+		t.plan()
+	}
 	return t.actions
 }
 
@@ -132,6 +143,7 @@ func (t *Tracker) WakeAt() time.Time { return t.wakeAt }
 
 // plan does whatever has become due. It makes at most one request.
 func (t *Tracker) plan() {
+	replayed := t.replayHealed()
 	if t.phase == watching {
 		t.finishRoundIfCaughtUp()
 	}
@@ -139,7 +151,7 @@ func (t *Tracker) plan() {
 	switch {
 	case t.phase == disconnected && t.due(t.retryAt):
 		t.askVersion()
-	case t.phase == watching:
+	case t.phase == watching && replayed:
 		t.keepWatchOpen()
 		if !t.startRoundIfDue() {
 			t.askVersionIfDue()

@@ -51,11 +51,12 @@ func TestRandomFaults(t *testing.T) {
 			failures++
 		}
 		total.recorded, total.inGaps = total.recorded+count.recorded, total.inGaps+count.inGaps
+		total.answers += count.answers
 	}
-	if total.recorded == 0 {
-		t.Error("no change was recorded")
+	if total.recorded == 0 || total.answers == 0 {
+		t.Error("no change was recorded, or no answer came without a warning")
 	}
-	t.Logf("%d faults: %d changes recorded once, %d inside gaps", *faultCount, total.recorded, total.inGaps)
+	t.Logf("%d faults: %d changes recorded once, %d inside gaps; %d answers without a warning", *faultCount, total.recorded, total.inGaps, total.answers)
 }
 
 // shorten drops each line that a script can fail without, apart from those that set the scene.

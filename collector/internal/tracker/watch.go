@@ -26,13 +26,13 @@ const (
 
 var errCutOff = errors.New("the API server ended the watch at once")
 
-// progress is the state of finding out up to which moment the watch has delivered every change.
+// catchingUp is the state of finding out up to which moment the watch has delivered every change.
 //
 // The tracker asks for the kind's present version. Once the watch has reached that
 // target, every change made before the question has been delivered, and the
 // cursor's Seen moves. An idle watch shows no version by itself, so a probe
 // replaces it for a moment: a watch so short that it gets a bookmark at once.
-type progress struct {
+type catchingUp struct {
 	watch   openWatch
 	askedAt time.Time
 	targets []target
@@ -64,6 +64,16 @@ func (t *Tracker) askVersion() {
 	t.do(AskVersion{})
 }
 
+func (c Confirm) applyTo(t *Tracker) {
+	t.neededSeen, t.mustSave = t.now, t.mustSave || c.Save
+	if t.config.Watch.Polled() {
+		t.recheckAt = t.now
+	}
+	if t.phase == disconnected {
+		t.retryAt = earliest(t.retryAt, t.now.Add(time.Second))
+	}
+}
+
 func (t *Tracker) askVersionIfDue() {
 	if t.config.Watch.Polled() || !t.watch.heldUntil.IsZero() && !t.due(t.watch.heldUntil) {
 		return
@@ -88,7 +98,7 @@ func (t *Tracker) addTarget(version string) {
 	}
 	t.targets = append(t.targets, next)
 	// A kind in trouble must show that its watch works, even if there is nothing to deliver.
-	if t.failures == 0 && !t.failing {
+	if t.failures == 0 && !t.failing && !t.mustHeal && t.gapReason == "" {
 		t.passTargets(t.delivered)
 	}
 }
@@ -144,6 +154,7 @@ func (t *Tracker) closeWatch() {
 
 func (b Bookmark) applyTo(t *Tracker) {
 	t.watch.lastBookmark, t.cached, t.uncached = t.now, true, false
+	t.watchWorks()
 	t.advanceTo(b.Version)
 }
 
@@ -152,7 +163,6 @@ func (t *Tracker) advanceTo(version string) {
 	if version != "" && !versions.After(t.cursor.Version, version) {
 		t.cursor.Version = version
 	}
-	t.failures = 0
 	t.passTargets(t.delivered)
 	t.dropMetExpectations()
 }
@@ -164,12 +174,13 @@ func (WatchEnded) applyTo(t *Tracker) {
 	case idle && lasted < time.Second:
 		Failed{Other, errCutOff}.applyTo(t)
 	case !w.probe:
+		t.watchWorks()
 		t.disconnect(t.now)
 	default:
-		t.failures = 0
+		t.watchWorks()
 		t.closeWatch()
 		whole := lasted >= probeWatch*9/10
-		t.uncached = t.uncached || whole && !t.cached
+		t.uncached = t.uncached || whole && !t.cached && lasted < probeWatch+lateAfter
 		// A probe that lacks the bookmark of a kind that sends them may have been stalled.
 		if idle && whole && (t.uncached || !w.lastBookmark.IsZero()) {
 			t.presumeCaughtUp(w.openedAt)

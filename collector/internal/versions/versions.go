@@ -5,9 +5,12 @@ import "k8s.io/apimachinery/pkg/util/resourceversion"
 
 // After reports whether resourceVersion a is known to be later than b, of the
 // same kind. Aggregated APIs may use versions that are not numbers, and have no order.
-func After(a, b string) bool {
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order > 0
+func After(a, b string) bool { return Compare(a, b) > 0 }
+
+// Compare sorts resourceVersions that are [Ordered].
+func Compare(a, b string) int {
+	order, _ := resourceversion.CompareResourceVersion(a, b)
+	return order
 }
 
 // Reached reports whether resourceVersion a is known to be b or later.

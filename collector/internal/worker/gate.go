@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/kube"
 	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/internal/core/manifest"
@@ -147,7 +148,7 @@ func (g *Gate) note(event kube.Event, asked *namespaceState) {
 }
 
 // intent returns what the cluster says about the namespace of an event. If that is not known yet, it finds out.
-func (g *Gate) intent(ctx context.Context, event kube.Event) (tracker.Intent, error) {
+func (g *Gate) intent(ctx context.Context, event tracker.Event) (tracker.Intent, error) {
 	if len(g.optIn.Named) > 0 {
 		// Named namespaces are watched one by one, so this is one of them.
 		return tracker.Intent{Wanted: true, AwaitedUntil: time.Now().Add(answerPatience)}, nil
@@ -163,7 +164,7 @@ func (g *Gate) intent(ctx context.Context, event kube.Event) (tracker.Intent, er
 		})
 	}
 	// A new object in a deleted namespace is old news, or else the namespace is back.
-	if known && (state.gone.IsZero() || event.Type != watch.Added) {
+	if known && (state.gone.IsZero() || event.Origin != journal.Added) {
 		return state.Intent, nil
 	}
 	err := g.lookUp(ctx, name, state)

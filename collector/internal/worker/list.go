@@ -120,9 +120,9 @@ func (s *session) endObjects(end tracker.EndObjects) error {
 		return included
 	})
 	for subject, version := range live {
-		// No list has a version any more, so each end goes right after its own head.
-		change := &journal.Change{Origin: journal.Absent, Subject: subject, Epoch: end.Epoch, AsOf: version, Time: time.Now()}
-		err = cmp.Or(err, s.writer.Submit(ctx, change))
+		change := end.Template
+		change.Subject, change.AsOf = subject, cmp.Or(change.AsOf, version)
+		err = cmp.Or(err, s.writer.Submit(ctx, &change))
 	}
 	return err
 }

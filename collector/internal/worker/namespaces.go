@@ -27,12 +27,12 @@ const (
 type recorder struct{ *Worker }
 
 // Drain implements [journal.Recorder].
-func (r recorder) Drain(ctx context.Context, namespace string, head uint64) error {
-	note, _, err := r.Ledger.SetRecording(ctx, namespace, head, record.RecordingDraining, time.Time{})
+func (r recorder) Drain(ctx context.Context, wanted record.Recording, head uint64) error {
+	note, _, err := r.Ledger.SetRecording(ctx, wanted, head)
 	if err != nil || note.State != record.RecordingDraining {
 		return err
 	}
-	return r.awaitKinds(ctx, namespace, note.Drained, drainPatience)
+	return r.awaitKinds(ctx, wanted.Namespace, note.Drained, drainPatience)
 }
 
 // Draining implements [journal.Recorder].
@@ -41,10 +41,10 @@ func (r recorder) Draining(namespace string) bool {
 }
 
 // Settle implements [journal.Recorder].
-func (r recorder) Settle(ctx context.Context, namespace string, head uint64, state record.RecordingState, from time.Time) error {
-	_, moved, err := r.Ledger.SetRecording(ctx, namespace, head, state, from)
+func (r recorder) Settle(ctx context.Context, wanted record.Recording, head uint64) error {
+	_, moved, err := r.Ledger.SetRecording(ctx, wanted, head)
 	if err == nil && moved {
-		r.log.Info().Str("name", namespace).Str("recording", string(state)).Msg("a namespace's recording changed")
+		r.log.Info().Str("name", wanted.Namespace).Str("recording", string(wanted.State)).Msg("a namespace's recording changed")
 	}
 	return err
 }
@@ -106,8 +106,9 @@ func StopUnlisted(ctx context.Context, env *Env, listed []string) error {
 
 func (w *Worker) stopUnwatched(ctx context.Context) error {
 	const reason = "a namespace was taken out of --namespaces while no collector watched it"
-	for _, cursor := range w.Ledger.Cursors() {
-		if cursor.Version != "" && (cursor.Namespace == "" || cursor.Namespace == w.watch.Namespace) {
+	cursors, _ := w.Ledger.Cursors()
+	for _, stored := range cursors {
+		if cursor := stored.Note; cursor.Version != "" && (cursor.Namespace == "" || cursor.Namespace == w.watch.Namespace) {
 			gap := record.Interval{Kind: cursor.Kind, From: cursor.Seen, To: time.Now(), Reason: reason}
 			if err := w.Store.Declare(ctx, record.Gap, gap); err != nil {
 				return err

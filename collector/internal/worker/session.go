@@ -12,6 +12,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/internal/core/manifest"
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/record"
 )
 
@@ -27,6 +28,11 @@ type session struct {
 	// stream is nil while no watch is open.
 	stream  *stream
 	flushed chan journal.Outcome
+	// searched brings the results of searches in the background.
+	searched chan tracker.Searched
+	// recent has the revisions of the last events, which other kinds then need not search.
+	recent [128]uint64
+	events int
 
 	// Each of these is closed when the tracker is due another input of its sort.
 	stop, recordingsChanged, specChanged, restored <-chan struct{}
@@ -77,17 +83,35 @@ func (w *Worker) resume(ctx, writes context.Context) (*session, error) {
 	if err := w.Ledger.Await(ctx, stored.Sequence); err != nil {
 		return nil, err
 	}
+	cursor, err := w.extend(ctx, stored)
+	if err != nil {
+		return nil, err
+	}
 	s := &session{
-		Worker: w, reads: ctx, flushed: make(chan journal.Outcome, 1), timer: time.NewTimer(0),
+		Worker: w, reads: ctx, searched: make(chan tracker.Searched), flushed: make(chan journal.Outcome, 1), timer: time.NewTimer(0),
 		stop: ctx.Done(), restored: w.restored.Next(),
 	}
 	s.tracker = tracker.New(tracker.Config{
-		Watch: w.watch, Cursor: stored.Note, CursorTime: stored.Time, Newest: newest.Position,
+		Watch: w.watch, Owner: w.Owner, Healing: w.Healer != nil, Cursor: cursor, CursorTime: stored.Time, Newest: newest.Position,
 		Recordings: s.readRecordings(), Definition: s.readSpec(), Retention: w.Store.Retention,
 		Failing: w.failing, Watches: len(w.Watches("")), Jitter: rand.Float64(),
 	}, time.Now())
 	s.writer = w.newWriter(writes)
 	return s, nil
+}
+
+// extend brings a stored cursor up to what its owner has vouched for since.
+func (w *Worker) extend(ctx context.Context, stored store.Stored[tracker.Cursor]) (tracker.Cursor, error) {
+	cursor := stored.Note
+	if cursor.Owner == "" || cursor.Owner == w.Owner {
+		return cursor.Extend(w.Vouch()), nil
+	}
+	last, err := w.Store.Last(ctx, progress.Subject(w.Store.Log, cursor.Owner))
+	if err != nil {
+		return cursor, err
+	}
+	note, err := store.Parse[progress.Note](last, progress.Type)
+	return cursor.Extend(tracker.Vouched(note.Note, cursor, stored.Sequence)), err
 }
 
 func (w *Worker) newWriter(ctx context.Context) *journal.Writer {
@@ -110,7 +134,7 @@ func (s *session) readSpec() tracker.Definition {
 	s.specChanged = s.Worker.specChanged.Next()
 	s.spec = s.latestSpec.Load()
 	s.cleaner = manifest.NewCleaner(s.spec.Policy)
-	return tracker.Definition{Custom: s.spec.Custom, Created: s.spec.Created}
+	return tracker.Definition{Custom: s.spec.Custom, Created: s.spec.Created, Gone: s.spec.Gone}
 }
 
 // nextInput waits for something to happen. An error ends the session.
@@ -144,12 +168,17 @@ func (s *session) nextInput() (tracker.Input, error) {
 			return tracker.Flushed{Lost: true}, nil
 		}
 		return tracker.Flushed{Outcome: outcome}, err
+	case searched := <-s.searched:
+		return searched, nil
+	case confirm := <-s.confirms:
+		return confirm, nil
 	case <-s.recordingsChanged:
 		return s.readRecordings(), nil
 	case <-s.specChanged:
 		return s.readSpec(), nil
 	case <-s.restored:
 		s.restored = s.Env.restored.Next()
+		clear(s.recent[:]) // Those revisions will be used again.
 		return tracker.Restored{}, nil
 	case <-s.stop:
 		return s.failure(s.reads.Err()), nil
@@ -166,6 +195,10 @@ func (s *session) perform(action tracker.Action) (answer tracker.Input, err erro
 		return s.askVersion(), nil
 	case tracker.List:
 		return s.list(action)
+	case tracker.Heal:
+		return s.heal(action), nil
+	case tracker.Vouch:
+		s.setVouch(action)
 	case tracker.OpenWatch:
 		s.openWatch(action)
 	case tracker.CloseWatch:
@@ -174,7 +207,7 @@ func (s *session) perform(action tracker.Action) (answer tracker.Input, err erro
 		s.stream.held = true
 	case tracker.Write:
 		if action.Change.Origin != journal.Absent {
-			s.describe(action.Change, s.stream.current.Object)
+			s.describe(action.Change, action.Manifest)
 		}
 		err = s.writer.Submit(writes, action.Change)
 	case tracker.EndObjects:
@@ -197,6 +230,7 @@ func (s *session) perform(action tracker.Action) (answer tracker.Input, err erro
 	case tracker.Report:
 		s.Report(s.watch, action.Err)
 	case tracker.AnnounceRestore:
+		s.Healer.forget()
 		s.Env.restored.Fire()
 	case tracker.Done:
 		if err = errDone; action.Lost {

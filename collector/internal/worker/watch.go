@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/decklog/decklog/collector/internal/heal"
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/kube"
 	"github.com/decklog/decklog/collector/internal/tracker"
@@ -97,6 +98,8 @@ func (s *session) receive(f frame) tracker.Input {
 	if f.Type == watch.Bookmark {
 		return tracker.Bookmark{Version: f.Identity.ResourceVersion}
 	}
+	s.recent[s.events%len(s.recent)] = heal.Revision(f.Identity.ResourceVersion)
+	s.events++
 	return s.offer()
 }
 
@@ -106,11 +109,12 @@ var origins = map[watch.EventType]journal.Origin{watch.Added: journal.Added, wat
 func (s *session) offer() tracker.Input {
 	st := s.stream
 	st.held, st.offerAgain = false, false
-	event := tracker.Event{Origin: origins[st.current.Type], Identity: st.current.Identity, Time: st.arrived}
+	event := tracker.Event{Origin: origins[st.current.Type], Identity: st.current.Identity, Manifest: st.current.Object}
+	event.Time, event.AfterPause = st.arrived, s.Pauses.JustEnded(st.arrived)
 	if !s.tracker.Records(event.Identity.Namespace) {
 		var err error
 		st.gateChanged = s.Gate.changed.Next()
-		if event.Intent, err = s.Gate.intent(s.reads, st.current); err != nil {
+		if event.Intent, err = s.Gate.intent(s.reads, event); err != nil {
 			return s.failure(err)
 		}
 	}
@@ -135,7 +139,7 @@ func (s *session) askVersion() tracker.Input {
 func (s *session) failure(err error) tracker.Input {
 	if s.reads.Err() != nil {
 		s.stop = nil
-		return tracker.Stop{}
+		return tracker.Stop{Release: errors.Is(context.Cause(s.reads), ErrReleased)}
 	}
 	s.log.Debug().Err(err).Msg("the watch will be opened again")
 	failed := tracker.Failed{Err: err}
@@ -150,8 +154,11 @@ func (s *session) failure(err error) tracker.Input {
 		if failed.Err = s.confirmRemoval(); failed.Err == nil {
 			failed.Cause = tracker.Removed
 		}
-	case apierrors.IsNotFound(err) && !s.failing:
-		s.Catalog.Refresh()
+	case apierrors.IsNotFound(err):
+		failed.Cause = tracker.Missing
+		if !s.failing {
+			s.Catalog.Refresh()
+		}
 	}
 	return failed
 }

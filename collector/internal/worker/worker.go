@@ -19,7 +19,9 @@ import (
 	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/internal/core/retry"
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
+	"github.com/decklog/decklog/record"
 )
 
 // Env is what the workers of one collector share.
@@ -36,6 +38,14 @@ type Env struct {
 	Watches func(namespace string) []tracker.Watch
 	// Report is told why a watch cannot use the API server or NATS at all, and nil once it can.
 	Report func(tracker.Watch, error)
+
+	// Owner is the name under which this collector stores cursors and progress notes.
+	Owner string
+	// Healer is nil if healing is turned off.
+	Healer *Healer
+	Pauses Pauses
+	// Vouched fires whenever a worker has come further.
+	Vouched wake.Signal
 
 	// restored fires when one kind finds that etcd was restored, which others may be unable to tell.
 	restored wake.Signal
@@ -59,13 +69,18 @@ type Worker struct {
 	latestSpec  atomic.Pointer[Spec]
 	specChanged wake.Signal
 	settled     atomic.Bool
+	vouch       atomic.Pointer[tracker.Vouch]
+	// refusals counts the requests for healing that the API server has failed.
+	refusals atomic.Int64
+	confirms chan tracker.Confirm
 	// failing is true from a failure until the kind is covered again. It belongs to Run's goroutine.
 	failing bool
 }
 
 // New returns a worker for spec, whose Namespace is empty for the whole cluster.
 func New(env *Env, spec Spec) *Worker {
-	w := &Worker{Env: env, watch: tracker.Watch{Kind: spec.Kind.Kind, Namespace: spec.Namespace}}
+	w := &Worker{Env: env, watch: tracker.Watch{Kind: spec.Kind.Kind, Namespace: spec.Namespace}, confirms: make(chan tracker.Confirm, 1)}
+	w.vouch.Store(new(tracker.Vouch))
 	fields := env.Log.With().Stringer("kind", w.watch.Kind)
 	if spec.Namespace != "" {
 		fields = fields.Str("namespace", spec.Namespace)
@@ -85,6 +100,25 @@ func (w *Worker) Update(spec Spec) {
 
 // Settled reports whether the worker has the state of every recorded namespace in the log, or has said why not.
 func (w *Worker) Settled() bool { return w.settled.Load() }
+
+// Vouch returns how far the log is complete for the kind. It is zero until that is known.
+func (w *Worker) Vouch() tracker.Vouch { return *w.vouch.Load() }
+
+func (w *Worker) setVouch(vouch tracker.Vouch) {
+	w.vouch.Store(&vouch)
+	w.Vouched.Fire()
+}
+
+// Confirm asks the worker to find out soon that its kind is current, unless it is about to.
+func (w *Worker) Confirm(confirm tracker.Confirm) {
+	select {
+	case w.confirms <- confirm:
+	default:
+	}
+}
+
+// ErrReleased, as the cause of a worker's stop, means that the kind is no longer this collector's.
+var ErrReleased = errors.New("the kind was released")
 
 // stopTimeout is how long a stopping worker may take to finish its writes and its cursor.
 const stopTimeout = 3 * time.Second
@@ -110,9 +144,22 @@ func (w *Worker) Run(ctx context.Context) error {
 			return retry.Final(err)
 		}
 		if ctx.Err() == nil && !errors.Is(err, journal.ErrNewerEpoch) {
-			w.failing = true
-			w.Report(w.watch, err)
+			w.reportFailedWrite(writes, err)
 		}
 		return retry.Expected(err)
 	})
+}
+
+func (w *Worker) reportFailedWrite(ctx context.Context, err error) {
+	w.failing = true
+	w.Report(w.watch, err)
+	vouch := w.Vouch()
+	vouch.Troubled = true
+	w.setVouch(vouch)
+	if errors.Is(err, streams.ErrFull) {
+		// A large record may be refused while this small note still fits, and tells readers why.
+		coverage := w.latestSpec.Load().Coverage
+		coverage.State, coverage.Reason = record.Failing, err.Error()
+		_ = w.Ledger.SetCoverage(ctx, coverage)
+	}
 }

@@ -1,0 +1,143 @@
+package tracker_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+// These are the margins that docs/guarantees.md states.
+const (
+	// gapMargin is how much earlier than its outage a gap may begin, and how much later it may end.
+	gapMargin = 150 * time.Second
+	// lateMargin is how late a change may be seen, on a watch that stays open, without a delay being declared.
+	lateMargin = 75 * time.Second
+)
+
+type outage struct{ from, to time.Time }
+
+// noteOutage extends the last outage to now if a fault is in force, or has just begun or ended.
+func (s *simulation) noteOutage(happened bool) {
+	c := s.cluster
+	working := slices.ContainsFunc(s.collectors, func(c *collector) bool { return len(c.sessions) > 0 && !c.stopping })
+	lasting := !working || c.down || len(c.forbidden)+len(c.hung)+len(c.lagsFrom) > 0 || c.staleBookmarks ||
+		s.stream.down || s.stream.full || s.stream.lostAcks > 0 || s.writeDelay+s.noteDelay > 0 ||
+		slices.ContainsFunc(s.collectors, func(c *collector) bool { return c.paused })
+	switch last := len(s.outages) - 1; {
+	case last >= 0 && s.outages[last].to.IsZero():
+		if !lasting {
+			s.outages[last].to = s.now
+		}
+	case lasting:
+		s.outages = append(s.outages, outage{from: s.now})
+	case happened:
+		s.outages = append(s.outages, outage{s.now, s.now})
+	}
+}
+
+// checkGapWidths demands that every moment of a gap is near an outage. One that a comparison found cannot be dated so well.
+func (s *simulation) checkGapWidths() (err error) {
+	for _, gap := range s.intervals(record.Gap) {
+		reached := gap.From
+		for _, o := range s.outages {
+			if !o.from.Add(-gapMargin).After(reached) {
+				reached = slices.MaxFunc([]time.Time{reached, cmp.Or(o.to, s.now).Add(gapMargin)}, time.Time.Compare)
+			}
+		}
+		if reached.Before(gap.To) && !strings.Contains(gap.Reason, "comparison") {
+			err = errors.Join(err, fmt.Errorf("the gap in %s from %s to %s is wider than its outage (%s)",
+				gap.Kind, gap.From.Sub(epoch), gap.To.Sub(epoch), gap.Reason))
+		}
+	}
+	return err
+}
+
+// answer is the log as a reader saw it, who was told that it was complete for the ConfigMaps of "shop" in a window.
+type answer struct {
+	entries      []entry
+	since, until time.Time
+}
+
+// ask is a reader who asks about the half minute that ended a while ago. The verdict is that of package history.
+func (s *simulation) ask(ago time.Duration) {
+	until := s.now.Add(-ago)
+	query := history.Query{
+		Namespace: "shop", Kinds: []subjects.Kind{kindNamed(configmaps)},
+		Since: history.Moment{Time: until.Add(-30 * time.Second)}, Until: history.Moment{Time: until},
+	}
+	for range 2 {
+		source := snapshot{slices.Clip(s.stream.entries), s.now}
+		if warnings, err := (&history.Log{Source: source}).Check(context.Background(), query); err == nil && len(warnings) == 0 {
+			s.answers = append(s.answers, answer{source.entries, query.Since.Time, until})
+			return
+		}
+		s.confirmAll()
+	}
+}
+
+// checkAnswers demands that each change in a window that drew no warning was in the log by then, and dated well enough.
+func (s *simulation) checkAnswers() (err error) {
+	promised := s.promised()
+	for _, a := range s.answers {
+		for _, c := range s.cluster.truth {
+			if !promised[c] || c.kind != configmaps || c.namespace != "shop" || c.time.Before(a.since) || c.time.After(a.until) {
+				continue
+			}
+			if !slices.ContainsFunc(a.entries, func(e entry) bool {
+				return isChange(&e) && e.ResourceVersion == strconv.Itoa(c.revision) && s.shown(&e) == c && (!e.Time.After(a.until) || e.Time.Sub(c.time) < lateMargin)
+			}) {
+				err = errors.Join(err, fmt.Errorf("an answer up to %s lacks %s, and has no warning", a.until.Sub(epoch), c))
+			}
+		}
+	}
+	return err
+}
+
+// snapshot is the model's stream at one moment, as a [history.Source].
+type snapshot struct {
+	entries []entry
+	now     time.Time
+}
+
+func (s snapshot) Log() subjects.Log { return log }
+
+func (s snapshot) Info(context.Context) (history.Info, error) {
+	return history.Info{First: 1, Last: uint64(len(s.entries)), Until: s.now}, nil
+}
+
+func (s snapshot) Scan(_ context.Context, scan history.Scan) iter.Seq2[history.Message, error] {
+	return func(yield func(history.Message, error) bool) {
+		for i := range s.entries {
+			e := &s.entries[i]
+			if e.Sequence < scan.From || scan.To != 0 && e.Sequence > scan.To || !server.SubjectMatchesFilter(e.Subject, scan.Filter) {
+				continue
+			}
+			if !yield(e.encode(), nil) {
+				return
+			}
+		}
+	}
+}
+
+func (e *entry) encode() history.Message {
+	if e.encoded == nil {
+		r := e.Record
+		if e.note != nil {
+			r, _ = record.NewNote(e.Subject, e.Type, e.Time, e.note)
+		}
+		e.encoded = &history.Message{Subject: e.Subject, Sequence: e.Sequence, Stored: e.stored, Header: r.Header(), Data: r.Data}
+	}
+	return *e.encoded
+}

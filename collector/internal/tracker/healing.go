@@ -1,0 +1,138 @@
+package tracker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/decklog/decklog/record"
+)
+
+// healing is the state of recovering the changes that a watch has forgotten; see package heal.
+//
+// Objects that were both created and deleted meanwhile take a long search to find. A kind
+// that had no other change goes back to watching at once, and is searched in the background.
+type healing struct {
+	// mustHeal is true from a 410 until the cluster's present version is known.
+	mustHeal bool
+	// healed has the recovered changes that have not been written yet. They lead up to healedTo.
+	healed   []Event
+	healedTo string
+	// searchUnsaved is true if the stored cursor does not know of a search yet.
+	searchUnsaved bool
+	// abandoned has the searches that will never end, until they are declared.
+	abandoned []Pending
+}
+
+// startHealing reports whether it made a request. A kind that is new since the recordings began is healed from its creation.
+func (t *Tracker) startHealing(present string) bool {
+	isNew := t.gapReason == reasonUnwatched && t.config.Watch.Kind.Group != "" && !t.unseenSince().IsZero()
+	if !t.config.Healing || !isNew && (!t.mustHeal || t.gapReason != "") {
+		return false
+	}
+	t.do(Heal{From: t.cursor.Version, To: present})
+	return true
+}
+
+func (u Unhealed) applyTo(t *Tracker) {
+	t.gapReason = cmp.Or(t.gapReason, reasonExpired+", and "+u.Err.Error())
+	present, seen := t.targets[len(t.targets)-1], t.unseenSince()
+	t.skipTo(u.Oldest)
+	if u.Oldest != present.version {
+		// What is left of etcd's history may still be recovered.
+		t.cursor.Seen, t.targets = seen, []target{present}
+		t.do(Heal{From: u.Oldest, To: present.version})
+		t.requested = true
+	}
+}
+
+func (h Healed) applyTo(t *Tracker) {
+	if t.cursor.Version == "" {
+		t.cursor.Seen = t.unseenSince()
+		t.cursor.Version, t.gapReason, t.relist, t.mustSave = h.From, "", toVerify, true
+		t.gapRecordings, t.checkedStarts = t.recordings.Sequence, t.recordings.Sequence
+	}
+	t.mustHeal, t.healed, t.healedTo = false, h.Events, h.To
+	for _, namespace := range h.Skipped {
+		t.noteDropped(namespace)
+	}
+	search := Pending{Type: record.Gap, From: t.unseenSince(), Search: Search{h.From, h.To, t.now, t.cursor.Recordings}}
+	switch h.ShortLived {
+	case NotFound:
+		t.declareShortLived(search)
+	case StillSearching:
+		t.cursor.Pending, t.searchUnsaved = append(slices.Clip(t.cursor.Pending), search), true
+	case Found:
+	}
+}
+
+// replayHealed takes the recovered changes as if the watch had delivered them. It reports whether all are done.
+func (t *Tracker) replayHealed() bool {
+	for len(t.healed) > 0 {
+		if !t.take(t.healed[0]) {
+			return false
+		}
+		t.healed = t.healed[1:]
+	}
+	if t.healedTo != "" {
+		t.advanceTo(t.healedTo)
+		t.healed, t.healedTo, t.mustFlush = nil, "", true
+	}
+	return true
+}
+
+// saveSearches comes before the first write during a search. That write may be to
+// the name of a short-lived object, which a successor could then no longer record.
+func (t *Tracker) saveSearches() {
+	if t.searchUnsaved {
+		stored := t.flushed
+		stored.Pending = slices.Concat(stored.Pending, slices.DeleteFunc(slices.Clone(t.cursor.Pending), func(p Pending) bool {
+			return !p.isSearch()
+		}))
+		t.searchUnsaved, t.mustSave = false, true
+		t.save(stored)
+	}
+}
+
+func (s Searched) applyTo(t *Tracker) {
+	searches := t.takePending(func(p Pending) bool { return p.Search.To == s.To })
+	if len(searches) == 0 {
+		return
+	}
+	search, complete := searches[0], s.Complete
+	t.searchUnsaved = t.searchUnsaved && slices.ContainsFunc(t.cursor.Pending, Pending.isSearch)
+	for _, e := range s.Events {
+		note := t.recordings.Notes[e.Identity.Namespace]
+		if t.Records(e.Identity.Namespace) && t.phase != removed {
+			t.write(e, search.From, true).MustBeNew = true
+		} else {
+			complete = complete && !e.Intent.Wanted && note.Drained <= search.Search.Recordings
+			t.noteDropped(e.Identity.Namespace)
+		}
+	}
+	if !complete {
+		t.declareShortLived(search)
+	} else if len(s.Events) > 0 {
+		t.searched = append(t.searched, search)
+	}
+	// A stored cursor that names the search would have a successor declare it.
+	t.mustSave = true
+}
+
+func (t *Tracker) declareShortLived(p Pending) {
+	t.do(Declare{record.Gap, record.Interval{
+		Kind: t.config.Watch.Kind, From: p.From, To: p.Search.Began, FromVersion: p.Search.From, ToVersion: p.Search.To,
+		ShortLivedOnly: true, Reason: reasonShortLived,
+	}})
+}
+
+// Search is a search for short-lived objects that is under way.
+type Search struct {
+	From  string    `json:"from"`
+	To    string    `json:"to"`
+	Began time.Time `json:"began"`
+	// Recordings is the cursor's when the search began.
+	Recordings uint64 `json:"recordings"`
+}
+
+func (p Pending) isSearch() bool { return p.Search.To != "" }
