@@ -51,7 +51,7 @@ func TestFields(t *testing.T) {
 	}
 }
 
-func TestLines(t *testing.T) {
+func TestUnified(t *testing.T) {
 	before := `{"data":{"key":"hmac-sha256:01:aa","text":"one\ntwo\n"},"n":9007199254740992}`
 	after := `{"data":{"key":"hmac-sha256:02:bb","text":"one\n2\n"},"n":9007199254740993}`
 	const want = `@@ -2,5 +2,5 @@
@@ -63,11 +63,7 @@ func TestLines(t *testing.T) {
 +    2
 +"n": 9007199254740993
 `
-	got := ""
-	for _, line := range must(diff.Lines([]byte(before), []byte(after))) {
-		got += string(line.Op) + line.Text + "\n"
-	}
-	if got != want {
+	if got := must(diff.Unified([]byte(before), []byte(after))); got != want {
 		t.Errorf("got\n%s", got)
 	}
 }

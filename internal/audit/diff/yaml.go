@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	udiff "github.com/aymanbagabas/go-udiff"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/decklog/decklog/internal/core/escape"
@@ -68,4 +69,47 @@ func node(value any) *yaml.Node {
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: value.String()}
 	}
 	return &yaml.Node{Kind: yaml.ScalarNode, Value: string(encode(value))}
+}
+
+// Unified returns the hunks of a unified diff between two manifests as YAML, less
+// the fields that change with every write. Either manifest may be nil.
+func Unified(before, after []byte) (string, error) {
+	old, current, err := decodeBoth(before, after)
+	if err != nil {
+		return "", err
+	}
+	maskIncomparable(old, current)
+	oldText, err := toYAML(old)
+	if err != nil {
+		return "", err
+	}
+	newText, err := toYAML(current)
+	if err != nil {
+		return "", err
+	}
+	unified, err := udiff.ToUnified("a", "b", oldText, udiff.Lines(oldText, newText), udiff.DefaultContextLines)
+	return strings.TrimPrefix(unified, "--- a\n+++ b\n"), err
+}
+
+// maskIncomparable keeps a change of key from looking like a change of every value.
+func maskIncomparable(before, after any) {
+	const mask = "(redacted, unknown whether changed)"
+	switch old := before.(type) {
+	case object:
+		current, _ := after.(object)
+		for key := range old {
+			if incomparable(old[key], current[key]) {
+				old[key], current[key] = mask, mask
+			}
+			maskIncomparable(old[key], current[key])
+		}
+	case []any:
+		current, _ := after.([]any)
+		for i := range min(len(old), len(current)) {
+			if incomparable(old[i], current[i]) {
+				old[i], current[i] = mask, mask
+			}
+			maskIncomparable(old[i], current[i])
+		}
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/diff"
@@ -78,18 +77,14 @@ func (s *Server) record(ctx context.Context, r request) (detail, error) {
 
 // unified returns a diff, or else why there is none.
 func unified(before, after []byte) (text, whyNot string) {
-	lines, err := diff.Lines(before, after)
+	text, err := diff.Unified(before, after)
 	if err != nil {
 		return "", sentence(fmt.Sprintf("the earlier manifest is damaged: %v", err))
 	}
-	if len(lines) == 0 {
+	if text == "" {
 		return "", "Nothing changed, apart from fields that change with every write."
 	}
-	var out strings.Builder
-	for _, line := range lines {
-		out.WriteString(string(line.Op) + line.Text + "\n")
-	}
-	return out.String(), ""
+	return text, ""
 }
 
 // entry reads the record whose sequence a parameter gives. One that the viewer

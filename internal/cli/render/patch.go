@@ -34,11 +34,11 @@ func (p *Printer) entryPatch(e *history.Entry) error {
 }
 
 func (p *Printer) hunks(before, after []byte) (string, error) {
-	lines, err := diff.Lines(before, after)
-	styles := map[diff.Op]style{diff.Hunk: cyan, diff.Removed: red, diff.Added: green}
+	unified, err := diff.Unified(before, after)
+	styles := map[byte]style{'@': cyan, '-': red, '+': green}
 	var out strings.Builder
-	for _, line := range lines {
-		out.WriteString(p.paint(styles[line.Op], string(line.Op)+line.Text) + "\n")
+	for line := range strings.Lines(unified) {
+		out.WriteString(p.paint(styles[line[0]], strings.TrimSuffix(line, "\n")) + "\n")
 	}
 	return out.String(), err
 }
