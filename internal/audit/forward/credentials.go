@@ -3,22 +3,17 @@ package forward
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"golang.org/x/net/http/httpguts"
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-)
 
-const maxFileSize = 1 << 20
+	"github.com/decklog/decklog/internal/core/textfile"
+)
 
 // Credentials name the files that prove to a receiver who is calling. They are
 // read for each request, so a rotated Secret needs no restart. No error quotes their content.
@@ -114,33 +109,11 @@ func sign(header http.Header, secrets []string, id string, body []byte, now time
 	return nil
 }
 
-// readLines returns a file's lines, at least one, less blank ones and comments.
-// It forgives what editors do: byte order marks, UTF-16, any line end, stray spaces.
+// readLines returns at least one line.
 func readLines(path string) ([]string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(content) > maxFileSize {
-		return nil, errors.New("it is larger than 1 MiB")
-	}
-	if content, _, err = transform.Bytes(textunicode.BOMOverride(transform.Nop), content); err != nil {
-		return nil, err
-	}
-	var lines []string
-	for line := range strings.FieldsFuncSeq(string(content), func(r rune) bool { return r == '\r' || r == '\n' }) {
-		line = strings.TrimFunc(line, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
-		if line != "" && line != "#" && !strings.HasPrefix(line, "# ") {
-			lines = append(lines, line)
-		}
-	}
-	if len(lines) == 0 {
+	lines, err := textfile.Lines(path)
+	if err == nil && len(lines) == 0 {
 		return nil, errors.New("it is empty")
 	}
-	return lines, nil
+	return lines, err
 }

@@ -1,27 +1,23 @@
 package keys
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
+	"math"
 	"os"
+	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/decklog/decklog/internal/core/textfile"
 )
 
 const (
 	privateBlock = "PRIVATE KEY"
 	publicBlock  = "PUBLIC KEY"
-	maxFileSize  = 1 << 20
 )
-
-var errNotEd25519 = errors.New("it is not an Ed25519 key")
 
 // PrivatePEM returns the key as PKCS #8 PEM.
 func (k *Key) PrivatePEM() []byte {
@@ -64,66 +60,43 @@ func writeNew(path string, content []byte, mode fs.FileMode) error {
 
 // Load reads a private key file.
 func Load(path string) (*Key, error) {
-	blocks, err := readBlocks(path, privateBlock)
-	var key *Key
-	if err == nil {
-		key, err = parsePrivate(blocks[0])
-	}
+	found, err := readKeys[ed25519.PrivateKey](path, privateBlock, 1, x509.ParsePKCS8PrivateKey)
 	if err != nil {
 		return nil, fmt.Errorf("key file %s: %w; give the FILE that `decklog keygen -f FILE` wrote", path, err)
 	}
-	return key, nil
+	return fromPrivate(found[0]), nil
 }
 
 // LoadPublic reads a file of one or more public keys.
 func LoadPublic(path string) ([]ed25519.PublicKey, error) {
-	fail := func(err error) ([]ed25519.PublicKey, error) {
-		return nil, fmt.Errorf("public key file %s: %w; give the FILE.pub that `decklog keygen -f FILE` wrote", path, err)
-	}
-	blocks, err := readBlocks(path, publicBlock)
+	found, err := readKeys[ed25519.PublicKey](path, publicBlock, math.MaxInt, x509.ParsePKIXPublicKey)
 	if err != nil {
-		return fail(err)
-	}
-	var found []ed25519.PublicKey
-	for _, der := range blocks {
-		parsed, err := x509.ParsePKIXPublicKey(der)
-		public, ok := parsed.(ed25519.PublicKey)
-		if err != nil || !ok {
-			return fail(errNotEd25519)
-		}
-		found = append(found, public)
+		return nil, fmt.Errorf("public key file %s: %w; give the FILE.pub that `decklog keygen -f FILE` wrote", path, err)
 	}
 	return found, nil
 }
 
-// readBlocks returns at least one PEM block of the wanted type. It forgives
-// what editors and copying do to a file: byte order marks, line ends, indentation.
-func readBlocks(path, wanted string) ([][]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer file.Close()
-	decoded := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	content, err := io.ReadAll(io.LimitReader(decoded, maxFileSize+1))
+// readKeys parses a file's PEM blocks of one type. It returns at least one key, and stops at limit.
+func readKeys[K any](path, blockType string, limit int, parse func(der []byte) (any, error)) ([]K, error) {
+	lines, err := textfile.Lines(path)
 	if err != nil {
 		return nil, err
 	}
-	if len(content) > maxFileSize {
-		return nil, errors.New("it is larger than 1 MiB")
-	}
-	var tidy []byte
-	for line := range bytes.FieldsFuncSeq(content, func(r rune) bool { return r == '\r' || r == '\n' }) {
-		tidy = append(append(tidy, bytes.TrimSpace(line)...), '\n')
-	}
-	var blocks [][]byte
-	for block, rest := pem.Decode(tidy); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == wanted {
-			blocks = append(blocks, block.Bytes)
+	var found []K
+	tidy := []byte(strings.Join(lines, "\n"))
+	for block, rest := pem.Decode(tidy); block != nil && len(found) < limit; block, rest = pem.Decode(rest) {
+		if block.Type != blockType {
+			continue
 		}
+		parsed, err := parse(block.Bytes)
+		key, ok := parsed.(K)
+		if err != nil || !ok {
+			return nil, errors.New("it is not an Ed25519 key")
+		}
+		found = append(found, key)
 	}
-	if len(blocks) == 0 {
-		return nil, fmt.Errorf("it holds no PEM block of type %s", wanted)
+	if len(found) == 0 {
+		return nil, fmt.Errorf("it holds no PEM block of type %s", blockType)
 	}
-	return blocks, nil
+	return found, nil
 }

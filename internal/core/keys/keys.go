@@ -7,7 +7,6 @@ import (
 	"crypto/hkdf"
 	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/x509"
 	"encoding/binary"
 	"encoding/hex"
 )
@@ -31,15 +30,6 @@ func fromPrivate(private ed25519.PrivateKey) *Key {
 	key := &Key{private: private, digestKey: digestKey}
 	key.id = ID(key.Public())
 	return key
-}
-
-func parsePrivate(der []byte) (*Key, error) {
-	parsed, err := x509.ParsePKCS8PrivateKey(der)
-	private, ok := parsed.(ed25519.PrivateKey)
-	if err != nil || !ok {
-		return nil, errNotEd25519
-	}
-	return fromPrivate(private), nil
 }
 
 // ID returns the short name of a key: the first 8 bytes of the SHA-256 of its public half, in hex.
