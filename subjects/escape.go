@@ -3,7 +3,7 @@ package subjects
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"strconv"
+	"net/url"
 	"strings"
 )
 
@@ -44,28 +44,11 @@ func Escape(text string) string {
 // Unescape reverses [Escape]. It reports false for a token that was cut, or
 // that Escape does not produce.
 func Unescape(token string) (string, bool) {
-	text := make([]byte, 0, len(token))
-	for i := 0; i < len(token); i++ {
-		switch c := token[i]; {
-		case plain(c):
-			text = append(text, c)
-		case c == '_':
-			text = append(text, '.')
-		case c == '%' && i+2 < len(token):
-			b, err := strconv.ParseUint(token[i+1:i+3], 16, 8)
-			if err != nil {
-				return "", false
-			}
-			text = append(text, byte(b))
-			i += 2
-		default:
-			return "", false
-		}
-	}
-	if len(text) == 0 || Escape(string(text)) != token {
+	text, err := url.PathUnescape(strings.ReplaceAll(token, "_", "."))
+	if err != nil || text == "" || Escape(text) != token {
 		return "", false
 	}
-	return string(text), true
+	return text, true
 }
 
 func plain(c byte) bool {

@@ -1,6 +1,7 @@
 package subjects
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 )
@@ -96,11 +97,7 @@ func (l Log) Identity() string { return l.join(string(Identities), "identity") }
 func (l Log) Seal() string { return l.join(string(Seals), "chain") }
 
 func (l Log) watch(s Section, k Kind, namespace string) string {
-	scope := everyNamespace
-	if namespace != "" {
-		scope = Escape(namespace)
-	}
-	return l.join(string(s), scope, Escape(k.String()))
+	return l.join(string(s), cmp.Or(Escape(namespace), everyNamespace), Escape(k.String()))
 }
 
 func (l Log) join(tokens ...string) string {
@@ -118,9 +115,4 @@ func kindTokens(k Kind) string {
 	return escapeGroup(k.Group) + "." + Escape(k.Resource)
 }
 
-func tokenOrAny(text string) string {
-	if text == "" {
-		return "*"
-	}
-	return Escape(text)
-}
+func tokenOrAny(text string) string { return cmp.Or(Escape(text), "*") }

@@ -44,7 +44,7 @@ type Catalog struct {
 	Changed wake.Signal
 
 	client  *kube.Client
-	refresh chan struct{}
+	refresh wake.Signal
 
 	mu          sync.Mutex
 	snapshot    Snapshot
@@ -53,7 +53,7 @@ type Catalog struct {
 
 // New returns a catalog, which Run fills.
 func New(client *kube.Client) *Catalog {
-	return &Catalog{client: client, refresh: make(chan struct{}, 1), definitions: map[string]time.Time{}}
+	return &Catalog{client: client, definitions: map[string]time.Time{}}
 }
 
 // Snapshot returns the latest discovery. Its Kinds is nil before the first.
@@ -64,12 +64,7 @@ func (c *Catalog) Snapshot() Snapshot {
 }
 
 // Refresh asks for a discovery soon.
-func (c *Catalog) Refresh() {
-	select {
-	case c.refresh <- struct{}{}:
-	default:
-	}
-}
+func (c *Catalog) Refresh() { c.refresh.Fire() }
 
 var (
 	crds        = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
@@ -84,6 +79,7 @@ func (c *Catalog) Defined(ctx context.Context, kind subjects.Kind) (bool, error)
 // Run discovers until ctx ends, and calls report with each outcome. Without
 // the cluster-wide rights to watch CRDs it can only poll.
 func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error)) {
+	asked := c.refresh.Next()
 	var followers sync.WaitGroup
 	defer followers.Wait()
 	interval := 10 * time.Second
@@ -110,8 +106,8 @@ func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error))
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.refresh:
-			pause = 100 * time.Millisecond
+		case <-asked:
+			asked, pause = c.refresh.Next(), 100*time.Millisecond
 		case <-time.After(pause):
 		}
 	}

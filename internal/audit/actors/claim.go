@@ -6,6 +6,7 @@
 package actors
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -74,9 +75,7 @@ func locate(kind subjects.Kind, namespace, name string) (subjects.Object, bool) 
 	case subjects.Kind{Resource: "bindings"}, subjects.Kind{Group: "authorization.k8s.io", Resource: "localsubjectaccessreviews"}:
 		return subjects.Object{}, false
 	}
-	if name == "" {
-		name = subjects.Unnamed
-	}
+	name = cmp.Or(name, subjects.Unnamed)
 	return subjects.Object{Namespace: namespace, Kind: kind, Name: name}, namespace != "" && kind.Resource != ""
 }
 

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -85,9 +86,7 @@ func (c *exportChecker) add(l *line) {
 	case !c.header.holds(part) || c.chain.previous.Number != 0 && c.chain.previous.From < c.header.First && leaf.Sequence <= c.chain.previous.To:
 		c.report.fault(Inserted, leaf.Sequence, leaf.Sequence, "it is outside what this export covers")
 	case leaf.Sequence > c.seal.To:
-		if c.firstUnsealed == 0 {
-			c.firstUnsealed = leaf.Sequence
-		}
+		c.firstUnsealed = cmp.Or(c.firstUnsealed, leaf.Sequence)
 		c.report.unsealed(leaf)
 	case c.tally.Count == c.seal.Count:
 		c.report.fault(Inserted, c.seal.From, c.seal.To, "there are more messages than seal %d covers", c.seal.Number)

@@ -3,6 +3,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -26,10 +27,7 @@ func Time(t time.Time) string { return t.Local().Format(time.DateTime) }
 // Name writes an entry's object as kubectl's -o name does, such as deployment.apps/web.
 func Name(e *history.Entry) string {
 	object := e.Address.Object
-	kind := strings.ToLower(e.Kind)
-	if kind == "" {
-		kind = object.Kind.Resource
-	}
+	kind := cmp.Or(strings.ToLower(e.Kind), object.Kind.Resource)
 	if object.Kind.Group != "" {
 		kind += "." + object.Kind.Group
 	}

@@ -8,30 +8,17 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/decklog/decklog/internal/core/keys"
 )
 
 // digestLength is how many hex digits of a digest are kept: 128 bits.
 const digestLength = 32
 
-type metadata struct {
-	Namespace         string            `json:"namespace"`
-	Name              string            `json:"name"`
-	UID               string            `json:"uid"`
-	ResourceVersion   string            `json:"resourceVersion"`
-	DeletionTimestamp string            `json:"deletionTimestamp"`
-	Labels            map[string]string `json:"labels"`
-	Annotations       map[string]string `json:"annotations"`
-	ManagedFields     []fieldsEntry     `json:"managedFields"`
-}
-
-type fieldsEntry struct {
-	Manager string `json:"manager"`
-}
-
 // writers returns the manager that made the object a copy, if any, and whether a generator wrote to it.
-func (m metadata) writers() (copier string, generated bool) {
-	for _, fields := range m.ManagedFields {
+func writers(managedFields []metav1.ManagedFieldsEntry) (copier string, generated bool) {
+	for _, fields := range managedFields {
 		if strings.HasPrefix(fields.Manager, ManagerPrefix) {
 			copier = fields.Manager
 		}
@@ -45,7 +32,7 @@ func (m metadata) writers() (copier string, generated bool) {
 // with the identity alone. With a nil key the entry has no digests.
 func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 	var head struct {
-		Metadata metadata `json:"metadata"`
+		Metadata metav1.ObjectMeta `json:"metadata"`
 		Spec     struct {
 			Secret struct {
 				Name string `json:"name"`
@@ -63,15 +50,15 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 		return nil, fmt.Errorf("read an object of %s: %w", kind, err)
 	}
 	meta := head.Metadata
-	entry := &Entry{Kind: kind, Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion}
-	copier, generated := meta.writers()
+	entry := &Entry{Kind: kind, Namespace: meta.Namespace, Name: meta.Name, UID: string(meta.UID), ResourceVersion: meta.ResourceVersion}
+	copier, generated := writers(meta.ManagedFields)
 	holdsValues := kind == Secrets || kind == ConfigMaps
 	if holdsValues && copier == "" && !generated && !hasReplicationKey(meta.Labels) && !hasReplicationKey(meta.Annotations) {
 		entry.Gone = true
 		return entry, nil
 	}
 
-	entry.Terminating = meta.DeletionTimestamp != ""
+	entry.Terminating = meta.DeletionTimestamp != nil
 	entry.Labels = meta.Labels
 	var private map[string]string
 	entry.Annotations, private = splitAnnotations(meta.Annotations)

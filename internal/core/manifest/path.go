@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -28,10 +29,7 @@ func ParsePath(text string) (Path, error) {
 			return nil, fmt.Errorf("%q is not a field path: write it as in spec.password, spec.env[*].value or data['tls.key']", text)
 		}
 		step := match[1] + match[2] + match[3] + strings.ReplaceAll(match[4], `\`, "")
-		if step == "" {
-			step = anyStep
-		}
-		path, rest = append(path, step), rest[len(match[0]):]
+		path, rest = append(path, cmp.Or(step, anyStep)), rest[len(match[0]):]
 	}
 	identity := []string{anyStep, "name", "namespace", "uid", "resourceVersion"}
 	if slices.Contains([]string{anyStep, "apiVersion", "kind"}, path[0]) || path[0] == "metadata" && (len(path) == 1 || slices.Contains(identity, path[1])) {

@@ -2,6 +2,7 @@
 package units
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -72,10 +73,7 @@ func Duration(d time.Duration) string {
 			d %= durationUnits[unit]
 		}
 	}
-	if text == "" {
-		return "0s"
-	}
-	return text
+	return cmp.Or(text, "0s")
 }
 
 // ParseBytes reads forms such as "1048576", "500MB", "10Gi" and "1.5 GiB". An "i" makes the unit a power of 1024.

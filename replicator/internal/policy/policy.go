@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -66,10 +67,8 @@ func Parse(annotations map[string]string) (*Policy, error) {
 		}
 	}
 	policy := new(Policy)
-	for _, dialect := range []func(map[string]string) error{policy.readDecklog, policy.readKubed} {
-		if err := dialect(annotations); err != nil {
-			return nil, err
-		}
+	if err := cmp.Or(policy.readDecklog(annotations), policy.readKubed(annotations)); err != nil {
+		return nil, err
 	}
 	return policy, nil
 }
