@@ -125,6 +125,22 @@ func (v *view) affectedByNamespace(entry *feed.Entry) []plan.Ref {
 	return affected
 }
 
+// affectedGenerated returns the Secrets whose generators should run again because of an entry.
+func (v *view) affectedGenerated(entry *feed.Entry) []plan.Ref {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	var secrets []plan.Ref
+	if entry.Kind == feed.Generators {
+		secrets = appendGenerated(secrets, entry)
+	}
+	for _, g := range v.generators[entry.Namespace] {
+		if entry.Kind == feed.Secrets && (g.Generator.Secret == entry.Name || slices.Contains(g.Generator.Inputs, entry.Name)) {
+			secrets = appendGenerated(secrets, g)
+		}
+	}
+	return secrets
+}
+
 func needsAttention(step plan.Step) bool { return step.Action != "" && step.Action != plan.Keep }
 
 // count returns the number of copies that should exist and of those that are up to date, and the places in conflict.

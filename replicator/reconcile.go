@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/replicator/internal/apiclient"
+	"github.com/decklog/decklog/replicator/internal/generator"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
@@ -49,6 +52,61 @@ func (r *Replicator) reconcile(ctx context.Context, ref plan.Ref, retry bool) er
 	}
 	_, err = r.replicate(ctx, plan.NewSource(ref, object, r.rules), retry)
 	return err
+}
+
+// reconcileGenerated generates a Secret if a generator asks for it, replicates it, and updates the generator's status.
+func (r *Replicator) reconcileGenerated(ctx context.Context, ref plan.Ref, retry bool) error {
+	prepared, prepareErr := r.generators.Prepare(ctx, ref.Namespace, ref.Name)
+	if prepared.Again > 0 {
+		r.fresh.AddAfter(ref, prepared.Again)
+	}
+	var object *plan.Object
+	var err error
+	if prepared.Secret != nil {
+		// A second read could find the Secret stripped of its targets again.
+		object, err = apiclient.FromAPI(prepared.Secret)
+	} else {
+		object, err = r.local.Get(ctx, ref)
+	}
+	if err != nil {
+		return err
+	}
+	source := plan.NewSource(ref, object, r.rules)
+	source.KeepCopies = prepared.KeepCopies
+	steps, err := r.replicate(ctx, source, retry)
+	if err != nil {
+		return err
+	}
+	copies := countCopies(source, steps)
+	if err := errors.Join(prepareErr, prepared.Finish(ctx, copies)); err != nil {
+		return err
+	}
+	if copies.InSync < copies.Wanted && copies.Problem == "" {
+		// Another reconciliation is writing the rest, and this one may have overwritten its count.
+		return errPostponed
+	}
+	return nil
+}
+
+func countCopies(source *plan.Source, steps []plan.Step) generator.Copies {
+	var copies generator.Copies
+	for _, step := range steps {
+		if step.Wanted {
+			copies.Wanted++
+		}
+		if step.Wanted && step.Action == plan.Keep {
+			copies.InSync++
+		}
+	}
+	var problems []string
+	for _, notice := range slices.Concat(source.Notices, summarise(steps)) {
+		if notice.Reason != plan.ReasonSelectorRead && notice.Reason != plan.ReasonLeftAlone {
+			problems = append(problems, notice.Message)
+		}
+	}
+	slices.Sort(problems)
+	copies.Problem = strings.Join(problems, ". Also ")
+	return copies
 }
 
 // replicate brings a source's copies in this cluster into line, and returns how each place now stands.

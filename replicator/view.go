@@ -201,7 +201,7 @@ func newFeedObject(entry *feed.Entry) *feedObject {
 	return &feedObject{Object: object, keyID: entry.Digests.KeyID, gone: entry.Gone}
 }
 
-// sweep returns every source and every name that a copy gives as its source, and drops tombstones and caches.
+// sweep returns every source, every name that a copy gives as its source, and every generator's Secret. It drops tombstones and caches.
 func (v *view) sweep() []plan.Ref {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -217,7 +217,14 @@ func (v *view) sweep() []plan.Ref {
 		}
 	}
 	sources := slices.AppendSeq(slices.Collect(maps.Keys(v.sources)), maps.Keys(v.claimed))
-	sources = append(sources, v.sweepGenerators()...)
+	for namespace, generators := range v.generators {
+		for name, g := range generators {
+			sources = appendGenerated(sources, g)
+			if g.Gone {
+				drop(v.generators, namespace, name)
+			}
+		}
+	}
 	slices.SortFunc(sources, plan.Ref.Compare)
 	return slices.Compact(sources)
 }
@@ -227,4 +234,23 @@ func (v *view) listedContexts(source plan.Ref) []string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.contexts[source]
+}
+
+func (v *view) isGenerated(ref plan.Ref) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	for _, g := range v.generators[ref.Namespace] {
+		if ref.Kind == feed.Secrets && g.Generator.Secret == ref.Name {
+			return true
+		}
+	}
+	return false
+}
+
+// appendGenerated adds the Secret that a generator makes, if a Secret can have that name.
+func appendGenerated(secrets []plan.Ref, generator *feed.Entry) []plan.Ref {
+	if ref := (plan.Ref{Kind: feed.Secrets, Namespace: generator.Namespace, Name: generator.Generator.Secret}); ref.Valid() {
+		return append(secrets, ref)
+	}
+	return secrets
 }

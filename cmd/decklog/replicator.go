@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -56,7 +54,8 @@ It follows the sync feed, so a collector must run too. Start as many as you like
 			// The heap is a few MiB, so collecting it often costs little.
 			collectGarbageAt(50)
 			metrics := probes.NewRegistry()
-			service, err := newReplicator(config, js, metrics)
+			config.JetStream, config.Metrics = js, metrics
+			service, err := replicator.New(config)
 			if err != nil {
 				return err
 			}
@@ -66,11 +65,6 @@ It follows the sync feed, so a collector must run too. Start as many as you like
 	replication.addServiceFlags(command.Flags())
 	addListenFlag(command.Flags(), &listen)
 	return command
-}
-
-func newReplicator(config replicator.Config, js jetstream.JetStream, metrics prometheus.Registerer) (*replicator.Replicator, error) {
-	config.JetStream, config.Metrics = js, metrics
-	return replicator.New(config)
 }
 
 func (f *replicationFlags) addRuleFlags(flags *pflag.FlagSet) {

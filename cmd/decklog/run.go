@@ -16,6 +16,7 @@ import (
 	"github.com/decklog/decklog/internal/core/natsconn"
 	"github.com/decklog/decklog/internal/core/probes"
 	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/replicator"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -127,7 +128,8 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	}
 	services = append(services, page)
 	if o.replicate {
-		copier, err := newReplicator(replication, js, metrics)
+		replication.JetStream, replication.Metrics = js, metrics
+		copier, err := replicator.New(replication)
 		if err != nil {
 			return err
 		}

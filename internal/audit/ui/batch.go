@@ -141,10 +141,3 @@ func (b *batcher) author(x *index, m mark) int64 {
 func (b *batcher) size() int {
 	return len(b.next.Changes) + len(b.next.Credits) + len(b.next.Gaps) + len(b.next.Switches)
 }
-
-// take returns what has been added since the last call.
-func (b *batcher) take() batch {
-	taken := b.next
-	b.next = batch{}
-	return taken
-}

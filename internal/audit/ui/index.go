@@ -55,9 +55,7 @@ type mark struct {
 }
 
 // changeTypes is in the order of types in lanes.js.
-func changeTypes() [6]record.Type {
-	return [...]record.Type{record.Snapshot, record.Created, record.Updated, record.Deleted, record.Started, record.Stopped}
-}
+var changeTypes = []record.Type{record.Snapshot, record.Created, record.Updated, record.Deleted, record.Started, record.Stopped}
 
 type lane struct {
 	object
@@ -160,8 +158,7 @@ func (x *index) note(ctx context.Context, r *record.Record, each func(mark) erro
 
 // markOf numbers an entry's object and author. It returns false for a type that a later release added.
 func (x *index) markOf(e *history.Entry) (mark, bool) {
-	types := changeTypes()
-	m := mark{sequence: e.Sequence, time: e.Time.UnixMilli(), change: int8(slices.Index(types[:], e.Type)), inferred: e.Inferred}
+	m := mark{sequence: e.Sequence, time: e.Time.UnixMilli(), change: int8(slices.Index(changeTypes, e.Type)), inferred: e.Inferred}
 	if m.change < 0 {
 		return m, false
 	}

@@ -206,7 +206,7 @@ func (t *timeline) addEntry(ctx context.Context, e *history.Entry) error {
 
 func (t *timeline) addMark(ctx context.Context, m mark) error {
 	t.lastRecord = max(t.lastRecord, m.sequence)
-	if change := changeTypes()[m.change]; change == record.Started || change == record.Stopped {
+	if change := changeTypes[m.change]; change == record.Started || change == record.Stopped {
 		t.batcher.next.Switches = append(t.batcher.next.Switches, recordingSwitch{Sequence: m.sequence, Time: m.time, On: change == record.Started})
 	}
 	allowed, err := t.viewer.mayList(ctx, t.namespace, t.index.lanes[m.lane].kind)
@@ -248,7 +248,8 @@ func (t *timeline) flushIfFull() error {
 }
 
 func (t *timeline) flush() error {
-	next := t.batcher.take()
+	next := t.batcher.next
+	t.batcher.next = batch{}
 	next.Current, next.Joined = t.current, t.joined
 	next.Resume = fmt.Sprintf(placeFormat, t.settled, t.lastGap, t.newest.sequence, t.newest.time)
 	return t.write(next)

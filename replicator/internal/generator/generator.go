@@ -58,21 +58,6 @@ func (c *Controller) CheckInstalled(ctx context.Context) error {
 	return err
 }
 
-// Affected names the Secrets in an entry's namespace whose generators should
-// look again now that it changed. generators are those of that namespace.
-func Affected(changed *feed.Entry, generators []*feed.Entry) []string {
-	var names []string
-	if changed.Kind == feed.Generators {
-		names = append(names, changed.Generator.Secret)
-	}
-	for _, g := range generators {
-		if changed.Kind == feed.Secrets && (g.Generator.Secret == changed.Name || slices.Contains(g.Generator.Inputs, changed.Name)) {
-			names = append(names, g.Generator.Secret)
-		}
-	}
-	return names
-}
-
 // Prepare creates, updates or deletes a Secret as its generator, if it has one,
 // asks. The pass is never nil. After an error, carry on with it and retry later.
 func (c *Controller) Prepare(ctx context.Context, namespace, name string) (*Pass, error) {

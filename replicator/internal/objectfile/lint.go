@@ -17,62 +17,62 @@ type Fault struct {
 	Message string
 }
 
+func (f *File) fault(at *yaml.Node, format string, args ...any) {
+	f.Faults = append(f.Faults, Fault{at.Line, fmt.Sprintf(format, args...)})
+}
+
 // lint finds the faults in an object, and puts text in place of labels and annotations that are not.
-func lint(object *yaml.Node) []Fault {
+func (f *File) lint(object *yaml.Node) {
 	const (
 		objectFields   = "apiVersion kind metadata type immutable data stringData binaryData spec status"
 		metadataFields = "name generateName namespace labels annotations uid resourceVersion generation selfLink " +
 			"creationTimestamp deletionTimestamp deletionGracePeriodSeconds ownerReferences finalizers managedFields"
 	)
 	metadata := field(object, "metadata")
-	return slices.Concat(strayFields(object, objectFields), strayFields(metadata, metadataFields), lintMetadata(metadata),
-		unquotedValues(field(object, "data")), unquotedValues(field(object, "stringData")))
+	f.lintFields(object, objectFields)
+	f.lintFields(metadata, metadataFields)
+	f.lintMetadata(metadata)
+	f.lintValues(field(object, "data"))
+	f.lintValues(field(object, "stringData"))
 }
 
-// strayFields keeps a misspelt or wrongly indented annotation from passing as an object that asks for nothing.
-func strayFields(mapping *yaml.Node, known string) []Fault {
-	var faults []Fault
+// lintFields keeps a misspelt or wrongly indented annotation from passing as an object that asks for nothing.
+func (f *File) lintFields(mapping *yaml.Node, known string) {
 	for key := range entries(mapping) {
 		if !slices.Contains(strings.Fields(known), key.Value) {
-			faults = append(faults, Fault{key.Line, fmt.Sprintf("%.80q is not a field here, and kubectl refuses it: correct its spelling or its indentation", key.Value)})
+			f.fault(key, "%.80q is not a field here, and kubectl refuses it: correct its spelling or its indentation", key.Value)
 		}
 	}
-	return faults
 }
 
-func unquotedValues(data *yaml.Node) []Fault {
-	var faults []Fault
+func (f *File) lintValues(data *yaml.Node) {
 	for key, value := range entries(data) {
 		if text, ok := asText(value); !ok && text != "" && value.Kind == yaml.ScalarNode {
-			faults = append(faults, Fault{key.Line, fmt.Sprintf("the value of %.80q is unquoted, so it does not reach the cluster as that text: put it in quotes", key.Value)})
+			f.fault(key, "the value of %.80q is unquoted, so it does not reach the cluster as that text: put it in quotes", key.Value)
 		}
 	}
-	return faults
 }
 
-func lintMetadata(metadata *yaml.Node) []Fault {
-	var faults []Fault
+func (f *File) lintMetadata(metadata *yaml.Node) {
 	blocks := map[string]int{}
 	for name, pairs := range entries(metadata) {
 		if name.Value != "annotations" && name.Value != "labels" || pairs.Kind != yaml.MappingNode {
 			continue
 		}
 		if first, repeated := blocks[name.Value]; repeated {
-			faults = append(faults, Fault{name.Line, fmt.Sprintf("%s is also on line %d, and only the last block counts: merge them", name.Value, first)})
+			f.fault(name, "%s is also on line %d, and only the last block counts: merge them", name.Value, first)
 		}
 		blocks[name.Value] = name.Line
-		faults = append(faults, lintPairs(pairs)...)
+		f.lintPairs(pairs)
 		for key := range entries(pairs) {
 			if name.Value == "labels" && policy.IsSource(map[string]string{key.Value: ""}) {
-				faults = append(faults, Fault{key.Line, key.Value + " does nothing as a label: move it to annotations"})
+				f.fault(key, "%s does nothing as a label: move it to annotations", key.Value)
 			}
 		}
 	}
-	return faults
 }
 
-func lintPairs(pairs *yaml.Node) []Fault {
-	var faults []Fault
+func (f *File) lintPairs(pairs *yaml.Node) {
 	lines, values := map[string]int{}, map[string][]string{}
 	for i := 0; i < len(pairs.Content); i += 2 {
 		key, value := pairs.Content[i], resolve(pairs.Content[i+1])
@@ -84,17 +84,16 @@ func lintPairs(pairs *yaml.Node) []Fault {
 			if feed.IsReplicationKey(key.Value) || value.ShortTag() == "!!bool" || text == "" {
 				remedy = fmt.Sprintf("write %s: %.200q", key.Value, text)
 			}
-			faults = append(faults, Fault{key.Line, fmt.Sprintf("the value of %s is unquoted, so it does not reach the cluster as that text: %s", key.Value, remedy)})
+			f.fault(key, "the value of %s is unquoted, so it does not reach the cluster as that text: %s", key.Value, remedy)
 			value = &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: text}
 			pairs.Content[i+1] = value
 		}
 		values[key.Value] = append(values[key.Value], value.Value)
 		if first, repeated := lines[key.Value]; repeated {
-			faults = append(faults, Fault{key.Line, fmt.Sprintf("%s is written twice, also on line %d, and only the last counts: %s", key.Value, first, merge(key.Value, values[key.Value]))})
+			f.fault(key, "%s is written twice, also on line %d, and only the last counts: %s", key.Value, first, merge(key.Value, values[key.Value]))
 		}
 		lines[key.Value] = key.Line
 	}
-	return faults
 }
 
 // asText returns the text that a value was meant to be, and whether kubectl reads it so.

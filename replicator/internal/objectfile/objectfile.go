@@ -71,9 +71,9 @@ func (f *File) add(node *yaml.Node, kind, defaultNamespace string) {
 	case node.Kind == yaml.AliasNode:
 		// It repeats an object that has been read.
 	case kind == "" || node.Kind != yaml.MappingNode:
-		f.Faults = append(f.Faults, Fault{node.Line, "this is not a Kubernetes object: give it apiVersion and kind, or remove it"})
+		f.fault(node, "this is not a Kubernetes object: give it apiVersion and kind, or remove it")
 	case !isKind(kind):
-		f.Faults = append(f.Faults, Fault{node.Line, fmt.Sprintf("%.80q is not a kind: spell it as in Secret or ConfigMap", kind)})
+		f.fault(node, "%.80q is not a kind: spell it as in Secret or ConfigMap", kind)
 	case strings.HasSuffix(kind, "List") && items != nil:
 		// A list that contains itself ends here.
 		node.Content = nil
@@ -81,9 +81,9 @@ func (f *File) add(node *yaml.Node, kind, defaultNamespace string) {
 	case kind != "Secret" && kind != "ConfigMap" && kind != "Namespace" || version != nil && strings.Contains(version.Value, "/"):
 		f.Others++
 	default:
-		f.Faults = append(f.Faults, lint(node)...)
+		f.lint(node)
 		if err := f.addObject(node, kind, defaultNamespace); err != nil {
-			f.Faults = append(f.Faults, Fault{node.Line, fmt.Sprintf("this %s is left out: %v", kind, err)})
+			f.fault(node, "this %s is left out: %v", kind, err)
 		}
 	}
 }
