@@ -4,7 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"slices"
+	"time"
+
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 // State returns the last record, at the moment at, of each object that then
@@ -67,4 +73,199 @@ func (l *Log) Compare(ctx context.Context, q Query) ([]Difference, error) {
 		}
 	}
 	return differences, nil
+}
+
+const (
+	// fewSubjects is how many subjects are worth a scan each.
+	fewSubjects = 32
+	// nearby is roughly how many records the server loads from disk to read one.
+	nearby = 8000
+)
+
+// rebuild finds the last record of each object at a moment.
+//
+// Replaying from the start always works, but a recent moment in a long log has
+// a shorter way. An object that has not changed since is its last record. For
+// any other, its first record after the moment names the one before it.
+// Whatever does not fit that is in doubt, and is replayed from the start.
+type rebuild struct {
+	*Log
+	query  Query
+	at     Moment
+	filter string
+
+	last map[string]record.Record
+	// later is the lowest sequence among the last records that are after the moment, or 0.
+	later uint64
+	// wanted has the subjects of the records still to be fetched, by sequence.
+	wanted map[uint64]string
+	// doubts has subjects. Those of stopped namespaces are kept apart, as one scan reads them all.
+	doubts, stopped map[string]bool
+}
+
+// stateRecords returns the records that make up a state, in the log's order.
+func (l *Log) stateRecords(ctx context.Context, q Query, at Moment) ([]record.Record, error) {
+	b := rebuild{
+		Log: l, query: q, at: at, filter: l.Source.Log().Filter(q.object()),
+		last: map[string]record.Record{}, wanted: map[uint64]string{}, doubts: map[string]bool{}, stopped: map[string]bool{},
+	}
+	if err := b.run(ctx); err != nil {
+		return nil, err
+	}
+	return slices.SortedFunc(maps.Values(b.last), func(a, b record.Record) int { return cmp.Compare(a.Sequence, b.Sequence) }), nil
+}
+
+func (b *rebuild) run(ctx context.Context) error {
+	if b.at.Sequence != 0 {
+		info, err := b.Source.Info(ctx)
+		if err != nil {
+			return err
+		}
+		if b.at.Sequence < (info.First+info.Last)/2 {
+			return b.replay(ctx, b.filter, nil)
+		}
+	}
+	for _, step := range []func(context.Context) error{b.readLatest, b.readLater, b.readWanted} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+		if b.hopeless() {
+			clear(b.last)
+			return b.replay(ctx, b.filter, nil)
+		}
+	}
+	for subject := range b.doubts {
+		if err := b.replay(ctx, subject, b.doubts); err != nil {
+			return err
+		}
+	}
+	if len(b.stopped) == 0 {
+		return nil
+	}
+	return b.replay(ctx, b.Source.Log().Filter(subjects.NamespaceObject(b.query.Namespace)), b.stopped)
+}
+
+func (b *rebuild) hopeless() bool { return len(b.doubts) > fewSubjects }
+
+func (b *rebuild) readLatest(ctx context.Context) error {
+	for message, err := range b.Source.Scan(ctx, Scan{Filter: b.filter, Latest: true}) {
+		if err != nil || b.hopeless() {
+			return err
+		}
+		switch r, err := record.Decode(message.Subject, message.Sequence, message.Header, message.Data); {
+		case errors.Is(err, record.ErrForeign):
+			b.doubts[message.Subject] = true
+		case err != nil:
+			return err
+		case !b.query.covers(&r):
+		case b.at.includes(&r):
+			b.take(&r)
+		case b.later == 0:
+			b.later = r.Sequence
+		}
+	}
+	return nil
+}
+
+// readLater reads from about the moment to the end of the log.
+func (b *rebuild) readLater(ctx context.Context) error {
+	if b.later == 0 {
+		return nil
+	}
+	start := b.at.Sequence + 1
+	if !b.at.Time.IsZero() {
+		start = b.later
+		// The allowance for clocks only saves time: a wrong guess ends in doubts.
+		for message, err := range b.Source.Scan(ctx, Scan{Filter: b.filter, StoredSince: b.at.Time.Add(-2 * time.Second), HeadersOnly: true}) {
+			if err != nil {
+				return err
+			}
+			start = min(start, message.Sequence)
+			break
+		}
+	}
+	for r, err := range b.Records(ctx, Scan{Filter: b.filter, From: start}) {
+		switch {
+		case err != nil || b.hopeless():
+			return err
+		case !b.query.covers(&r):
+		case b.at.includes(&r):
+			b.take(&r)
+		case r.Previous >= start, r.Previous == 0 && r.Type == record.Created:
+		case r.Previous != 0:
+			b.wanted[r.Previous] = r.Subject
+		default:
+			b.doubts[r.Subject] = true
+		}
+	}
+	return nil
+}
+
+func (b *rebuild) readWanted(ctx context.Context) error {
+	for sequences := slices.Sorted(maps.Keys(b.wanted)); len(sequences) > 0; {
+		count := 1
+		for count < len(sequences) && sequences[count]-sequences[count-1] < nearby {
+			count++
+		}
+		scan := Scan{Filter: b.filter, From: sequences[0], To: sequences[count-1]}
+		if sequences = sequences[count:]; count == 1 {
+			scan.Filter = b.wanted[scan.From]
+		}
+		for r, err := range b.Records(ctx, scan) {
+			if err != nil {
+				return err
+			}
+			if b.wanted[r.Sequence] == r.Subject && b.at.includes(&r) {
+				delete(b.wanted, r.Sequence)
+				b.take(&r)
+			}
+		}
+	}
+	for _, subject := range b.wanted {
+		b.doubts[subject] = true
+	}
+	return nil
+}
+
+// take adds a record without knowing those before it.
+func (b *rebuild) take(r *record.Record) {
+	// A stopped record does not say whether its namespace was deleted.
+	if r.Type == record.Stopped {
+		b.stopped[r.Subject] = true
+	}
+	b.add(r)
+}
+
+// replay reads a filter from the start. If only is set, it takes just those subjects.
+func (b *rebuild) replay(ctx context.Context, filter string, only map[string]bool) error {
+	restarted := map[string]bool{}
+	for r, err := range b.Records(ctx, Scan{Filter: filter, To: b.at.Sequence}) {
+		if err != nil {
+			return err
+		}
+		if only[r.Subject] && !restarted[r.Subject] {
+			restarted[r.Subject] = true
+			delete(b.last, r.Subject)
+		}
+		if (only == nil || only[r.Subject]) && b.query.covers(&r) && b.at.includes(&r) {
+			b.add(&r)
+		}
+	}
+	return nil
+}
+
+// add keeps the last record of each object, and forgets deleted ones.
+func (b *rebuild) add(r *record.Record) {
+	switch r.Type {
+	case record.Stopped:
+		if last, known := b.last[r.Subject]; !known || last.Type == record.Deleted {
+			return
+		}
+	case record.Deleted:
+		if !b.query.Deleted {
+			delete(b.last, r.Subject)
+			return
+		}
+	}
+	b.last[r.Subject] = *r
 }

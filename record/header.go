@@ -1,10 +1,12 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -189,4 +191,58 @@ func percentDecode(value string) string {
 		}
 	}
 	return value
+}
+
+// Position orders the records of one object.
+type Position struct {
+	// Epoch rises when etcd is restored, because versions then run backwards.
+	Epoch uint64
+	// Version is a resourceVersion of the object's kind.
+	Version string
+	// Rank orders records that share a version.
+	Rank uint64
+}
+
+// String returns "<epoch>/<version>/<rank>", the form of the ce-position header.
+func (p Position) String() string {
+	return strconv.FormatUint(p.Epoch, 10) + "/" + p.Version + "/" + strconv.FormatUint(p.Rank, 10)
+}
+
+func parsePosition(text string) (Position, error) {
+	first, last := strings.Index(text, "/"), strings.LastIndex(text, "/")
+	if first == last {
+		return Position{}, fmt.Errorf("%q is not epoch/version/rank", text)
+	}
+	epoch, epochErr := strconv.ParseUint(text[:first], 10, 64)
+	rank, rankErr := strconv.ParseUint(text[last+1:], 10, 64)
+	return Position{Epoch: epoch, Version: text[first+1 : last], Rank: rank}, cmp.Or(epochErr, rankErr)
+}
+
+// ManifestRef locates a manifest that exceeds the NATS server's max_payload.
+// Its pieces are [Blob] records, stored before the record that refers to them,
+// on the subjects that subjects.Log.Blob gives for the object's namespace and ID.
+type ManifestRef struct {
+	ID     string
+	Pieces int
+	// Size and SHA256, in hex, describe the pieces joined in order.
+	Size   int
+	SHA256 string
+}
+
+// String returns the form of the ce-manifestref header.
+func (m ManifestRef) String() string {
+	return fmt.Sprintf("id=%s;pieces=%d;size=%d;sha256=%s", m.ID, m.Pieces, m.Size, m.SHA256)
+}
+
+var manifestRefForm = regexp.MustCompile(`^id=([0-9a-f]+);pieces=(\d{1,6});size=(\d{1,9});sha256=([0-9a-f]{64})$`)
+
+func parseManifestRef(text string) (*ManifestRef, error) {
+	parts := manifestRefForm.FindStringSubmatch(text)
+	if parts == nil {
+		return nil, fmt.Errorf("%q is not id=…;pieces=…;size=…;sha256=…", text)
+	}
+	// The pattern admits only digits that fit an int.
+	pieces, _ := strconv.Atoi(parts[2])
+	size, _ := strconv.Atoi(parts[3])
+	return &ManifestRef{ID: parts[1], Pieces: pieces, Size: size, SHA256: parts[4]}, nil
 }

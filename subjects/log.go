@@ -28,7 +28,13 @@ const (
 	Heartbeats Section = "_heartbeat"
 	Identities Section = "_cluster"
 	Seals      Section = "_seal"
+	// Sources says where the names of users come from.
+	Sources Section = "_source"
 )
+
+// Unnamed stands for the name in [Log.Actor] when a request does not say which
+// objects of a kind it touched. Kubernetes allows no object this name.
+const Unnamed = "%"
 
 // Log names the audit log of one cluster. Its value is the cluster name; see [CheckCluster].
 type Log string
@@ -95,6 +101,9 @@ func (l Log) Identity() string { return l.join(string(Identities), "identity") }
 
 // Seal returns the subject of the chain of seals.
 func (l Log) Seal() string { return l.join(string(Seals), "chain") }
+
+// Source returns the subject on which one source of names reports itself.
+func (l Log) Source(name string) string { return l.join(string(Sources), Escape(name)) }
 
 func (l Log) watch(s Section, k Kind, namespace string) string {
 	return l.join(string(s), cmp.Or(Escape(namespace), everyNamespace), Escape(k.String()))

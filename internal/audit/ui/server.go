@@ -26,6 +26,7 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/core/probes"
+	"github.com/decklog/decklog/internal/core/reload"
 )
 
 //go:embed static
@@ -84,6 +85,18 @@ func New(config Config) (s *Server, err error) {
 		err = fmt.Errorf("%s can be reached from other machines, so the page needs an API server to check tokens", config.Listener.Addr())
 	}
 	return s, err
+}
+
+// ServerTLS returns a configuration that reads a certificate's files for each
+// new connection, so that a renewal needs no restart.
+func ServerTLS(certFile, keyFile string) (*tls.Config, error) {
+	load := func() (tls.Certificate, error) { return tls.LoadX509KeyPair(certFile, keyFile) }
+	current, err := reload.Every(0, load, func(error) {})
+	if err != nil {
+		return nil, fmt.Errorf("%s and %s must be a PEM certificate and its key: %w", certFile, keyFile, err)
+	}
+	certificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return new(current()), nil }
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate}, nil
 }
 
 // OnLoopback reports whether only this machine can connect to a listener.

@@ -3,6 +3,7 @@ package apiclient
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -10,7 +11,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -19,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/decklog/decklog/internal/core/feed"
+	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
@@ -221,4 +225,53 @@ func (c *Cluster) Identity(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return string(found.UID), nil
+}
+
+var generators = schema.GroupVersionResource{Group: "decklog.io", Version: "v1alpha1", Resource: string(feed.Generators)}
+
+// Generators lists those of a namespace, or of the cluster if it is empty. A limit of 0 means all. Without
+// the CRD, the API server answers with a bare 404, which cannot be told from a proxy's: [IsAbsent] is false.
+func (c *Cluster) Generators(ctx context.Context, namespace string, limit int64) ([]*v1alpha1.SecretGenerator, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	found, err := c.dynamic.Resource(generators).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: limit})
+	if err != nil {
+		return nil, withholdBody(err)
+	}
+	var list struct {
+		Items []*v1alpha1.SecretGenerator `json:"items"`
+	}
+	err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), &list)
+	return list.Items, err
+}
+
+// WriteStatus stores a generator's status on condition that its resourceVersion still holds.
+func (c *Cluster) WriteStatus(ctx context.Context, g *v1alpha1.SecretGenerator) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(g)
+	if err != nil {
+		return err
+	}
+	options := metav1.UpdateOptions{FieldManager: feed.GeneratorManager}
+	_, err = c.dynamic.Resource(generators).Namespace(g.Namespace).UpdateStatus(ctx, &unstructured.Unstructured{Object: content}, options)
+	return withholdBody(err)
+}
+
+// PutEvent creates an Event, or brings the one of that name up to date.
+func (c *Cluster) PutEvent(ctx context.Context, event *corev1.Event) error {
+	_, err := send(ctx, c.protobuf.Post().Namespace(event.Namespace).Resource("events").Body(event))
+	if !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	patch, err := json.Marshal(struct {
+		Message       string      `json:"message"`
+		Count         int32       `json:"count"`
+		LastTimestamp metav1.Time `json:"lastTimestamp"`
+	}{event.Message, event.Count, event.LastTimestamp})
+	if err != nil {
+		return err
+	}
+	_, err = send(ctx, c.protobuf.Patch(types.MergePatchType).Namespace(event.Namespace).Resource("events").Name(event.Name).Body(patch))
+	return err
 }

@@ -26,6 +26,27 @@ const (
 	maxMessage = 2048
 )
 
+// The reasons of the Ready condition.
+const (
+	reasonReady         = "Synced"
+	reasonInvalid       = "InvalidSpec"
+	reasonRefused       = "Refused"
+	reasonConflict      = "Conflict"
+	reasonInput         = "InputUnavailable"
+	reasonWriteFailed   = "WriteFailed"
+	reasonCopiesPending = "CopiesNotInSync"
+)
+
+// refusal is a failure that a person must mend. Its message goes into the
+// status, and from there into the audit log, so it never quotes a value or a template.
+type refusal struct{ reason, message string }
+
+func (r *refusal) Error() string { return r.message }
+
+func refuse(reason, format string, args ...any) error {
+	return &refusal{reason: reason, message: fmt.Sprintf(format, args...)}
+}
+
 // Pass is one look at a Secret, between its generation and the report on its copies.
 type Pass struct {
 	// Secret is the Secret as its generator left it, or only the metadata of
