@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"hash/maphash"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -150,8 +150,9 @@ func (x *index) note(ctx context.Context, r *record.Record, each func(mark) erro
 		return nil
 	}
 	// Parsing every manifest would take longer than reading the log.
-	if l, hash := &x.lanes[m.lane], x.hashOwners(e.Data); hash != l.references && len(e.Data) > 0 && e.Omitted == "" {
-		l.owner, l.references = ownerOf(e.Data), hash
+	references := manifest.Field(e.Data, "metadata", "ownerReferences")
+	if l, hash := &x.lanes[m.lane], maphash.Bytes(x.seed, references); hash != l.references && len(e.Data) > 0 && e.Omitted == "" {
+		l.owner, l.references = ownerOf(references), hash
 	}
 	return each(m)
 }
@@ -175,26 +176,12 @@ func (x *index) markOf(e *history.Entry) (mark, bool) {
 	return m, true
 }
 
-func (x *index) hashOwners(manifest []byte) uint64 {
-	_, rest, found := bytes.Cut(manifest, []byte(`ownerReferences"`))
-	if !found {
-		return 0
-	}
-	references, _, _ := bytes.Cut(rest, []byte("]"))
-	return maphash.Bytes(x.seed, references)
-}
-
 // ownerOf returns an object's controller, or else its first owner, or nil.
-func ownerOf(manifest []byte) *object {
-	var parsed struct {
-		Metadata struct {
-			Owners []metav1.OwnerReference `json:"ownerReferences"`
-		} `json:"metadata"`
-	}
-	if json.Unmarshal(manifest, &parsed) != nil || len(parsed.Metadata.Owners) == 0 {
+func ownerOf(references []byte) *object {
+	var owners []metav1.OwnerReference
+	if json.Unmarshal(references, &owners) != nil || len(owners) == 0 {
 		return nil
 	}
-	owners := parsed.Metadata.Owners
 	owner := owners[max(0, slices.IndexFunc(owners, func(o metav1.OwnerReference) bool { return o.Controller != nil && *o.Controller }))]
 	return &object{Group: schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group, Kind: owner.Kind, Name: owner.Name}
 }
