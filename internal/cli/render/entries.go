@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -51,7 +52,8 @@ func (p *Printer) Entry(e *history.Entry) error {
 		_, err = p.Out.Write(append(event, '\n'))
 		return err
 	}
-	columns := []string{p.paint(faint, Time(e.Time)+"  "+pad(history.Moment{Sequence: e.Sequence}.String(), &p.sequenceWidth)), p.paint(styleOf(e.Type), fmt.Sprintf("%-8s", Safe(string(e.Type))))}
+	when := Time(e.Time) + "  " + pad(history.Moment{Sequence: e.Sequence}.String(), &p.sequenceWidth)
+	columns := []string{p.paint(faint, when), p.paint(cmp.Or(changeStyles[e.Type], cyan), fmt.Sprintf("%-8s", Safe(string(e.Type))))}
 	if p.Namespaces {
 		columns = append(columns, pad(Safe(e.Address.Object.Namespace), &p.namespaceWidth))
 	}
@@ -74,17 +76,7 @@ func pad(text string, width *int) string {
 	return fmt.Sprintf("%-*s", *width, text)
 }
 
-func styleOf(t record.Type) style {
-	switch t {
-	case record.Created:
-		return green
-	case record.Updated:
-		return yellow
-	case record.Deleted:
-		return red
-	}
-	return cyan
-}
+var changeStyles = map[record.Type]style{record.Created: green, record.Updated: yellow, record.Deleted: red}
 
 func author(e *history.Entry) string {
 	user := e.User
