@@ -34,7 +34,7 @@ func TestUnusableCredentialsAreNamedButNotQuoted(t *testing.T) {
 	for want, credentials := range map[string]Credentials{
 		"no such file":     {TokenFile: filepath.Join(t.TempDir(), "missing")},
 		"one token":        {TokenFile: writeFile(t, "hidden\nhidden")},
-		"larger than":      {TokenFile: writeFile(t, strings.Repeat("hidden", maxFileSize))},
+		"larger than":      {TokenFile: writeFile(t, strings.Repeat("hidden", 1<<20))},
 		"keep one":         {TokenFile: writeFile(t, "hidden"), HeaderFile: writeFile(t, "Authorization: hidden")},
 		"header 2":         {HeaderFile: writeFile(t, "A: b\nhidden")},
 		"does not allow":   {HeaderFile: writeFile(t, "A: hidden\x00")},

@@ -110,7 +110,7 @@ func TestOwnerIsTheController(t *testing.T) {
 		`[{"apiVersion":"v1","kind":"A","name":"a"},{"apiVersion":"v1","kind":"B","name":"b"}]`:                        "&{ A a }",
 		`[]`: "<nil>", `"text"`: "<nil>", `[{`: "<nil>",
 	} {
-		if got := fmt.Sprint(ownerOf([]byte(`{"metadata":{"ownerReferences":` + references + `}}`))); got != want {
+		if got := fmt.Sprint(ownerOf([]byte(references))); got != want {
 			t.Errorf("the owner among %s is %s, want %s", references, got, want)
 		}
 	}
