@@ -1,6 +1,7 @@
 package subjects
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 )
@@ -27,7 +28,13 @@ const (
 	Heartbeats Section = "_heartbeat"
 	Identities Section = "_cluster"
 	Seals      Section = "_seal"
+	// Sources says where the names of users come from.
+	Sources Section = "_source"
 )
+
+// Unnamed stands for the name in [Log.Actor] when a request does not say which
+// objects of a kind it touched. Kubernetes allows no object this name.
+const Unnamed = "%"
 
 // Log names the audit log of one cluster. Its value is the cluster name; see [CheckCluster].
 type Log string
@@ -95,12 +102,11 @@ func (l Log) Identity() string { return l.join(string(Identities), "identity") }
 // Seal returns the subject of the chain of seals.
 func (l Log) Seal() string { return l.join(string(Seals), "chain") }
 
+// Source returns the subject on which one source of names reports itself.
+func (l Log) Source(name string) string { return l.join(string(Sources), Escape(name)) }
+
 func (l Log) watch(s Section, k Kind, namespace string) string {
-	scope := everyNamespace
-	if namespace != "" {
-		scope = Escape(namespace)
-	}
-	return l.join(string(s), scope, Escape(k.String()))
+	return l.join(string(s), cmp.Or(Escape(namespace), everyNamespace), Escape(k.String()))
 }
 
 func (l Log) join(tokens ...string) string {
@@ -118,9 +124,4 @@ func kindTokens(k Kind) string {
 	return escapeGroup(k.Group) + "." + Escape(k.Resource)
 }
 
-func tokenOrAny(text string) string {
-	if text == "" {
-		return "*"
-	}
-	return Escape(text)
-}
+func tokenOrAny(text string) string { return cmp.Or(Escape(text), "*") }

@@ -45,7 +45,7 @@ type Catalog struct {
 
 	client  *kube.Client
 	written func(version string)
-	refresh chan struct{}
+	refresh wake.Signal
 
 	mu          sync.Mutex
 	snapshot    Snapshot
@@ -54,7 +54,7 @@ type Catalog struct {
 
 // New returns a catalog, which Run fills. It calls written with the version of each change to a CRD or an APIService.
 func New(client *kube.Client, written func(version string)) *Catalog {
-	return &Catalog{client: client, written: written, refresh: make(chan struct{}, 1), definitions: map[string]time.Time{}}
+	return &Catalog{client: client, written: written, definitions: map[string]time.Time{}}
 }
 
 // Snapshot returns the latest discovery. Its Kinds is nil before the first.
@@ -65,12 +65,7 @@ func (c *Catalog) Snapshot() Snapshot {
 }
 
 // Refresh asks for a discovery soon.
-func (c *Catalog) Refresh() {
-	select {
-	case c.refresh <- struct{}{}:
-	default:
-	}
-}
+func (c *Catalog) Refresh() { c.refresh.Fire() }
 
 var (
 	// CRDs is the resource of CustomResourceDefinitions.
@@ -86,6 +81,7 @@ func (c *Catalog) Defined(ctx context.Context, kind subjects.Kind) (bool, error)
 // Run discovers until ctx ends, and calls report with each outcome. Without
 // the cluster-wide rights to watch CRDs it can only poll.
 func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error)) {
+	asked := c.refresh.Next()
 	var followers sync.WaitGroup
 	defer followers.Wait()
 	interval := 10 * time.Second
@@ -112,8 +108,8 @@ func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error))
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.refresh:
-			pause = 100 * time.Millisecond
+		case <-asked:
+			asked, pause = c.refresh.Next(), 100*time.Millisecond
 		case <-time.After(pause):
 		}
 	}

@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"hash/maphash"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -55,9 +55,7 @@ type mark struct {
 }
 
 // changeTypes is in the order of types in lanes.js.
-func changeTypes() [6]record.Type {
-	return [...]record.Type{record.Snapshot, record.Created, record.Updated, record.Deleted, record.Started, record.Stopped}
-}
+var changeTypes = []record.Type{record.Snapshot, record.Created, record.Updated, record.Deleted, record.Started, record.Stopped}
 
 type lane struct {
 	object
@@ -152,16 +150,16 @@ func (x *index) note(ctx context.Context, r *record.Record, each func(mark) erro
 		return nil
 	}
 	// Parsing every manifest would take longer than reading the log.
-	if l, hash := &x.lanes[m.lane], x.hashOwners(e.Data); hash != l.references && len(e.Data) > 0 && e.Omitted == "" {
-		l.owner, l.references = ownerOf(e.Data), hash
+	references := manifest.Field(e.Data, "metadata", "ownerReferences")
+	if l, hash := &x.lanes[m.lane], maphash.Bytes(x.seed, references); hash != l.references && len(e.Data) > 0 && e.Omitted == "" {
+		l.owner, l.references = ownerOf(references), hash
 	}
 	return each(m)
 }
 
 // markOf numbers an entry's object and author. It returns false for a type that a later release added.
 func (x *index) markOf(e *history.Entry) (mark, bool) {
-	types := changeTypes()
-	m := mark{sequence: e.Sequence, time: e.Time.UnixMilli(), change: int8(slices.Index(types[:], e.Type)), inferred: e.Inferred}
+	m := mark{sequence: e.Sequence, time: e.Time.UnixMilli(), change: int8(slices.Index(changeTypes, e.Type)), inferred: e.Inferred}
 	if m.change < 0 {
 		return m, false
 	}
@@ -178,26 +176,73 @@ func (x *index) markOf(e *history.Entry) (mark, bool) {
 	return m, true
 }
 
-func (x *index) hashOwners(manifest []byte) uint64 {
-	_, rest, found := bytes.Cut(manifest, []byte(`ownerReferences"`))
-	if !found {
-		return 0
-	}
-	references, _, _ := bytes.Cut(rest, []byte("]"))
-	return maphash.Bytes(x.seed, references)
-}
-
 // ownerOf returns an object's controller, or else its first owner, or nil.
-func ownerOf(manifest []byte) *object {
-	var parsed struct {
-		Metadata struct {
-			Owners []metav1.OwnerReference `json:"ownerReferences"`
-		} `json:"metadata"`
-	}
-	if json.Unmarshal(manifest, &parsed) != nil || len(parsed.Metadata.Owners) == 0 {
+func ownerOf(references []byte) *object {
+	var owners []metav1.OwnerReference
+	if json.Unmarshal(references, &owners) != nil || len(owners) == 0 {
 		return nil
 	}
-	owners := parsed.Metadata.Owners
 	owner := owners[max(0, slices.IndexFunc(owners, func(o metav1.OwnerReference) bool { return o.Controller != nil && *o.Controller }))]
 	return &object{Group: schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group, Kind: owner.Kind, Name: owner.Name}
+}
+
+// unsettled is how long before new evidence a change's user may be affected by it.
+// It covers requests in flight and clocks that differ.
+const unsettled = 5 * time.Minute
+
+// join finds the users of the marks that are in doubt, and calls each with those whose author changed.
+func (x *index) join(ctx context.Context, each func(mark) error) error {
+	at, err := x.firstInDoubt(ctx)
+	if err != nil {
+		return err
+	}
+	if at >= 0 {
+		// The shelf shares the old ones.
+		x.marks = slices.Clone(x.marks)
+		records := x.records(ctx, history.Scan{From: x.marks[at].sequence, To: x.through, HeadersOnly: true})
+		for e, err := range x.history.Attribute(ctx, history.Query{Namespace: x.namespace}, records) {
+			if err != nil {
+				return err
+			}
+			for at < len(x.marks) && x.marks[at].sequence < e.Sequence {
+				at++
+			}
+			m, known := x.markOf(&e)
+			// An index that is too large to keep lacks its last marks.
+			changed := e.User != ""
+			if at < len(x.marks) && x.marks[at].sequence == e.Sequence {
+				changed, x.marks[at] = x.marks[at] != m, m
+			}
+			if known && changed {
+				if err := each(m); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	x.joined, x.joinedAt = x.through, x.read
+	return nil
+}
+
+// firstInDoubt returns the place of the first mark that is new, recent, or later
+// than an actor that has arrived since the last join, as by an import; or -1.
+func (x *index) firstInDoubt(ctx context.Context) (int, error) {
+	earliest := x.joinedAt
+	actors := history.Scan{Filter: x.history.Source.Log().NamespaceSection(subjects.Actors, x.namespace), From: x.joined + 1, HeadersOnly: true}
+	for r, err := range x.history.Records(ctx, actors) {
+		if err != nil {
+			return 0, err
+		}
+		if x.hasActors = true; x.joined == 0 {
+			break
+		}
+		if r.Time.Before(earliest) {
+			earliest = r.Time
+		}
+	}
+	cut := earliest.Add(-unsettled).UnixMilli()
+	if !x.hasActors {
+		return -1, nil
+	}
+	return slices.IndexFunc(x.marks, func(m mark) bool { return m.sequence > x.joined || m.time >= cut }), nil
 }
