@@ -68,6 +68,9 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if err == nil {
 		return 0
 	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
 	fmt.Fprintf(stderr, "decklog: %v\n", err)
 	if !errors.Is(err, errInterrupted) && (!a.started || errors.As(err, new(usageError))) {
 		fmt.Fprintf(stderr, "See '%s --help'.\n", command.CommandPath())
@@ -113,6 +116,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 
 	// Reading the log.
 	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())
+	root.AddCommand(a.atCommand())
 
 	// Evidence.
 	root.AddCommand(a.keygenCommand(), a.verifyCommand(), a.exportCommand())
