@@ -3,7 +3,6 @@ package history
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"time"
 
@@ -110,20 +109,9 @@ func (e *Entry) credit(v verdict) {
 	}
 }
 
-// madeBy is true for an impersonator too.
-func (e *Entry) madeBy(user string) bool {
-	return e.User == user || e.Actor != nil && e.Actor.Impersonator == user
-}
-
 // lacksUser reports whether the entry is a change that anyone may have made.
 func (e *Entry) lacksUser() bool {
 	return e.User == "" && (e.Type == record.Created || e.Type == record.Updated || e.Type == record.Deleted)
-}
-
-func unknownUser(first *Entry, user string) Warning {
-	text := fmt.Sprintf("changes in this window have no known user, so %s may have made them; the first is to %s at %s (%s)",
-		user, first.Address.Object, stamp(first.Time), Moment{Sequence: first.Sequence})
-	return Warning{Cause: UnknownUser, From: first.Time, Text: text}
 }
 
 // await decides, and for a live entry does so again until the audit webhook

@@ -17,10 +17,10 @@ import (
 //
 // If the window ends later than the collectors have vouched for, and the source is
 // a [Confirmer], Check asks them to catch up, and waits for that for up to eight seconds.
-// With q.User it replays the window, to find changes whose user is not known.
+// If q selects by user, it replays the window, to find changes whose user is not known.
 func (l *Log) Check(ctx context.Context, q Query) ([]Warning, error) {
 	warnings, err := l.check(ctx, q, coverage.Changes)
-	if err != nil || q.User == "" {
+	if err != nil || !q.asksForUser() {
 		return warnings, err
 	}
 	replay := Log{Source: l.Source, Warn: func(w Warning) {
@@ -144,6 +144,7 @@ func (c *checker) locate(ctx context.Context) (err error) {
 		Retention: info.Retention, Partial: info.Partial, Full: info.MaxBytes > 0 && info.Bytes+noteBytes > info.MaxBytes,
 	}
 	q := coverage.Question{Form: c.form, Namespace: c.query.Namespace, Kinds: c.query.Kinds, FromSequence: c.query.Since.Sequence}
+	q.ExcludeKinds = c.query.ExcludeKinds
 	if q.Window.From, err = c.timeOf(ctx, c.query.Since); err != nil {
 		return err
 	}
@@ -206,7 +207,7 @@ func (c *checker) leftOver(ctx context.Context, namespaces []string, moment Mome
 	if len(namespaces) == 0 {
 		return nil, nil
 	}
-	records, err := c.stateRecords(ctx, Query{Namespace: c.query.Namespace, Kinds: c.query.Kinds, Name: c.query.Name}, moment)
+	records, err := c.stateRecords(ctx, c.query.addresses(), moment)
 	var warnings []Warning
 	for _, name := range namespaces {
 		if i := slices.IndexFunc(records, func(r record.Record) bool { return r.Address.Object.Namespace == name }); i >= 0 {

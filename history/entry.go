@@ -23,6 +23,8 @@ type Entry struct {
 	// Before is the object's previous manifest, if [Query.WithBefore] asked for
 	// it and the log still holds it. It is nil for a new object.
 	Before []byte
+	// Left marks the change that took the object out of the selection; see [Query.WithLeaving].
+	Left bool
 }
 
 // Attribution says how sure the log is of who made a change.

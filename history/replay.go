@@ -28,29 +28,44 @@ func (l *Log) Follow(ctx context.Context, q Query) iter.Seq2[Entry, error] {
 
 func (l *Log) read(ctx context.Context, q Query, follow bool) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		info, err := l.Source.Info(ctx)
+		scan, err := l.scanOf(ctx, q, follow)
 		if err != nil {
 			yield(Entry{}, err)
 			return
-		}
-		// A record can be stored long after it was seen, so a time cannot end the scan.
-		scan := Scan{Filter: l.Source.Log().Filter(q.object()), From: q.Since.Sequence, To: q.Until.Sequence, Follow: follow}
-		if !q.Since.Time.IsZero() {
-			scan.StoredSince = q.Since.Time.Add(-clockSlack)
-		}
-		if follow && q.Since.IsZero() {
-			scan.From = info.Last + 1
-		}
-		if !follow && (scan.To == 0 || scan.To > info.Last) {
-			scan.To = info.Last
 		}
 		l.entries(ctx, q, l.joiner(q, follow), l.Records(ctx, scan))(yield)
 	}
 }
 
+// scanOf returns the scan that covers q's objects and window.
+func (l *Log) scanOf(ctx context.Context, q Query, follow bool) (Scan, error) {
+	info, err := l.Source.Info(ctx)
+	// A record can be stored long after it was seen, so a time cannot end the scan.
+	scan := Scan{Filter: l.Source.Log().Filter(q.object()), From: q.Since.Sequence, To: q.Until.Sequence, Follow: follow}
+	if !q.Since.Time.IsZero() {
+		scan.StoredSince = q.Since.Time.Add(-clockSlack)
+	}
+	if follow && q.Since.IsZero() {
+		scan.From = info.Last + 1
+	}
+	if !follow && (scan.To == 0 || scan.To > info.Last) {
+		scan.To = info.Last
+	}
+	return scan, err
+}
+
 // entries turns the records that q selects into whole, attributed entries.
 func (l *Log) entries(ctx context.Context, q Query, join *joiner, records iter.Seq2[record.Record, error]) iter.Seq2[Entry, error] {
-	whole := func(yield func(Entry, error) bool) {
+	s := l.selector(q, join.live)
+	q.WithBefore = s.needsBefore()
+	// Finding a change's user costs reads, and a live read waits for it. So all that needs no user is decided first.
+	candidates := keepEntries(l.whole(ctx, q, join, records), s.keepsWithoutUser)
+	return keepEntries(join.attribute(ctx, candidates), s.keepsWithUser)
+}
+
+// whole turns the records of q's objects and window into entries with their manifests.
+func (l *Log) whole(ctx context.Context, q Query, join *joiner, records iter.Seq2[record.Record, error]) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
 		var earlier manifestCache
 		for r, err := range records {
 			if err != nil {
@@ -72,19 +87,20 @@ func (l *Log) entries(ctx context.Context, q Query, join *joiner, records iter.S
 				yield(Entry{}, err)
 				return
 			}
-			if selected && q.hasLabels(&entry) && !yield(entry, nil) {
+			if selected && q.covers(&entry.Record) && !yield(entry, nil) {
 				return
 			}
 		}
 	}
+}
+
+// keepEntries passes on errors, and the entries that keep accepts.
+func keepEntries(entries iter.Seq2[Entry, error], keep func(*Entry) bool) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		warned := false
-		for entry, err := range join.attribute(ctx, whole) {
-			if err == nil && q.User != "" && !warned && entry.lacksUser() {
-				warned = true
-				l.warn(unknownUser(&entry, q.User))
-			}
-			if (err != nil || q.User == "" || entry.madeBy(q.User)) && !yield(entry, err) {
+		var entry Entry // One for the whole read, as its address escapes.
+		var err error
+		for entry, err = range entries {
+			if (err != nil || keep(&entry)) && !yield(entry, err) {
 				return
 			}
 		}

@@ -29,10 +29,6 @@ func (l *Log) State(ctx context.Context, q Query, at Moment) ([]Entry, error) {
 	return entries, nil
 }
 
-func (q *Query) objectsOnly() Query {
-	return Query{Namespace: q.Namespace, Kinds: q.Kinds, Name: q.Name, Labels: q.Labels, WithBefore: q.WithBefore}
-}
-
 func compareObjects(a, b *Entry) int {
 	x, y := &a.Address.Object, &b.Address.Object
 	return cmp.Or(cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Kind.Resource, y.Kind.Resource), cmp.Compare(x.Kind.Group, y.Kind.Group), cmp.Compare(x.Name, y.Name))
@@ -43,9 +39,10 @@ type Difference struct{ Before, After *Entry }
 
 // Compare returns the objects that differ between the states at q.Since and
 // q.Until, sorted as by [Log.State]. A zero q.Since is before the log began.
+// The query judges each difference as one change, and its users are all who changed the object in between.
 func (l *Log) Compare(ctx context.Context, q Query) ([]Difference, error) {
 	// An object that only gains or loses a label was neither created nor deleted.
-	all := Query{Namespace: q.Namespace, Kinds: q.Kinds, Name: q.Name}
+	all := q.addresses()
 	after, err := l.State(ctx, all, q.Until)
 	var before []Entry
 	if err == nil && !q.Since.IsZero() {
@@ -67,12 +64,11 @@ func (l *Log) Compare(ctx context.Context, q Query) ([]Difference, error) {
 		if order >= 0 {
 			d.After, after = &after[0], after[1:]
 		}
-		same := order == 0 && bytes.Equal(d.Before.Data, d.After.Data)
-		if !same && (d.Before != nil && q.hasLabels(d.Before) || d.After != nil && q.hasLabels(d.After)) {
+		if order != 0 || !bytes.Equal(d.Before.Data, d.After.Data) {
 			differences = append(differences, d)
 		}
 	}
-	return differences, nil
+	return l.selectDifferences(ctx, q, differences)
 }
 
 const (

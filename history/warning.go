@@ -1,8 +1,11 @@
 package history
 
 import (
+	"slices"
 	"time"
 
+	"github.com/decklog/decklog/history/internal/coverage"
+	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -27,7 +30,7 @@ const (
 	WrongClock Cause = "wrong-clock"
 	// Hidden means that the login may not read the notes that say what the log lacks.
 	Hidden Cause = "hidden"
-	// UnknownUser means that [Query.User] left out a change whose user is not known. [Log.Warn] hears of it too.
+	// UnknownUser means that a selection by user left out a change whose user is unknown. [Log.Warn] hears of it too.
 	UnknownUser Cause = "unknown-user"
 	// Future means that the moment has not come yet.
 	Future Cause = "future"
@@ -39,6 +42,9 @@ const (
 	Skipped Cause = "skipped"
 	// Omitted means that a record lacks its manifest.
 	Omitted Cause = "omitted"
+	// Unevaluated means that [Query.Where] could not be decided for a record, which was left out:
+	// the expression passed its cost limit, met a value of another type, or read a redacted value.
+	Unevaluated Cause = "unevaluated"
 	// RolledBack means that NATS lost records that a subscription had handled, and is using their sequences again.
 	RolledBack Cause = "rolled-back"
 )
@@ -54,4 +60,12 @@ type Warning struct {
 	To   time.Time `json:"to,omitzero"`
 	// Text is a sentence for people. It can quote the log, so escape it for display.
 	Text string `json:"text"`
+}
+
+// HidesChangesAfter reports whether the warning means that the log may lack a change to r's object that came after r.
+func (w Warning) HidesChangesAfter(r *record.Record) bool {
+	object := r.Address.Object
+	hasKind := len(w.Kinds) == 0 || slices.Contains(w.Kinds, object.Kind) || slices.Contains(w.Kinds, coverage.GroupOf(object.Kind))
+	return slices.Contains([]Cause{Gap, NotRecorded, NotCovered}, w.Cause) &&
+		hasKind && (w.Namespace == "" || w.Namespace == object.Namespace) && (w.To.IsZero() || w.To.After(r.Time))
 }

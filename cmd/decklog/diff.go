@@ -3,14 +3,12 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/decklog/decklog/internal/audit/diff"
 	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/record"
 )
 
 func (a *app) diffCommand() *cobra.Command {
 	var f readFlags
-	var ignoreStatus bool
 	command := &cobra.Command{
 		Use:     "diff [TYPE[/NAME]] --since WHEN",
 		GroupID: groupReading,
@@ -36,7 +34,7 @@ func (a *app) diffCommand() *cobra.Command {
 					if err != nil {
 						return err
 					}
-					if change.Change == record.Updated && (len(change.Fields) == 0 || ignoreStatus && diff.StatusOnly(change.Fields)) {
+					if change.Change == record.Updated && len(change.Fields) == 0 {
 						continue
 					}
 					if err := r.printer.Change(change); err != nil {
@@ -55,7 +53,7 @@ func (a *app) diffCommand() *cobra.Command {
 	f.export.add(command)
 	addMomentFlag(command.Flags(), &f.query.Since, "since", "compare from `WHEN`")
 	addMomentFlag(command.Flags(), &f.query.Until, "until", "compare with `WHEN` (default now)")
-	command.Flags().BoolVar(&ignoreStatus, "ignore-status", false, "leave out objects that differ only in their status")
+	f.selection.addForChanges(command.Flags(), &f.query)
 	_ = command.MarkFlagRequired("since") // The flag exists.
 	return command
 }

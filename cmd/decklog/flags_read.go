@@ -8,18 +8,18 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/audit/payload"
 	"github.com/decklog/decklog/internal/cli/render"
-	"github.com/decklog/decklog/record"
 )
 
 const whenHelp = `WHEN is RFC 3339, a local "2026-12-25 14:30", a date, an age (90m, 3d, "2h ago")
 or seq:1234. A date is local, and --until includes all of that day.`
 
-const selectionHelp = `TYPE is spelled as kubectl takes it. Without -n or -A, the namespace is the kube
-context's if that is recorded, and otherwise every namespace.
+const selectionHelp = `TYPE is spelled as kubectl takes it, and NAME may be globs such as 'web-*,!web-0'.
+Without -n or -A, the namespace is the kube context's if that is recorded, and
+otherwise every namespace.
 
 If the answer may be incomplete, standard error says why.`
 
@@ -31,6 +31,7 @@ type readFlags struct {
 	strict        bool
 	consumerName  string
 	export        exportFlags
+	selection     selectionFlags
 	// live is for a command that waits for new records.
 	live  bool
 	query history.Query
@@ -62,11 +63,7 @@ func (f *readFlags) add(command *cobra.Command) {
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	flags := command.Flags()
 	flags.BoolVar(&f.strict, "strict", false, "exit with status 1 if the answer may be incomplete")
-	flags.FuncP("selector", "l", "label `selector`, such as app=web,tier!=db", func(text string) error {
-		selector, err := labels.Parse(text)
-		f.query.Labels = func(set map[string]string) bool { return selector.Matches(labels.Set(set)) }
-		return err
-	})
+	f.selection.addForObjects(flags, &f.query)
 }
 
 // addMomentFlag adds a flag that takes a WHEN.
@@ -84,25 +81,20 @@ func addMomentFlag(flags *pflag.FlagSet, moment *history.Moment, name, usage str
 // changeFlags are what tail and history share.
 type changeFlags struct {
 	readFlags
-	patch, ignoreStatus bool
+	patch   bool
+	payload payload.Form
 }
 
 func (f *changeFlags) add(command *cobra.Command) {
 	f.readFlags.add(command)
 	flags := command.Flags()
 	flags.BoolVarP(&f.patch, "patch", "p", false, "add a diff to each change")
-	flags.BoolVar(&f.ignoreStatus, "ignore-status", false, "leave out updates that change only the status")
-	flags.StringVar(&f.query.User, "user", "", "only changes known to be made by this user")
-	flags.Func("change", "only these `types`: created, updated, deleted, snapshot, started, stopped", func(text string) error {
-		types := []record.Type{record.Created, record.Updated, record.Deleted, record.Snapshot, record.Started, record.Stopped}
-		for word := range strings.SplitSeq(strings.ToLower(text), ",") {
-			word = strings.TrimSpace(word)
-			i := slices.IndexFunc(types, func(t record.Type) bool { return string(t) == word || string(t) == word+"d" })
-			if i < 0 {
-				return errors.New("choose from created, updated, deleted, snapshot, started and stopped")
-			}
-			f.query.Types = append(f.query.Types, types[i])
+	f.selection.addForChanges(flags, &f.query)
+	addPayloadFlag(flags, &f.payload)
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if f.payload == payload.Change && f.format == render.Text {
+			return usagef("--payload change is a form of CloudEvent: add -o json")
 		}
 		return nil
-	})
+	}
 }

@@ -39,7 +39,7 @@ func (a *app) getCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if len(entries) == 0 && r.query.Name != "" {
+				if len(entries) == 0 && r.query.Name != "" && r.query.Where == nil && !r.query.IgnoreOwned {
 					r.query.Deleted = true
 					deleted, _ := r.log.State(ctx, r.query, at) // It only improves the message.
 					return r.notFound(deleted, at)

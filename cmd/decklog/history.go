@@ -6,9 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/audit/diff"
+	"github.com/decklog/decklog/internal/audit/payload"
 	"github.com/decklog/decklog/internal/cli/render"
-	"github.com/decklog/decklog/record"
 )
 
 func (a *app) historyCommand() *cobra.Command {
@@ -51,7 +50,7 @@ func (a *app) historyCommand() *cobra.Command {
 
 func (f *changeFlags) prepare(r *reading) {
 	r.printer.Patch = f.patch
-	r.query.WithBefore = f.format == render.Text || f.ignoreStatus || r.query.Labels != nil
+	r.query.WithBefore = f.format == render.Text || f.payload == payload.Change || r.query.Labels != nil
 }
 
 func (f *changeFlags) print(r *reading, entries iter.Seq2[history.Entry, error]) (printed int, err error) {
@@ -59,10 +58,8 @@ func (f *changeFlags) print(r *reading, entries iter.Seq2[history.Entry, error])
 		if err != nil {
 			return printed, err
 		}
-		if f.ignoreStatus && entry.Type == record.Updated && entry.Before != nil {
-			if fields, err := diff.Fields(entry.Before, entry.Data); err == nil && diff.StatusOnly(fields) {
-				continue
-			}
+		if entry, err = f.payload.Apply(entry); err != nil {
+			return printed, err
 		}
 		if err := r.printer.Entry(&entry); err != nil {
 			return printed, err

@@ -93,7 +93,7 @@ func (a *app) readObjects(ctx context.Context, f *readFlags, args []string, answ
 	}
 	return a.read(ctx, f, func(r *reading) (err error) {
 		q := &r.query
-		if q.Kinds, q.Name, err = r.log.Resolve(ctx, q.Namespace, selection); err != nil {
+		if *q, err = f.selection.resolve(ctx, r.log, *q, selection, r.console.Note); err != nil {
 			return err
 		}
 		switch {
@@ -113,6 +113,7 @@ func (a *app) readObjects(ctx context.Context, f *readFlags, args []string, answ
 			}
 		}
 		r.printer.Namespaces = q.Namespace == ""
+		defer noteMissingFields(*q, r.console.Note)
 		return answer(r)
 	})
 }
@@ -131,7 +132,7 @@ func (a *app) defaultNamespace(ctx context.Context, r *reading) (string, error) 
 
 // checkChanges is [history.Log.Check] for a command that reads the changes too, and so hears of those without a user.
 func (r *reading) checkChanges(ctx context.Context, q history.Query) ([]history.Warning, error) {
-	q.User = ""
+	q.Users, q.Where = history.Patterns{}, nil
 	return r.log.Check(ctx, q)
 }
 

@@ -65,6 +65,8 @@ type Question struct {
 	// Namespace and Kinds are empty for all of them.
 	Namespace string
 	Kinds     []subjects.Kind
+	// ExcludeKinds are left out of the answer.
+	ExcludeKinds []subjects.Kind
 	// Window has a zero From if it starts with the log. Its To is always set.
 	Window Span
 	// FromSequence is set if the window's start was given as a sequence.
@@ -75,6 +77,9 @@ type Question struct {
 
 // Concerns reports whether notes about a kind, or about a whole API group, bear on the question.
 func (q Question) Concerns(kind subjects.Kind) bool {
+	if slices.Contains(q.ExcludeKinds, kind) {
+		return false
+	}
 	return len(q.Kinds) == 0 || slices.ContainsFunc(q.Kinds, func(k subjects.Kind) bool { return k == kind || GroupOf(k) == kind })
 }
 

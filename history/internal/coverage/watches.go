@@ -34,7 +34,7 @@ func (j *judge) watches() {
 			j.watch(w)
 		}
 	}
-	unknown := slices.DeleteFunc(slices.Clone(j.Kinds), func(kind subjects.Kind) bool { return slices.Contains(watched, kind) })
+	unknown := slices.DeleteFunc(slices.Clone(j.Kinds), func(k subjects.Kind) bool { return slices.Contains(watched, k) || !j.Concerns(k) })
 	switch {
 	case len(watched) > 0 && len(unknown) == 0, j.hides():
 	case j.Heartbeats != nil:

@@ -15,9 +15,9 @@ const anyStep = "*"
 
 var pathStep = regexp.MustCompile(`^(?:\.?\[(?:'([^']+)'|"([^"]+)"|([^\]'"?:,]*))\]|\.((?:\\.|[^.\[\]\\\s])+))`)
 
-// ParsePath reads a path as kubectl's JSONPath spells it, without filters:
+// ParseAnyPath reads a path as kubectl's JSONPath spells it, without filters:
 // spec.password, {.spec.env[*].value}, data['tls.key'] or data.tls\.key.
-func ParsePath(text string) (Path, error) {
+func ParseAnyPath(text string) (Path, error) {
 	rest := strings.TrimPrefix(strings.Trim(strings.TrimSpace(text), "{}"), "$")
 	if !strings.HasPrefix(rest, ".") {
 		rest = "." + rest
@@ -30,6 +30,15 @@ func ParsePath(text string) (Path, error) {
 		}
 		step := match[1] + match[2] + match[3] + strings.ReplaceAll(match[4], `\`, "")
 		path, rest = append(path, cmp.Or(step, anyStep)), rest[len(match[0]):]
+	}
+	return path, nil
+}
+
+// ParsePath is [ParseAnyPath] for a field to redact.
+func ParsePath(text string) (Path, error) {
+	path, err := ParseAnyPath(text)
+	if err != nil {
+		return nil, err
 	}
 	identity := []string{anyStep, "name", "namespace", "uid", "resourceVersion"}
 	if slices.Contains([]string{anyStep, "apiVersion", "kind"}, path[0]) || path[0] == "metadata" && (len(path) == 1 || slices.Contains(identity, path[1])) {

@@ -78,6 +78,7 @@ func (w *Writer) Record(t record.Type, path, fields string) record.Record {
 		UID             string            `json:"uid"`
 		ResourceVersion string            `json:"resourceVersion"`
 		Labels          map[string]string `json:"labels,omitempty"`
+		OwnerReferences json.RawMessage   `json:"ownerReferences,omitempty"`
 	}
 	testenv.Must(w.t, json.Unmarshal([]byte("{"+fields+"}"), &manifest))
 	if given, ok := manifest["metadata"]; ok {
@@ -171,4 +172,14 @@ func (w *Writer) Foreign(subject string, header nats.Header) {
 	w.t.Helper()
 	_, err := w.Stream.Publish(w.t.Context(), &nats.Msg{Subject: subject, Header: header, Data: []byte("hello")})
 	testenv.Must(w.t, err)
+}
+
+// By stores the audit event of the request with which a user made a change.
+func (w *Writer) By(user string, change record.Record) record.Record {
+	w.t.Helper()
+	w.Note(w.Log.Actor(change.Address.Object), record.ActorNote, record.Actor{
+		User: user, Source: record.FromAudit, Began: change.Time, Ended: change.Time, SourceIPs: []string{"192.0.2.7"}, UserAgent: "kubectl/v1.34",
+		Effect: change.Type, UID: change.UID, Version: change.ResourceVersion, Gone: change.Type == record.Deleted,
+	})
+	return change
 }

@@ -1,0 +1,154 @@
+package expression
+
+import (
+	"bytes"
+	"reflect"
+	"strconv"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+
+	"github.com/decklog/decklog/internal/core/manifest"
+)
+
+// field is a place in manifests, and remembers whether any had it. The items of a list share the list's.
+type field struct {
+	program       *Program
+	parent        *field
+	key           string
+	children      map[string]*field
+	sought, found bool
+}
+
+// anyKey stands for the keys that the expression does not name, of which there is no end.
+const anyKey = "*"
+
+func (f *field) child(key string) *field {
+	if child := f.children[key]; child != nil {
+		return child
+	}
+	if _, named := f.program.words[key]; !named && key != anyKey {
+		return f.child(anyKey)
+	}
+	if f.children == nil {
+		f.children = map[string]*field{}
+	}
+	f.children[key] = &field{program: f.program, parent: f, key: key}
+	return f.children[key]
+}
+
+func (f *field) path() string {
+	if f.parent == nil || f.parent.parent == nil {
+		return f.key
+	}
+	return f.parent.path() + "." + f.key
+}
+
+func (f *field) walk(visit func(*field)) {
+	visit(f)
+	for _, child := range f.children {
+		child.walk(visit)
+	}
+}
+
+// value turns the raw JSON at this place into a CEL value. Objects are left undecoded.
+func (f *field) value(raw []byte) ref.Val {
+	if len(raw) == 0 {
+		return types.NullValue
+	}
+	switch raw[0] {
+	case '{':
+		return &object{raw: raw, place: f}
+	case '[':
+		var items []ref.Val
+		for item := range manifest.Elements(raw) {
+			items = append(items, f.value(item))
+		}
+		return types.NewRefValList(types.DefaultTypeAdapter, items)
+	case '"':
+		return types.String(manifest.Text(raw))
+	case 't', 'f':
+		return types.Bool(raw[0] == 't')
+	case 'n':
+		return types.NullValue
+	}
+	if whole, err := strconv.ParseInt(string(raw), 10, 64); err == nil {
+		return types.Int(whole)
+	}
+	number, _ := strconv.ParseFloat(string(raw), 64) // A number out of range gives infinity.
+	return types.Double(number)
+}
+
+// object is a JSON object as a CEL map. As in Kubernetes, a member that is null counts as absent.
+type object struct {
+	raw   []byte
+	place *field
+	// members is made when it is needed.
+	members traits.Mapper
+}
+
+// scanLimit is the size up to which an object is searched anew for each member. That search is not part
+// of CEL's cost, so a larger object is split once, or a loop could take minutes within the cost limit.
+const scanLimit = 16 << 10
+
+func (o *object) split() traits.Mapper {
+	if o.members == nil {
+		members := map[ref.Val]ref.Val{}
+		for key, raw := range manifest.Members(o.raw) {
+			if value := o.place.child(string(key)).value(raw); value != types.NullValue {
+				members[types.String(key)] = value
+			}
+		}
+		o.members = types.NewRefValMap(types.DefaultTypeAdapter, members)
+	}
+	return o.members
+}
+
+func (o *object) lookUp(key ref.Val) (ref.Val, *field) {
+	name, _ := key.(types.String)
+	place := o.place.child(string(name))
+	var value ref.Val
+	if o.members != nil || len(o.raw) > scanLimit {
+		value, _ = o.split().Find(key)
+	} else if value = place.value(manifest.Field(o.raw, string(name))); value == types.NullValue {
+		value = nil
+	}
+	place.sought, place.found = place.key != anyKey, place.found || value != nil
+	return value, place
+}
+
+func (o *object) Find(key ref.Val) (ref.Val, bool) {
+	value, place := o.lookUp(key)
+	program := place.program
+	if text, ok := value.(types.String); ok && manifest.IsDigest(string(text)) && (place.key == anyKey || program.words[place.key]) {
+		program.digest = place
+	}
+	return value, value != nil
+}
+
+func (o *object) Get(key ref.Val) ref.Val {
+	if value, found := o.Find(key); found {
+		return value
+	}
+	return types.NewErr("no such key: %v", key)
+}
+
+func (o *object) Contains(key ref.Val) ref.Val {
+	value, _ := o.lookUp(key)
+	return types.Bool(value != nil)
+}
+
+func (o *object) Equal(other ref.Val) ref.Val {
+	if twin, ok := other.(*object); ok && bytes.Equal(o.raw, twin.raw) {
+		return types.True
+	}
+	return o.split().Equal(other)
+}
+
+func (o *object) Type() ref.Type                              { return types.MapType }
+func (o *object) Value() any                                  { return o.split().Value() }
+func (o *object) Size() ref.Val                               { return o.split().Size() }
+func (o *object) Iterator() traits.Iterator                   { return o.split().Iterator() }
+func (o *object) ConvertToType(t ref.Type) ref.Val            { return o.split().ConvertToType(t) }
+func (o *object) ConvertToNative(t reflect.Type) (any, error) { return o.split().ConvertToNative(t) }
