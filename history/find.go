@@ -12,8 +12,8 @@ import (
 	"github.com/decklog/decklog/record"
 )
 
-// Interval is a time during which one object matched a query.
-type Interval struct {
+// Match is an interval during which one object matched a query.
+type Match struct {
 	// Began is the record from which on it matched, which may be from before the window. Ended is the first
 	// at which it no longer did, or nil if it still matched at the window's end. Neither has a manifest.
 	Began, Ended *Entry
@@ -34,9 +34,9 @@ func (l *Log) CheckFind(ctx context.Context, q Query) ([]Warning, error) {
 // Find returns the intervals that touch the window from q.Since to q.Until, in the order of their beginnings.
 // An object matches while it exists and q's Where, Labels and IgnoreOwned keep its last record.
 // What q says about changes and users selects among the changes that begin an interval.
-func (l *Log) Find(ctx context.Context, q Query) ([]Interval, error) {
+func (l *Log) Find(ctx context.Context, q Query) ([]Match, error) {
 	q.WithBefore, q.WithLeaving = false, false
-	f := finder{selector: l.selector(q, false), open: map[string]*Interval{}, known: map[string]uint64{}}
+	f := finder{selector: l.selector(q, false), open: map[string]*Match{}, known: map[string]uint64{}}
 	if !q.Since.IsZero() {
 		if err := f.lookBack(ctx); err != nil {
 			return nil, err
@@ -58,9 +58,9 @@ func (l *Log) Find(ctx context.Context, q Query) ([]Interval, error) {
 
 type finder struct {
 	*selector
-	intervals []*Interval
+	intervals []*Match
 	// open has the intervals that have not ended, and known the sequence of each object's last record. Both are by subject.
-	open  map[string]*Interval
+	open  map[string]*Match
 	known map[string]uint64
 }
 
@@ -102,7 +102,7 @@ func (f *finder) step(e *Entry, followsState bool) {
 	}
 	if interval == nil && matched {
 		seen := e.Type == record.Created || e.Type != record.Snapshot && (followsState || e.Previous == last && last != 0)
-		interval = &Interval{Began: withoutManifests(e), BeganUnseen: e.Inferred || !seen}
+		interval = &Match{Began: withoutManifests(e), BeganUnseen: e.Inferred || !seen}
 		f.open[e.Subject] = interval
 		if f.keepsChange(e) {
 			f.intervals = append(f.intervals, interval)
@@ -143,7 +143,7 @@ func (f *finder) lookBack(ctx context.Context) error {
 		}
 		f.step(&e, false)
 	}
-	f.intervals = slices.DeleteFunc(f.intervals, func(i *Interval) bool { return i.Ended != nil })
+	f.intervals = slices.DeleteFunc(f.intervals, func(i *Match) bool { return i.Ended != nil })
 	return f.doubtBeginnings(ctx)
 }
 
@@ -183,7 +183,7 @@ func (f *finder) doubtBeginnings(ctx context.Context) error {
 }
 
 // result finds out who began and ended each interval, and keeps those of the query's users.
-func (f *finder) result(ctx context.Context) (intervals []Interval, err error) {
+func (f *finder) result(ctx context.Context) (intervals []Match, err error) {
 	var marks []*Entry
 	for _, interval := range f.intervals {
 		if marks = append(marks, interval.Began); interval.Ended != nil {
@@ -213,6 +213,6 @@ func (f *finder) result(ctx context.Context) (intervals []Interval, err error) {
 			f.warnOfUnknownUser(interval.Began)
 		}
 	}
-	slices.SortFunc(intervals, func(a, b Interval) int { return cmp.Compare(a.Began.Sequence, b.Began.Sequence) })
+	slices.SortFunc(intervals, func(a, b Match) int { return cmp.Compare(a.Began.Sequence, b.Began.Sequence) })
 	return intervals, nil
 }
