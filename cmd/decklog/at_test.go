@@ -17,7 +17,8 @@ func TestAtCommand(t *testing.T) {
 	server := testenv.NewNATS(t)
 	w := testlog.New(t, server.Connect(t), "default")
 	cover := func(kind, name, version string, state record.CoverageState, reason string) {
-		w.Cover(record.Coverage{Kind: testlog.Kind(kind), KindName: name, Version: version, State: state, Reason: reason, Custom: name == "Kettle"})
+		w.Cover(record.Coverage{Kind: testlog.Kind(kind), KindName: name, Version: version, State: state, Reason: reason,
+			Custom: name == "Kettle"})
 	}
 	cover("namespaces", "Namespace", "v1", record.Covered, "")
 	cover("configmaps", "Configmap", "v1", record.Covered, "")
@@ -69,7 +70,8 @@ func TestAtCommand(t *testing.T) {
 		{"2h -n shpo -- true", 1, "", "did you mean shop"},
 	} {
 		got := testenv.Decklog(t, append([]string{"at", "--nats-url", server.URL}, strings.Fields(words.Replace(c.args))...)...)
-		if got.Status != c.status || !strings.Contains(got.Stdout, c.stdout) || !strings.Contains(got.Stderr, c.stderr) || c.stderr == "" && got.Stderr != "" {
+		if got.Status != c.status || !strings.Contains(got.Stdout, c.stdout) || !strings.Contains(got.Stderr, c.stderr) ||
+			c.stderr == "" && got.Stderr != "" {
 			t.Errorf("at %s: %+v", c.args, got)
 		}
 	}

@@ -36,7 +36,8 @@ func (s *Server) Listen(certificate, key []byte, namespace string) (clientcmdapi
 	cluster := "decklog-" + string(s.config.Source.Log())
 	name := fmt.Sprintf("%s@%s", s.config.Source.Log(), s.now.Format(time.RFC3339))
 	return clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{cluster: {Server: "https://" + listener.Addr().String(), CertificateAuthorityData: certificate}},
+		Clusters: map[string]*clientcmdapi.Cluster{cluster: {Server: "https://" + listener.Addr().String(),
+			CertificateAuthorityData: certificate}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"read-only": {Token: s.token}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: cluster, AuthInfo: "read-only", Namespace: namespace}},
 		CurrentContext: name,

@@ -66,7 +66,8 @@ func TestAt(t *testing.T) {
 	// With a moment, this waits until the collector has vouched for it.
 	settle := func() {
 		testenv.Eventually(t, func() error {
-			return failure(testenv.Decklog(t, "get", "all,cm,secrets,events,kettles", "-n", "shop", "--at", "now", "--strict", "--nats-url", nats.URL))
+			return failure(testenv.Decklog(t, "get", "all,cm,secrets,events,kettles", "-n", "shop", "--at", "now", "--strict",
+				"--nats-url", nats.URL))
 		})
 	}
 	settle()
@@ -127,7 +128,8 @@ func TestAt(t *testing.T) {
 			t.Errorf("%+v", got)
 		}
 		restored := past(t, "get secret db -o yaml").Stdout
-		_, err := testenv.Shared(t).RunKubectl(t.Context(), strings.ReplaceAll(restored, "shop", "default"), "create", "--dry-run=server", "-f", "-")
+		_, err := testenv.Shared(t).RunKubectl(t.Context(), strings.ReplaceAll(restored, "shop", "default"), "create",
+			"--dry-run=server", "-f", "-")
 		if err == nil || !strings.Contains(err.Error(), "the values are digests") {
 			t.Errorf("an API server takes digests for values: %v", err)
 		}
@@ -164,7 +166,8 @@ func checkInformer(t *testing.T, kubeconfig string) {
 	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
 	inform := func(resource string, example runtime.Object) cache.SharedInformer {
-		informer := cache.NewSharedInformer(cache.NewListWatchFromClient(client.CoreV1().RESTClient(), resource, "", fields.Everything()), example, 0)
+		informer := cache.NewSharedInformer(cache.NewListWatchFromClient(client.CoreV1().RESTClient(), resource, "",
+			fields.Everything()), example, 0)
 		go informer.RunWithContext(ctx)
 		return informer
 	}
@@ -177,7 +180,8 @@ func checkInformer(t *testing.T, kubeconfig string) {
 		t.Errorf("the informer has %v", all)
 	}
 	second := int64(1)
-	quiet, err := client.CoreV1().Pods("shop").Watch(ctx, metav1.ListOptions{ResourceVersion: pods.LastSyncResourceVersion(), TimeoutSeconds: &second})
+	quiet, err := client.CoreV1().Pods("shop").Watch(ctx,
+		metav1.ListOptions{ResourceVersion: pods.LastSyncResourceVersion(), TimeoutSeconds: &second})
 	testenv.Must(t, err)
 	for event := range quiet.ResultChan() {
 		t.Errorf("the past changed: %v", event)

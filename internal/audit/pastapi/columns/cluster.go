@@ -22,9 +22,13 @@ func clusterColumns(kind string) Set {
 			return []any{c.Name, len(c.Data) + len(c.BinaryData), now.age(c)}
 		})
 	case "secrets":
-		return define("Name,Type,Data,Age", func(s *corev1.Secret, now clock) []any { return []any{s.Name, s.Type, len(s.Data), now.age(s)} })
+		return define("Name,Type,Data,Age", func(s *corev1.Secret, now clock) []any {
+			return []any{s.Name, s.Type, len(s.Data), now.age(s)}
+		})
 	case "serviceaccounts":
-		return define("Name,Secrets,Age", func(a *corev1.ServiceAccount, now clock) []any { return []any{a.Name, len(a.Secrets), now.age(a)} })
+		return define("Name,Secrets,Age", func(a *corev1.ServiceAccount, now clock) []any {
+			return []any{a.Name, len(a.Secrets), now.age(a)}
+		})
 	case "namespaces":
 		return define("Name,Status,Age", func(n *corev1.Namespace, now clock) []any { return []any{n.Name, n.Status.Phase, now.age(n)} })
 	case "leases.coordination.k8s.io":
@@ -59,7 +63,8 @@ func eventCells(e *corev1.Event, now clock) []any {
 	about := strings.TrimSuffix(strings.ToLower(e.InvolvedObject.Kind)+"/"+e.InvolvedObject.Name, "/")
 	source := strings.TrimSuffix(cmp.Or(e.Source.Component, e.ReportingController)+", "+cmp.Or(e.Source.Host, e.ReportingInstance), ", ")
 	return []any{
-		now.since(last), e.Type, e.Reason, about, e.InvolvedObject.FieldPath, source, strings.TrimSpace(e.Message), now.since(first), count, e.Name,
+		now.since(last), e.Type, e.Reason, about, e.InvolvedObject.FieldPath, source, strings.TrimSpace(e.Message), now.since(first),
+		count, e.Name,
 	}
 }
 
@@ -108,7 +113,8 @@ func volumeCells(v *corev1.PersistentVolume, now clock) []any {
 	}
 	return []any{
 		v.Name, v.Spec.Capacity.Storage().String(), accessModes(v.Spec.AccessModes), v.Spec.PersistentVolumeReclaimPolicy,
-		phaseOrTerminating(v, string(v.Status.Phase)), claim, cmp.Or(v.Annotations[corev1.BetaStorageClassAnnotation], v.Spec.StorageClassName),
+		phaseOrTerminating(v, string(v.Status.Phase)), claim,
+		cmp.Or(v.Annotations[corev1.BetaStorageClassAnnotation], v.Spec.StorageClassName),
 		spellOr(v.Spec.VolumeAttributesClassName, unset), v.Status.Reason, now.age(v), spellOr(v.Spec.VolumeMode, unset),
 	}
 }

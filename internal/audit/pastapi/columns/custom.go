@@ -32,7 +32,8 @@ func Custom(definition []byte, version string) Set {
 			own = v.Columns
 		}
 	}
-	all := slices.Insert(own, 0, printerColumn{metav1.TableColumnDefinition{Name: "Name", Type: "string", Format: "name"}, ".metadata.name"})
+	all := slices.Insert(own, 0, printerColumn{metav1.TableColumnDefinition{Name: "Name", Type: "string", Format: "name"},
+		".metadata.name"})
 	set := Set{Cells: func(object []byte, now time.Time) []any {
 		var content map[string]any
 		_ = utiljson.Unmarshal(object, &content) // The cells stay empty.

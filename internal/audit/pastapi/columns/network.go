@@ -47,7 +47,9 @@ func serviceCells(s *corev1.Service, now clock) []any {
 		balancers := spellAll(s.Status.LoadBalancer.Ingress, func(i corev1.LoadBalancerIngress) string { return cmp.Or(i.IP, i.Hostname) })
 		external = cmp.Or(strings.Join(append(sortedSet(balancers), s.Spec.ExternalIPs...), ","), "<pending>")
 	}
-	return []any{s.Name, s.Spec.Type, cmp.Or(s.Spec.ClusterIP, none), external, cmp.Or(ports, none), now.age(s), labels.FormatLabels(s.Spec.Selector)}
+	return []any{
+		s.Name, s.Spec.Type, cmp.Or(s.Spec.ClusterIP, none), external, cmp.Or(ports, none), now.age(s), labels.FormatLabels(s.Spec.Selector),
+	}
 }
 
 func sortedSet(texts []string) []string {
@@ -93,5 +95,7 @@ func ingressCells(i *networkingv1.Ingress, now clock) []any {
 	if len(i.Spec.TLS) > 0 {
 		ports = "80, 443"
 	}
-	return []any{i.Name, spellOr(i.Spec.IngressClassName, none), firstFew(hosts, "*"), strings.Join(sortedSet(addresses), ","), ports, now.age(i)}
+	return []any{
+		i.Name, spellOr(i.Spec.IngressClassName, none), firstFew(hosts, "*"), strings.Join(sortedSet(addresses), ","), ports, now.age(i),
+	}
 }

@@ -25,7 +25,8 @@ func workloadColumns(kind string) Set {
 	case "deployments.apps":
 		return define("Name,Ready,Up-to-date,Available,Age"+template, func(d *appsv1.Deployment, now clock) []any {
 			ready := ratio(d.Status.ReadyReplicas, ptr.Deref(d.Spec.Replicas, 1))
-			return withTemplate(d.Spec.Template, d.Spec.Selector, d.Name, ready, d.Status.UpdatedReplicas, d.Status.AvailableReplicas, now.age(d))
+			return withTemplate(d.Spec.Template, d.Spec.Selector, d.Name, ready, d.Status.UpdatedReplicas, d.Status.AvailableReplicas,
+				now.age(d))
 		})
 	case "replicasets.apps":
 		return define("Name,Desired,Current,Ready,Age"+template, func(r *appsv1.ReplicaSet, now clock) []any {
@@ -54,7 +55,9 @@ func workloadColumns(kind string) Set {
 		return define("Name,Reference,Targets,MinPods,MaxPods,Replicas,Age", autoscalerCells)
 	case "poddisruptionbudgets.policy":
 		return define("Name,Min Available,Max Unavailable,Allowed Disruptions,Age", func(b *policyv1.PodDisruptionBudget, now clock) []any {
-			return []any{b.Name, spellOr(b.Spec.MinAvailable, "N/A"), spellOr(b.Spec.MaxUnavailable, "N/A"), b.Status.DisruptionsAllowed, now.age(b)}
+			return []any{
+				b.Name, spellOr(b.Spec.MinAvailable, "N/A"), spellOr(b.Spec.MaxUnavailable, "N/A"), b.Status.DisruptionsAllowed, now.age(b),
+			}
 		})
 	}
 	return Set{}
@@ -163,7 +166,8 @@ func spellMetric(spec autoscalingv2.MetricSpec, status autoscalingv2.MetricStatu
 	case spec.Resource != nil:
 		return string(spec.Resource.Name) + ": " + spell(orZero(status.Resource).Current, spec.Resource.Target, "")
 	case spec.ContainerResource != nil:
-		return string(spec.ContainerResource.Name) + ": " + spell(orZero(status.ContainerResource).Current, spec.ContainerResource.Target, "")
+		return string(spec.ContainerResource.Name) + ": " +
+			spell(orZero(status.ContainerResource).Current, spec.ContainerResource.Target, "")
 	case spec.Pods != nil:
 		return spell(orZero(status.Pods).Current, spec.Pods.Target, "")
 	case spec.Object != nil:
