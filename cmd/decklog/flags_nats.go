@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -23,6 +25,12 @@ func (a *app) addNATSFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.nats.CertFile, "nats-tlscert", "", "client certificate file for NATS (default $NATS_CERT)")
 	flags.StringVar(&a.nats.KeyFile, "nats-tlskey", "", "client key file for NATS (default $NATS_KEY)")
 	flags.StringVar(&a.nats.InboxPrefix, "nats-inbox-prefix", "", "prefix for reply subjects, for a login that may not use _INBOX")
+	flags.Func("nats-js-domain", "JetStream `domain` that holds the streams, as behind a leaf node (default the server's own)", func(text string) error {
+		if a.jetStreamDomain = strings.TrimSpace(text); strings.ContainsAny(a.jetStreamDomain, ".*> \t\"'") {
+			return errors.New("give just the domain's name, as in the server's `jetstream {domain: hub}`")
+		}
+		return nil
+	})
 }
 
 // natsOptions completes the flags from the nats CLI's environment variables.
@@ -76,7 +84,7 @@ func (a *app) dialNATS() (jetstream.JetStream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return jetstream.New(conn)
+	return a.jetStream(conn)
 }
 
 // keepNATS connects for a service, which waits for NATS. The caller closes js.Conn().
@@ -93,5 +101,12 @@ func (a *app) keepNATS() (jetstream.JetStream, error) {
 	conn.SetClosedHandler(func(conn *nats.Conn) {
 		a.log.Fatal().Err(conn.LastError()).Msg("NATS ended the connection for good; check the server's log and limits, and start this service again")
 	})
+	return a.jetStream(conn)
+}
+
+func (a *app) jetStream(conn *nats.Conn) (jetstream.JetStream, error) {
+	if a.jetStreamDomain != "" {
+		return jetstream.NewWithDomain(conn, a.jetStreamDomain)
+	}
 	return jetstream.New(conn)
 }

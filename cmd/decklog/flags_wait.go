@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/decklog/decklog/internal/core/retry"
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/units"
 )
 
@@ -28,7 +30,8 @@ func (a *app) retryFor(ctx context.Context, wait time.Duration, attempt func() e
 	var last error
 	_ = supervisor.Run(ctx, func(context.Context) error {
 		last = attempt()
-		if last != nil && !time.Now().Before(deadline) {
+		incurable := errors.Is(last, streams.ErrWouldErase)
+		if incurable || last != nil && !time.Now().Before(deadline) {
 			return retry.Final(last)
 		}
 		return last

@@ -42,6 +42,7 @@ type app struct {
 	cluster             string
 	kubeconfig, context string
 	nats                natsconn.Options
+	jetStreamDomain     string
 	logLevel, logFormat string
 	// started turns true once the command line is accepted. Earlier errors are wrong usage.
 	started bool

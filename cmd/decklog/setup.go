@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/utils/ptr"
 
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/units"
@@ -39,6 +40,10 @@ NATS login. Limits that are not given stay as they are, so it is safe to repeat.
 	flags := command.Flags()
 	addLimitFlags(flags, &changes)
 	addWaitFlag(flags, &wait)
+	flags.BoolVar(&changes.RollbackSafe, "rollback-safe", false,
+		"remember the limits, and pass over one that comes again and would erase records, as in a Helm rollback")
+	flags.Func("feed-max-bytes", "`size` limit of the replicator's feed (a new feed: none, or 64Mi if the account demands one)",
+		sizeSetter(&changes.FeedMaxBytes))
 	flags.BoolVar(&changes.NoLog, "no-log", false, "leave out the audit log, for an installation that only replicates")
 	flags.Func("replicas", "`number` of NATS servers that hold each stream, 1 to 5 (new streams: 1)", func(text string) error {
 		replicas, err := strconv.Atoi(text)
@@ -58,10 +63,18 @@ func (a *app) setUp(ctx context.Context, changes streams.Changes) error {
 	}
 	defer js.Conn().Close()
 	limits, err := streams.Setup(ctx, js, a.cluster, changes)
+	if errors.Is(err, streams.ErrWouldErase) && changes.RollbackSafe {
+		// The chart's Job gives up at once on this exit status.
+		return usageError{err}
+	}
 	if err != nil {
 		return err
 	}
 	if !changes.NoLog {
+		if ptr.Deref(changes.Retention, limits.Retention) != limits.Retention || ptr.Deref(changes.MaxBytes, limits.MaxBytes) != limits.MaxBytes {
+			a.log.Warn().Msg("going back to an earlier limit would erase records, so the log keeps its present one; " +
+				"to lower it, run `decklog setup` by hand")
+		}
 		fmt.Fprintf(a.stdout, "%s: %s\n", subjects.Log(a.cluster).Stream(), describeLimits(limits))
 	}
 	_, err = fmt.Fprintf(a.stdout, "%s: replicas %d\n", subjects.Sync(a.cluster).Stream(), limits.Replicas)
@@ -77,12 +90,22 @@ func addLimitFlags(flags *pflag.FlagSet, changes *streams.Changes) {
 		changes.Retention = &retention
 		return err
 	})
-	flags.Func("max-bytes", "`size` at which the log refuses new records, such as 10Gi, or 0 for none (a new log: none)", func(text string) error {
-		size, err := units.ParseBytes(zeroIfUnlimited(text))
-		changes.MaxBytes = &size
+	flags.Func("max-bytes", "`size` at which the log refuses new records, such as 10Gi, or 0 for none (a new log: none)",
+		sizeSetter(&changes.MaxBytes))
+	flags.BoolVar(&changes.Shorten, "shorten-retention", false, "allow a shorter --retention, which erases older records for good")
+	flags.Func("shorten-retention-from", "the same, but only if the log's present retention is this `duration`", func(text string) error {
+		present, err := units.ParseDuration(zeroIfUnlimited(text))
+		changes.ShortenFrom = &present
 		return err
 	})
-	flags.BoolVar(&changes.Shorten, "shorten-retention", false, "allow a shorter --retention, which erases older records for good")
+}
+
+func sizeSetter(limit **int64) func(string) error {
+	return func(text string) error {
+		size, err := units.ParseBytes(zeroIfUnlimited(text))
+		*limit = &size
+		return err
+	}
 }
 
 func zeroIfUnlimited(text string) string {

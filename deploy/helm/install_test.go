@@ -117,13 +117,6 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 			t.Error("the credentials changed")
 		}
 	})
-	t.Run("one server cannot become three in place", func(t *testing.T) {
-		manifests := succeeded(t, render(t, r.namespace, "nats: {replicas: 3}"))
-		_, err := r.plane.RunKubectl(t.Context(), manifests, "apply", "--dry-run=server", "--selector=app.kubernetes.io/component=nats", "-f", "-")
-		if err == nil || !strings.Contains(err.Error(), `StatefulSet "decklog-nats" is invalid`) {
-			t.Errorf("applying it gave: %v", err)
-		}
-	})
 	t.Run("uninstalling leaves the data and holds nothing up", func(t *testing.T) {
 		r.helm(t, "uninstall", "decklog")
 		if fmt.Sprint(r.secret(t, "decklog-credentials")) != fmt.Sprint(made) {

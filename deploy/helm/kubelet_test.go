@@ -1,14 +1,17 @@
 package chart
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -41,6 +44,10 @@ func (r *release) startPod(t *testing.T, name string, spec corev1.PodSpec, extra
 	container, local := spec.Containers[0], p.localNames()
 	for _, mount := range container.VolumeMounts {
 		folder := filepath.Join(p.root, mount.MountPath)
+		if !slices.ContainsFunc(spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == mount.Name }) {
+			claimed := filepath.Join(r.volumes, mount.Name+"-"+name)
+			testenv.Must(t, errors.Join(os.MkdirAll(claimed, 0o700), os.Symlink(claimed, folder)))
+		}
 		testenv.Must(t, os.MkdirAll(folder, 0o700))
 		for file, content := range p.files(t, mount.Name, local) {
 			testenv.Must(t, os.WriteFile(filepath.Join(folder, file), content, 0o400))
@@ -60,6 +67,31 @@ func (r *release) startPod(t *testing.T, name string, spec corev1.PodSpec, extra
 	}
 	p.Process = testenv.Start(t, program, append(args, extraArgs...), env...)
 	return p
+}
+
+// runHook runs the hook's Job if there is a new one, and reports its end as the Job controller would.
+func (r *release) runHook(t *testing.T) {
+	t.Helper()
+	jobs := r.plane.Client.BatchV1().Jobs(r.namespace)
+	list, err := jobs.List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=passwords"})
+	testenv.Must(t, err)
+	for _, job := range list.Items {
+		if job.Status.StartTime != nil {
+			continue
+		}
+		job.Status.StartTime = new(metav1.Now())
+		conditions := []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}
+		if !r.hookFails {
+			r.startPod(t, job.Name, job.Spec.Template.Spec).awaitSuccess(t)
+			conditions = []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete}
+			job.Status.CompletionTime = job.Status.StartTime
+		}
+		for _, condition := range conditions {
+			job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: condition, Status: corev1.ConditionTrue})
+		}
+		_, err := jobs.UpdateStatus(t.Context(), &job, metav1.UpdateOptions{})
+		testenv.Must(t, err)
+	}
 }
 
 func (p *pod) localNames() *strings.Replacer {
@@ -119,8 +151,6 @@ func (p *pod) environment(t *testing.T, local *strings.Replacer) []string {
 			value = p.release.entry(t, from.SecretKeyRef.Name, from.SecretKeyRef.Key)
 		case from.FieldRef != nil:
 			value = fields[from.FieldRef.FieldPath]
-		case from.ResourceFieldRef != nil:
-			value = fmt.Sprint(container.Resources.Limits.Memory().Value())
 		}
 		values[variable.Name] = value
 		env = append(env, variable.Name+"="+value)

@@ -64,7 +64,8 @@ func checkMetricsExist(t *testing.T, pods ...*pod) {
 	}
 	for _, file := range []string{"alerts.yaml", "dashboard.json"} {
 		for _, name := range regexp.MustCompile(`decklog_[a-z_]+`).FindAllString(load(t, chartPath("files", file)), -1) {
-			if !strings.Contains(served, "# TYPE "+name+" ") {
+			// Only a collector with a webhook has this one, and the test of admission looks for it.
+			if name != "decklog_actor_calls_total" && !strings.Contains(served, "# TYPE "+name+" ") {
 				t.Errorf("%s uses %s, which no service exports", file, name)
 			}
 		}

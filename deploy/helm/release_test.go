@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,18 +68,37 @@ type release struct {
 	plane     *testenv.ControlPlane
 	namespace string
 	addresses map[string]string
+	// volumes is the folder under which claimed volumes outlive their pods.
+	volumes string
+	// hookFails makes the pod of a Helm hook fail.
+	hookFails bool
 }
 
 func newRelease(t *testing.T) *release {
 	t.Helper()
 	plane := testenv.Shared(t)
 	namespace := plane.CreateNamespace(t, "decklog", map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}, nil)
-	return &release{plane: plane, namespace: namespace, addresses: map[string]string{}}
+	return &release{plane: plane, namespace: namespace, addresses: map[string]string{}, volumes: t.TempDir()}
 }
 
 func (r *release) helm(t *testing.T, args ...string) {
 	t.Helper()
-	succeeded(t, helm(t, append(args, "--namespace", r.namespace, "--kubeconfig", r.plane.Kubeconfig)...))
+	succeeded(t, r.tryHelm(t, args...))
+}
+
+// tryHelm runs Helm, and the hook that Helm may wait for.
+func (r *release) tryHelm(t *testing.T, args ...string) testenv.Result {
+	t.Helper()
+	args = append(args, "--namespace", r.namespace, "--kubeconfig", r.plane.Kubeconfig)
+	process := testenv.Start(t, testenv.Tool(t, "helm"), args, testenv.Home(t)...)
+	for {
+		select {
+		case <-process.Done():
+			return testenv.Result{Status: process.Wait(), Stdout: process.Stdout(), Stderr: process.Stderr()}
+		case <-time.After(100 * time.Millisecond):
+			r.runHook(t)
+		}
+	}
 }
 
 // install installs or upgrades.
@@ -137,7 +157,7 @@ func (r *release) startDeployment(t *testing.T, name string, extraArgs ...string
 	return r.startPod(t, name, deployment.Spec.Template.Spec, extraArgs...)
 }
 
-// startNATS starts the StatefulSet's pods, with empty volumes.
+// startNATS starts the StatefulSet's pods.
 func (r *release) startNATS(t *testing.T) []*pod {
 	t.Helper()
 	set, err := r.plane.Client.AppsV1().StatefulSets(r.namespace).Get(t.Context(), "decklog-nats", metav1.GetOptions{})

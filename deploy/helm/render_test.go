@@ -101,13 +101,16 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 	}
 }
 
-func TestLogLimitFollowsValues(t *testing.T) {
+func TestArgumentsFollowValues(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		"nats: {storage: {size: 1.5G}}":   "--max-bytes=1200000000\n",
-		"audit: {maxBytes: 5000000000}":   "--max-bytes=5000000000\n",
-		"audit: {retention: 0}":           "--retention=0\n",
-		"audit: {shortenRetention: true}": "--shorten-retention\n",
+		"nats: {storage: {size: 1.5G}}":                            "--max-bytes=1200000000\n",
+		"audit: {maxBytes: 5000000000}":                            "--max-bytes=5000000000\n",
+		"audit: {retention: 0}":                                    "--retention=0\n",
+		"audit: {shortenRetention: 0}":                             "--shorten-retention-from=0\n",
+		"audit: {heal: false, healRate: 5}":                        "--heal=false\n          - --heal-rate=5\n",
+		"collector: {resources: {limits: {memory: 1000Ki}}}":       `value: "819200"`,
+		"nats: {external: {url: leaf, auth: none, jsDomain: hub}}": "--nats-js-domain=hub\n",
 	} {
 		if !strings.Contains(succeeded(t, render(t, "decklog", values)), want) {
 			t.Errorf("%s: no %s", values, want)

@@ -63,6 +63,10 @@ nats: {replicas: 3, tls: {serverSecret: nats-tls, clientSecret: nats-tls}}
 	}
 	collector := r.startDeployment(t, "decklog-collector")
 	collector.awaitReady(t)
+	metrics, err := testenv.Get(collector.url("metrics") + "/metrics")
+	if !strings.Contains(metrics, `decklog_actor_calls_total{result="accepted",source="audit"} 0`) {
+		t.Errorf("no alert could tell that the audit webhook is never called: %v", err)
+	}
 
 	r.plane.Kubectl(t, "", "-n", shop, "create", "configmap", "prices")
 	history := func() testenv.Result {
@@ -86,7 +90,7 @@ func (r *release) withLocalWebhook(t *testing.T, manifests string) string {
 		if webhooks, found, _ := unstructured.NestedSlice(object.Object, "webhooks"); found {
 			webhook := webhooks[0].(map[string]any)
 			path, _, _ := unstructured.NestedString(webhook, "clientConfig", "service", "path")
-			webhook["clientConfig"] = map[string]any{"url": "https://" + r.address("decklog-collector", 8443) + path}
+			webhook["clientConfig"] = map[string]any{"url": "https://" + r.address("decklog-collector", 10250) + path}
 			object.Object["webhooks"] = webhooks
 		}
 		text, err := json.Marshal(object)

@@ -33,6 +33,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   podSelector:
     matchLabels:
@@ -115,6 +116,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -155,6 +157,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 ---
 # Source: decklog/templates/rbac.yaml
 apiVersion: v1
@@ -184,13 +187,14 @@ metadata:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: decklog-nats-single
+  name: decklog-nats-9fb99b6b
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
-    app.kubernetes.io/component: nats-single
+    app.kubernetes.io/component: nats-9fb99b6b
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 data:
   nats.conf: |
     server_name: $SERVER_NAME
@@ -400,6 +404,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: ["decklog-credentials"], verbs: [get, update]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
@@ -415,6 +420,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: decklog-credentials.decklog}
 subjects:
   - {kind: ServiceAccount, name: decklog-credentials, namespace: "decklog"}
@@ -449,6 +455,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   selector:
     app.kubernetes.io/name: decklog
@@ -468,6 +475,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats-peers
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -571,10 +579,7 @@ spec:
           - --nats-user=collector
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "429496729"
           - name: DECKLOG_NATS_PASSWORD
             valueFrom:
               secretKeyRef:
@@ -692,10 +697,7 @@ spec:
           - --nats-user=replicator
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "214748364"
           - name: POD_NAMESPACE
             valueFrom:
               fieldRef:
@@ -744,6 +746,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   serviceName: decklog-nats-peers
   replicas: 1
@@ -760,8 +763,6 @@ spec:
         app.kubernetes.io/instance: "decklog"
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
-      annotations:
-        decklog.io/config-checksum: 9fb99b6bc1882d9dd4d6c654080119cf83181035282b581232ff7a0ffe4e5434
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -799,10 +800,7 @@ spec:
           - /etc/nats-config/nats.conf
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "1717986918"
           - name: POD_NAME
             valueFrom:
               fieldRef:
@@ -894,7 +892,7 @@ spec:
             capabilities: {drop: [ALL]}
       volumes:
         - configMap:
-            name: decklog-nats-single
+            name: decklog-nats-9fb99b6b
           name: config
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   volumeClaimTemplates:
@@ -910,15 +908,20 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-credentials-99fa498d
+  name: decklog-credentials-d2b05983
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    argocd.argoproj.io/sync-wave: "-2"
 spec:
   backoffLimit: 6
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
   template:
     metadata:
       labels:
@@ -952,10 +955,7 @@ spec:
           - --passwords=admin,system,route,auditor,collector,replicator
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "107374182"
           resources:
             limits:
               memory: 128Mi
@@ -971,7 +971,7 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-setup-f3c6a315
+  name: decklog-setup-acc35616
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
@@ -980,6 +980,9 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   backoffLimit: 6
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
   template:
     metadata:
       labels:
@@ -1008,6 +1011,7 @@ spec:
           - setup
           - --wait=3m
           - --replicas=1
+          - --rollback-safe
           - --retention=90d
           - --max-bytes=17179869184
           - --cluster-name=default
@@ -1017,10 +1021,7 @@ spec:
           - --nats-user=admin
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "107374182"
           - name: DECKLOG_NATS_PASSWORD
             valueFrom:
               secretKeyRef:

@@ -32,8 +32,8 @@ audit:
   enabled: true
   # 0 keeps everything. The log holds records half as long again.
   retention: 90d
-  # Must be true for an upgrade that shortens the retention, which erases records.
-  shortenRetention: false
+  # A shorter retention erases records. To allow it, name the retention that it replaces, such as 1y or forever.
+  shortenRetention: ""
   # Size at which the log refuses records. Default: 80% of nats.storage.size, or no limit on an outside server.
   maxBytes: ""
   # Record these as well as the namespaces that opt in.
@@ -46,6 +46,9 @@ audit:
   events: false
   keepHeartbeats: false
   keepManagedFields: false
+  # Recover the changes that a watch has forgotten from etcd's history, with at most healRate requests a second (0 means 200).
+  heal: true
+  healRate: 0
   # TYPE:PATH entries. The log keeps them: after removing one here, run `decklog redactions --drop`.
   redact: []
   # After adding a key to an existing log, run `decklog redactions --allow-annotation`.
@@ -88,6 +91,17 @@ replicator:
 actors:
   admission:
     enabled: false
+    # The pods' port. Private GKE lets the API server reach only 443 and 10250. On EKS Fargate the kubelet has 10250: use 8443.
+    port: 10250
+    # How long a write waits for a webhook that cannot be reached.
+    timeoutSeconds: 2
+    # A label selector for the namespaces whose writes are sent. Empty means all.
+    namespaceSelector: {}
+    # null means kube-system. decklog's own namespace and kube-node-lease are always left out.
+    excludeNamespaces: null
+    # The kinds whose writes are sent. Empty means those of every API group that the cluster has at each install or upgrade.
+    # [{apiGroups: ["*"], resources: ["*/*"]}] covers later groups too, but GKE Autopilot refuses it.
+    rules: []
     # A Secret whose ca.crt signs the API server's client certificate, if it presents one.
     clientCASecret: ""
   auditWebhook:
@@ -144,6 +158,10 @@ nats:
     existingSecret: ""
     # Goes before each login's user name and reply prefix, to keep clusters apart.
     userPrefix: ""
+    # The JetStream domain that holds the streams, if url is a leaf node.
+    jsDomain: ""
+    # Size limit of the replicator's feed. Default: none, or 64Mi in an account that demands limits.
+    feedMaxBytes: ""
   tls:
     # A Secret with the ca.crt that signs the server's certificate.
     caSecret: ""

@@ -18,6 +18,19 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 25m
         exp_samples: []
+  - name: changes are recorded, and only the audit webhook is called
+    interval: 1m
+    input_series:
+      - {series: 'decklog_collector_records_total{namespace="decklog", type="updated"}', values: 0+1x30 30x30}
+      - {series: 'decklog_actor_calls_total{namespace="decklog", source="admission", result="accepted"}', values: 0x60}
+      - {series: 'decklog_actor_calls_total{namespace="decklog", source="audit", result="accepted"}', values: 0+1x30 30x30}
+    promql_expr_test:
+      - expr: count by (source) (ALERTS{alertname="DecklogWebhookNotCalled", alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{labels: '{source="admission"}', value: 1}]
+      - expr: ALERTS{alertname="DecklogWebhookNotCalled"}
+        eval_time: 55m
+        exp_samples: []
   - name: nothing runs
     interval: 1m
     input_series:

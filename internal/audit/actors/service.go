@@ -122,6 +122,8 @@ func (s *Service) add(hook *webhook) (err error) {
 	})
 	hook.turns = make(chan struct{}, largeCallsAtOnce)
 	s.webhooks = append(s.webhooks, hook)
+	// The alert on a webhook that is never called needs the zero.
+	s.calls.WithLabelValues(string(hook.source), "accepted")
 	return err
 }
 

@@ -67,7 +67,7 @@ func (r *Report) collectorLines() (lines []string) {
 		}
 	}
 	if !running {
-		lines = append(lines, "none is running, so nothing is being recorded: start `decklog run` or `decklog collector`")
+		lines = append(lines, "none is running, so nothing is being recorded: start one, or see why it stopped")
 	}
 	return lines
 }

@@ -168,5 +168,8 @@ func (o Options) explain(err error) error {
 	case strings.Contains(text, "tls"), strings.Contains(text, "certificate"):
 		return fmt.Errorf("TLS with NATS at %s failed: %w; check --nats-tlsca, --nats-tlscert and --nats-tlskey", o.Address(), err)
 	}
-	return fmt.Errorf("cannot reach NATS at %s: %w; check --nats-url, or start `decklog run`, which needs no server", o.Address(), err)
+	if o.URL == nats.DefaultURL {
+		return fmt.Errorf("cannot reach NATS at %s: %w; give --nats-url, or start `decklog run`, which needs no server", o.Address(), err)
+	}
+	return fmt.Errorf("cannot reach NATS at %s: %w; check --nats-url, and that the server is up and lets this client in", o.Address(), err)
 }

@@ -46,6 +46,7 @@ func syncConfig(feed subjects.Sync, replicas int) jetstream.StreamConfig {
 		Subjects:          []string{feed.All()},
 		Storage:           jetstream.FileStorage,
 		MaxMsgsPerSubject: 1,
+		Discard:           jetstream.DiscardNew, // Under a size limit, a dropped entry would read as a deleted object.
 		Replicas:          replicas,
 		Metadata:          record.StreamMetadata{Format: record.Format}.Encode(),
 	}

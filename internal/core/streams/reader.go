@@ -145,7 +145,7 @@ func Request[T any](ctx context.Context, r Reader, api string, call func(context
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		err = fmt.Errorf("%w: NATS has no stream %s; check the cluster name and the NATS address, or start a collector", ErrNoStream, r.Stream)
 	case lacksJetStream(err):
-		err = fmt.Errorf("JetStream is not enabled on this NATS server or account (%w); start nats-server with -js", err)
+		err = fmt.Errorf("%s (%w)", noJetStream(r.JetStream), err)
 	case errors.Is(err, context.DeadlineExceeded):
 		err = fmt.Errorf("JetStream did not answer (%w); %s", err, checkServers)
 	}

@@ -10,23 +10,16 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"k8s.io/utils/ptr"
 
-	"github.com/decklog/decklog/internal/core/units"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
-// Changes are what an administrator asks of [Setup]. A nil limit stays as it is.
-type Changes struct {
-	Retention *time.Duration
-	MaxBytes  *int64
-	Replicas  *int
-	// Shorten allows a retention under which records that are kept now would expire.
-	Shorten bool
-	// NoLog leaves the audit log out, for an installation that only replicates.
-	NoLog bool
-}
+// The size limits of the feed and the leases in an account that demands one.
+const (
+	requiredFeedBytes  = 64 << 20
+	requiredLeaseBytes = 1 << 20
+)
 
 // Setup creates a cluster's streams or brings them to the wanted settings, and returns the log's limits.
 func Setup(ctx context.Context, js jetstream.JetStream, cluster string, changes Changes) (Limits, error) {
@@ -50,14 +43,47 @@ func Setup(ctx context.Context, js jetstream.JetStream, cluster string, changes 
 		limits.Replicas = existing.Config.Replicas
 	}
 	limits.Replicas = cmp.Or(limits.Replicas, 1)
-	if _, err := js.CreateOrUpdateStream(ctx, syncConfig(feed, limits.Replicas)); err != nil {
+	config := syncConfig(feed, limits.Replicas)
+	if changes.FeedMaxBytes != nil {
+		config.MaxBytes = *changes.FeedMaxBytes
+	} else if existing != nil {
+		config.MaxBytes = existing.Config.MaxBytes
+	}
+	if existing != nil && config.MaxBytes > 0 && config.MaxBytes < int64(existing.State.Bytes) {
+		return limits, fmt.Errorf("the feed holds %d bytes: give --feed-max-bytes more than that", existing.State.Bytes)
+	}
+	if _, err := createFeed(ctx, config, js.CreateOrUpdateStream); err != nil {
 		return limits, explain(js, "set up stream "+feed.Stream(), err)
 	}
-	if _, err := js.CreateOrUpdateKeyValue(ctx, leaseConfig(cluster, limits.Replicas)); err != nil {
+	if _, err := createLeases(ctx, leaseConfig(cluster, limits.Replicas), js.CreateOrUpdateKeyValue); err != nil {
 		return limits, explain(js, "set up bucket "+leaseBucket(cluster), err)
 	}
 	return limits, nil
 }
+
+// createFeed and createLeases set a size limit only in an account that demands one, because NATS reserves all of it.
+func createFeed(ctx context.Context, config jetstream.StreamConfig, create streamCreator) (jetstream.Stream, error) {
+	stream, err := create(ctx, config)
+	if refused(err, codeMaxBytesRequired) {
+		config.MaxBytes = requiredFeedBytes
+		return create(ctx, config)
+	}
+	return stream, err
+}
+
+func createLeases(ctx context.Context, config jetstream.KeyValueConfig, create bucketCreator) (jetstream.KeyValue, error) {
+	bucket, err := create(ctx, config)
+	if refused(err, codeMaxBytesRequired) {
+		config.MaxBytes = requiredLeaseBytes
+		return create(ctx, config)
+	}
+	return bucket, err
+}
+
+type (
+	streamCreator func(context.Context, jetstream.StreamConfig) (jetstream.Stream, error)
+	bucketCreator func(context.Context, jetstream.KeyValueConfig) (jetstream.KeyValue, error)
+)
 
 // lookUp returns nil for a missing stream, and an error for one that is not this release's to change.
 func lookUp(ctx context.Context, js jetstream.JetStream, name string) (*jetstream.StreamInfo, error) {
@@ -98,6 +124,7 @@ func setupLog(ctx context.Context, js jetstream.JetStream, log subjects.Log, cha
 		maps.DeleteFunc(theirs, func(key, _ string) bool { return strings.HasPrefix(key, "decklog.") })
 		maps.Copy(config.Metadata, theirs)
 	}
+	changes.remember(config.Metadata)
 	if _, err := js.CreateOrUpdateStream(ctx, config); err != nil {
 		return limits, explain(js, "set up stream "+log.Stream(), err)
 	}
@@ -126,32 +153,4 @@ func exactFrom(existing *jetstream.StreamInfo, maxAge time.Duration) time.Time {
 		}
 	}
 	return metadata.ExactFrom
-}
-
-// apply returns the limits that the log is to have. It refuses those that would drop evidence unasked.
-func (c Changes) apply(existing *jetstream.StreamInfo) (Limits, error) {
-	var before Limits
-	if existing != nil {
-		metadata, _ := record.DecodeStreamMetadata(existing.Config.Metadata) // lookUp has checked it.
-		before = Limits{Retention: metadata.Retention, MaxBytes: max(existing.Config.MaxBytes, 0), Replicas: existing.Config.Replicas}
-	}
-	after := Limits{
-		Retention: ptr.Deref(c.Retention, before.Retention),
-		MaxBytes:  ptr.Deref(c.MaxBytes, before.MaxBytes),
-		Replicas:  ptr.Deref(c.Replicas, before.Replicas),
-	}
-	if existing == nil || existing.State.Msgs == 0 {
-		return after, nil
-	}
-	// The stream's own max age is what counts: someone may have raised it by hand.
-	if shortens(existing, record.StreamMetadata{Retention: after.Retention}.MaxAge()) && !c.Shorten {
-		return after, fmt.Errorf("a retention of %s is shorter than the log's present one, so older records would be erased for good: export what you need, then add --shorten-retention, or give a longer --retention", units.Duration(after.Retention))
-	}
-	// Some versions of NATS meet a lower limit by dropping the oldest messages; the others stop taking records.
-	// The margin covers what is written between this check and the update.
-	needed := int64(existing.State.Bytes + existing.State.Bytes/10)
-	if lowered := after.MaxBytes > 0 && (before.MaxBytes == 0 || after.MaxBytes < before.MaxBytes); lowered && after.MaxBytes < needed {
-		return after, fmt.Errorf("the log holds %d bytes, so a limit of %d would leave no room for new records, and could erase old ones: give --max-bytes at least %d", existing.State.Bytes, after.MaxBytes, needed)
-	}
-	return after, nil
 }

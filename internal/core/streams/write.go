@@ -31,6 +31,7 @@ const (
 	codeMessageTooLarge       jetstream.ErrorCode = 10054
 	codeStoreFailed           jetstream.ErrorCode = 10077
 	codeHeaderTooLarge        jetstream.ErrorCode = 10097
+	codeMaxBytesRequired      jetstream.ErrorCode = 10113
 	codeSubjectBusy           jetstream.ErrorCode = 10164
 )
 

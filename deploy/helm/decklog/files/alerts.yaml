@@ -50,6 +50,14 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Writes to NATS keep failing."}
+      - alert: DecklogWebhookNotCalled
+        # A quiet cluster makes no calls either, so this needs changes to have been recorded.
+        expr: >-
+          sum by (source) (increase(decklog_actor_calls_total{namespace="decklog", result="accepted"}[15m])) == 0
+          and on () sum(increase(decklog_collector_records_total{namespace="decklog", type=~"created|updated|deleted"}[15m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Changes are recorded, but the API server's calls do not reach the {{ $labels.source }} webhook."}
       - alert: DecklogDiskFull
         expr: max(decklog_collector_problem{namespace="decklog", cause="disk"}) > 0
         for: 1m

@@ -18,8 +18,12 @@ A pod template. It takes a dict:
   {{- $volumes = append $volumes (dict "name" $name "secret" (merge (dict "defaultMode" 288) $source)) -}}
 {{- end -}}
 {{- with $mounts }}{{ $_ := set $container "volumeMounts" . }}{{ end -}}
-{{- $memoryLimit := dict "name" "GOMEMLIMIT" "valueFrom" (dict "resourceFieldRef" (dict "resource" "limits.memory" "divisor" "1")) -}}
-{{- $_ := set $container "env" (concat (list $memoryLimit) ($container.env | default list) (.settings.extraEnv | default list)) -}}
+{{- $env := concat ($container.env | default list) (.settings.extraEnv | default list) -}}
+{{- /* The rest of the limit is for what Go does not count, such as the program itself, and for bursts. */ -}}
+{{- $memory := div (mul (include "decklog.bytes" (((.settings.resources).limits).memory | default 0)) 4) 5 -}}
+{{- range $env }}{{ if eq .name "GOMEMLIMIT" }}{{ $memory = 0 }}{{ end }}{{ end -}}
+{{- with $memory }}{{ $env = prepend $env (dict "name" "GOMEMLIMIT" "value" (toString .)) }}{{ end -}}
+{{- $_ := set $container "env" $env -}}
 metadata:
   labels:
     {{- include "decklog.labels" (list .root .component) | nindent 4 }}
@@ -83,6 +87,7 @@ spec:
 {{- end -}}
 {{- $args := concat .container.args (list (print "--cluster-name=" $values.clusterName) (print "--log-level=" $values.logLevel)
   (print "--nats-url=" $url) (print "--nats-inbox-prefix=_INBOX_" $user)) -}}
+{{- with and $nats.external.url $nats.external.jsDomain }}{{ $args = append $args (print "--nats-js-domain=" .) }}{{ end -}}
 {{- $env := .container.env | default list -}}
 {{- $secrets := deepCopy (.secrets | default dict) -}}
 {{- if eq $auth "password" -}}

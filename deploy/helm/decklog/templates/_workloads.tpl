@@ -2,6 +2,7 @@
 A Deployment with its Service, disruption budget and network policy. It takes decklog.clientPod's dict, with:
   port        the name of port 8080
   clients     who may reach that port
+  drains      true if it has callers, which go on arriving for a moment after its pod is told to stop
   ingress     further rules of the network policy
   autoscaled  true if an autoscaler owns the number of replicas
   single      true if two pods must never overlap
@@ -12,6 +13,7 @@ A Deployment with its Service, disruption budget and network policy. It takes de
 {{- $container := deepCopy .container -}}
 {{- $_ := set $container "args" (append $container.args "--listen=:8080") -}}
 {{- $_ := set $container "ports" (prepend ($container.ports | default list) (dict "name" .port "containerPort" 8080)) -}}
+{{- if .drains }}{{ $_ := set $container "lifecycle" (dict "preStop" (dict "sleep" (dict "seconds" 5))) }}{{ end -}}
 {{- $target := dict "port" .port "scheme" (.scheme | default "HTTP") -}}
 {{- $_ := set $container "livenessProbe" (dict "httpGet" (merge (dict "path" "/healthz") $target) "timeoutSeconds" 5 "failureThreshold" 6) -}}
 {{- $_ := set $container "readinessProbe" (dict "httpGet" (merge (dict "path" "/readyz") $target) "timeoutSeconds" 5 "periodSeconds" 5) -}}
@@ -80,15 +82,28 @@ name follows its content. It is no hook: pods wait for what it makes, and
 */}}
 {{- define "decklog.job" -}}
 {{- $root := first . -}}
+{{- $spec := include "decklog.job.spec" (last .) -}}
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: {{ $root.Values.name }}-{{ index . 1 }}-{{ last . | sha256sum | trunc 8 }}
+  name: {{ $root.Values.name }}-{{ index . 1 }}-{{ sha256sum $spec | trunc 8 }}
   namespace: {{ $root.Release.Namespace | quote }}
   labels: {{- include "decklog.labels" (initial .) | nindent 4 }}
-spec:
-  backoffLimit: 6
-  template: {{- last . | nindent 4 }}
+  {{- with include "decklog.order" (initial .) | fromYaml }}
+  {{- /* A hook's Job comes after its account and Role. */}}
+  {{- if hasKey .annotations "helm.sh/hook" }}{{ $_ := set .annotations "helm.sh/hook-weight" "1" }}{{ end }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+spec: {{- $spec | nindent 2 }}
+{{- end }}
+
+{{- define "decklog.job.spec" -}}
+backoffLimit: 6
+{{- /* Status 2 means wrong arguments, which no second try cures. */}}
+podFailurePolicy:
+  rules:
+    - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
+template: {{- . | nindent 2 }}
 {{- end }}
 
 {{- define "decklog.account" -}}
@@ -113,6 +128,7 @@ metadata:
   namespace: {{ quote . }}
   {{- end }}
   labels: {{- include "decklog.labels" $id | nindent 4 }}
+  {{- with include "decklog.order" $id }}{{ trim . | nindent 2 }}{{ end }}
 {{- if eq $kind $role }}
 rules: {{- last $ | trim | nindent 2 }}
 {{- else }}

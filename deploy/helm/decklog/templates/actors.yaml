@@ -1,3 +1,23 @@
+{{/*
+GKE Autopilot refuses a rule that could match nodes, volumes, certificate requests or token reviews, and
+so any `*` for the group or the core group's resources. This names the groups that the cluster has now.
+*/}}
+{{- define "decklog.admission.rules" -}}
+{{- $core := list "configmaps" "endpoints" "events" "limitranges" "podtemplates" "secrets" "serviceaccounts" -}}
+{{- range list "persistentvolumeclaims" "pods" "replicationcontrollers" "resourcequotas" "services" -}}
+  {{- $core = concat $core (list . (print . "/*")) -}}
+{{- end -}}
+{{- $groups := dict "decklog.io" true -}}
+{{- range .Capabilities.APIVersions -}}
+  {{- $group := splitList "/" . | first -}}
+  {{- if not (has $group (list "v1" "authentication.k8s.io" "authorization.k8s.io" "certificates.k8s.io")) -}}
+    {{- $_ := set $groups $group true -}}
+  {{- end -}}
+{{- end -}}
+- {apiGroups: [""], resources: {{ toJson $core }}}
+- {apiGroups: {{ keys $groups | sortAlpha | toJson }}, resources: ["*/*"]}
+{{- end -}}
+
 {{- $actors := .Values.actors -}}
 {{- if include "decklog.servesActors" . -}}
 apiVersion: v1
@@ -28,26 +48,34 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ include "decklog.sharedName" (list . "actors") }}
   labels: {{- include "decklog.labels" (list . "actors") | nindent 4 }}
-  {{- with $actors.tls.webhookAnnotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+  {{- /* Otherwise AKS takes over the namespace selector, and the next upgrade conflicts with it. */}}
+  annotations: {{- merge (dict) ($actors.tls.webhookAnnotations | default dict) (dict "admissions.enforcer/disabled" "true") | toYaml | nindent 4 }}
 webhooks:
   - name: actors.decklog.io
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
     matchPolicy: Equivalent
     sideEffects: NoneOnDryRun
-    timeoutSeconds: 2
+    timeoutSeconds: {{ $actors.admission.timeoutSeconds | default 2 }}
     clientConfig:
       service: {name: {{ .Values.name }}-actors, namespace: {{ .Release.Namespace | quote }}, path: /admission, port: 443}
       {{- with $actors.tls.caBundle }}
       caBundle: {{ b64enc . }}
       {{- end }}
+    {{- $selector := $actors.admission.namespaceSelector | default dict }}
+    {{- $skipped := $actors.admission.excludeNamespaces }}
+    {{- if not (kindIs "slice" $skipped) }}{{ $skipped = has "kube-system" .Values.audit.namespaces | ternary list (list "kube-system") }}{{ end }}
     namespaceSelector:
+      {{- with $selector.matchLabels }}
+      matchLabels: {{ toJson . }}
+      {{- end }}
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Release.Namespace | quote }}, kube-node-lease]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ concat (list .Release.Namespace "kube-node-lease") $skipped | toJson }}}
         {{- with .Values.audit.namespaces }}
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+        {{- end }}
+        {{- range $selector.matchExpressions }}
+        - {{ toJson . }}
         {{- end }}
     matchConditions:
       {{- /* A slow webhook must never cost a controller its leadership. */}}
@@ -58,6 +86,8 @@ webhooks:
         expression: "!(request.resource.resource == 'events' && request.resource.group in ['', 'events.k8s.io'])"
       {{- end }}
     rules:
-      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: [CREATE, UPDATE, DELETE], scope: Namespaced}
+      {{- range $actors.admission.rules | default (include "decklog.admission.rules" . | fromYamlArray) }}
+      - {{ merge (dict) . (dict "apiVersions" (list "*") "operations" (list "CREATE" "UPDATE" "DELETE") "scope" "Namespaced") | toJson }}
+      {{- end }}
       - {apiGroups: [""], apiVersions: ["*"], resources: [namespaces, namespaces/*], operations: [CREATE, UPDATE, DELETE], scope: Cluster}
 {{- end }}

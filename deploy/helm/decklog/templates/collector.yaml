@@ -1,6 +1,7 @@
 {{- define "decklog.collector.container" -}}
 {{- $audit := .Values.audit -}}
 {{- $actors := .Values.actors -}}
+{{- $admissionPort := $actors.admission.port | default 10250 | int -}}
 args:
   - collector
   - --log={{ $audit.enabled }}
@@ -16,8 +17,14 @@ args:
   - {{ printf "--%s=%s" $flag . | quote }}
   {{- end }}
   {{- end }}
+  {{- if eq (toString $audit.heal) "false" }}
+  - --heal=false
+  {{- end }}
+  {{- with $audit.healRate }}
+  - --heal-rate={{ int . }}
+  {{- end }}
   {{- if $actors.admission.enabled }}
-  - --admission-listen=:8443
+  - --admission-listen=:{{ $admissionPort }}
   - --admission-tls-cert=/etc/decklog/actors-tls/tls.crt
   - --admission-tls-key=/etc/decklog/actors-tls/tls.key
   {{- if $actors.admission.clientCASecret }}
@@ -37,7 +44,7 @@ args:
   {{- end }}
 ports:
   {{- if $actors.admission.enabled }}
-  - {name: admission, containerPort: 8443}
+  - {name: admission, containerPort: {{ $admissionPort }}}
   {{- end }}
   {{- if $actors.auditWebhook.enabled }}
   - {name: audit, containerPort: 9443}
@@ -71,5 +78,6 @@ audit-token: {{- include "decklog.entry" (list . "token") | nindent 2 }}
   {{- $ingress = append $ingress $rule -}}
 {{- end -}}
 {{ include "decklog.service" (dict "root" . "component" "collector" "settings" .Values.collector "account" true
+  "drains" (include "decklog.servesActors" .)
   "container" $container "secrets" (include "decklog.collector.secrets" . | fromYaml)
   "port" "metrics" "clients" .Values.networkPolicy.metricsClients "ingress" $ingress) }}

@@ -26,6 +26,10 @@
 {{- $flags = append $flags (print "--passwords=" (include "decklog.nats.passwords" . | fromJsonArray | join ",")) }}
 {{- end }}
 {{- include "decklog.maker" (list . "credentials" (include "decklog.credentialsSecret" .) $flags) }}
+{{- /* An upgrade that adds a login restarts NATS, which cannot start without the password. So a hook makes it first. */}}
+{{- if include "decklog.nats.missingPasswords" . }}
+{{- include "decklog.maker" (list . "passwords" (include "decklog.credentialsSecret" .) $flags) }}
+{{- end }}
 {{- end }}
 
 {{- $actors := .Values.actors }}

@@ -1,8 +1,4 @@
-{{/*
-Names the volume and the configuration. A lone server's files mean nothing to a
-cluster, and the other way round, so the two shapes never meet: the API server
-refuses the StatefulSet's change, and the running pod keeps its ConfigMap.
-*/}}
+{{/* Names the volume. A lone server's files mean nothing to a cluster, and the other way round, so the two shapes never meet. */}}
 {{- define "decklog.nats.shape" -}}
 {{ gt (int .Values.nats.replicas) 1 | ternary "clustered" "single" }}
 {{- end }}
@@ -10,6 +6,14 @@ refuses the StatefulSet's change, and the running pod keeps its ConfigMap.
 {{/* The entries of the credentials Secret that hold passwords, as JSON. */}}
 {{- define "decklog.nats.passwords" -}}
 {{ concat (list "admin" "system" "route") (include "decklog.logins" . | fromYaml | keys | sortAlpha) | toJson }}
+{{- end }}
+
+{{/*
+The ConfigMap's name follows its content. If the StatefulSet's change is refused, its
+pods keep the configuration that goes with their passwords and volumes.
+*/}}
+{{- define "decklog.nats.configName" -}}
+nats-{{ include "decklog.nats.config" . | sha256sum | trunc 8 }}
 {{- end }}
 
 {{- define "decklog.nats.variable" -}}
@@ -117,7 +121,7 @@ accounts {
 {{- if not .Values.nats.external.url -}}
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "decklog.metadata" (list . (print "nats-" (include "decklog.nats.shape" .))) | nindent 2 }}
+metadata: {{- include "decklog.metadata" (list . (include "decklog.nats.configName" .)) | nindent 2 }}
 data:
   nats.conf: | {{- include "decklog.nats.config" . | nindent 4 }}
 {{- end }}

@@ -59,7 +59,7 @@ volumeMounts:
 {{- if not $nats.external.url -}}
 {{- $id := list . "nats" -}}
 {{- $shape := include "decklog.nats.shape" . -}}
-{{- $volumes := list (dict "name" "config" "configMap" (dict "name" (printf "%s-nats-%s" .Values.name $shape))) -}}
+{{- $volumes := list (dict "name" "config" "configMap" (dict "name" (print .Values.name "-" (include "decklog.nats.configName" .)))) -}}
 {{- if not .Values.audit.enabled }}{{ $volumes = append $volumes (dict "name" $shape "emptyDir" dict) }}{{ end -}}
 {{- $secrets := dict -}}
 {{- with $nats.tls.serverSecret }}{{ $_ := set $secrets "tls" (dict "secretName" .) }}{{ end -}}
@@ -74,8 +74,7 @@ spec:
     matchLabels: {{- include "decklog.selector" $id | nindent 6 }}
   template:
     {{- include "decklog.pod" (dict "root" . "component" "nats" "settings" $nats "volumes" $volumes "secrets" $secrets
-      "container" (include "decklog.nats.container" . | fromYaml)
-      "annotations" (dict "decklog.io/config-checksum" (include "decklog.nats.config" . | sha256sum))) | nindent 4 }}
+      "container" (include "decklog.nats.container" . | fromYaml)) | nindent 4 }}
   {{- if .Values.audit.enabled }}
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   volumeClaimTemplates:

@@ -7,7 +7,7 @@
   {{- $args = concat $args (list "--tls-cert-file=/etc/decklog/tls/tls.crt" "--tls-key-file=/etc/decklog/tls/tls.key") -}}
   {{- $_ := set $secrets "tls" (dict "secretName" .) -}}
 {{- end -}}
-{{ include "decklog.service" (dict "root" . "component" "ui" "settings" $ui "account" true
+{{ include "decklog.service" (dict "root" . "component" "ui" "settings" $ui "account" true "drains" true
   "container" (dict "args" $args) "secrets" $secrets
   "port" "web" "scheme" (empty $ui.tlsSecret | ternary "HTTP" "HTTPS") "clients" .Values.networkPolicy.uiClients) }}
 {{- end }}
