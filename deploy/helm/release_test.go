@@ -90,6 +90,10 @@ func (r *release) helm(t *testing.T, args ...string) {
 func (r *release) tryHelm(t *testing.T, args ...string) testenv.Result {
 	t.Helper()
 	args = append(args, "--namespace", r.namespace, "--kubeconfig", r.plane.Kubeconfig)
+	if args[0] == "install" || args[0] == "upgrade" {
+		// It takes most of Helm's time, and the API server checks the same.
+		args = append(args, "--disable-openapi-validation")
+	}
 	process := testenv.Start(t, testenv.Tool(t, "helm"), args, testenv.Home(t)...)
 	for {
 		select {

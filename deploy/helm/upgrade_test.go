@@ -28,7 +28,7 @@ func (r *release) restartNATS(t *testing.T, server *pod) *pod {
 func (r *release) refuses(t *testing.T, values, remedy string) {
 	t.Helper()
 	versions := func() string {
-		return r.kubectl(t, "get", "configmaps,deployments,statefulsets,jobs", "-o", "jsonpath={..resourceVersion}")
+		return r.kubectl(t, "get", "configmaps,deployments,statefulsets,jobs", "-o", "jsonpath={.items[*].metadata.resourceVersion}")
 	}
 	before := versions()
 	result := r.tryHelm(t, "upgrade", "decklog", chartPath(), "--values", save(t, values))
