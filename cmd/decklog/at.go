@@ -56,6 +56,7 @@ command, it prints the line that sets KUBECONFIG, and serves until it is stopped
 		"namespace in which clients start (default the kube context's, or the only one that is recorded)")
 	flags.BoolVar(&f.strict, "strict", false, "exit with status 1 if any answer may have been incomplete")
 	flags.StringVar(&f.consumerName, "consumer-name", "", "for a NATS login that may use only the consumers `NAME`-0 to NAME-7")
+	f.addInstallation(command)
 	f.export.add(command)
 	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; %s", err, dashHint) })
 	return command

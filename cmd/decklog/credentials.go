@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +20,7 @@ type credentialFlags struct {
 	namespace, webhook string
 	key                bool
 	passwords, hosts   []string
+	shared             map[string]string
 	wait               time.Duration
 }
 
@@ -28,7 +31,7 @@ func (a *app) credentialsCommand() *cobra.Command {
 		GroupID: groupAdmin,
 		Short:   "Make the key, passwords or certificate that a Secret lacks",
 		Long: `Creates a Secret, or adds the entries that it lacks. It never changes or prints a
-value, so it is safe to repeat. The Helm chart runs it as a Job.`,
+value there, so it is safe to repeat. The Helm chart runs it as a Job.`,
 		Example: "  decklog credentials decklog-credentials -n decklog --key --passwords admin,collector",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -51,10 +54,14 @@ value, so it is safe to repeat. The Helm chart runs it as a Job.`,
 				if err != nil {
 					return err
 				}
-				if len(outcome.Added) == 0 {
-					fmt.Fprintf(a.stdout, "%s/%s lacks nothing\n", wanted.namespace, args[0])
-				} else {
-					fmt.Fprintf(a.stdout, "%s/%s: added %s\n", wanted.namespace, args[0], strings.Join(outcome.Added, ", "))
+				a.reportSecret(wanted.namespace, args[0], outcome)
+				for _, user := range slices.Sorted(maps.Keys(wanted.shared)) {
+					name := wanted.shared[user]
+					login, err := credentials.Ensure(ctx, client, wanted.namespace, name, credentials.Login(user, outcome.Entries[user]))
+					if err != nil {
+						return err
+					}
+					a.reportSecret(wanted.namespace, name, login)
 				}
 				if wanted.webhook == "" {
 					return nil
@@ -69,10 +76,19 @@ value, so it is safe to repeat. The Helm chart runs it as a Job.`,
 	flags.StringSliceVar(&wanted.passwords, "passwords", nil, "`names` of entries to fill with random passwords")
 	flags.StringSliceVar(&wanted.hosts, "tls-hosts", nil, "make a self-signed tls.crt and tls.key for these DNS `names` and IP addresses")
 	flags.StringVar(&wanted.webhook, "webhook", "", "`name` of decklog's ValidatingWebhookConfiguration, to make it trust that certificate")
+	flags.StringToStringVar(&wanted.shared, "share", nil, "keep a copy of a login in a Secret of its own, given as `LOGIN=SECRET`")
 	addWaitFlag(flags, &wanted.wait)
 	cobra.CheckErr(command.MarkFlagRequired("namespace"))
-	command.MarkFlagsOneRequired("key", "passwords", "tls-hosts")
+	command.MarkFlagsOneRequired("key", "passwords", "tls-hosts", "share")
 	return command
+}
+
+func (a *app) reportSecret(namespace, name string, outcome credentials.Outcome) {
+	if len(outcome.Added) == 0 {
+		fmt.Fprintf(a.stdout, "%s/%s lacks nothing\n", namespace, name)
+	} else {
+		fmt.Fprintf(a.stdout, "%s/%s: added %s\n", namespace, name, strings.Join(outcome.Added, ", "))
+	}
 }
 
 func (f credentialFlags) makers() ([]credentials.Maker, error) {

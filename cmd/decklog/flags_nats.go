@@ -36,13 +36,19 @@ func (a *app) addNATSFlags(flags *pflag.FlagSet) {
 // natsOptions completes the flags from the nats CLI's environment variables.
 // With no address in either, it looks for a `decklog run` on this machine.
 func (a *app) natsOptions() (natsconn.Options, error) {
-	options := a.nats
-	if options.URL == "" && os.Getenv("NATS_URL") == "" {
-		if url, err := a.findRun(); url != "" || err != nil {
-			// Logins and certificates in the environment are meant for some other server.
-			return natsconn.Options{URL: url, Name: options.Name}, err
+	if !a.namesNATS() {
+		if run, err := a.findRun(); run.URL != "" || err != nil {
+			return run, err
 		}
 	}
+	return a.givenOptions(), nil
+}
+
+func (a *app) namesNATS() bool { return a.nats.URL != "" || os.Getenv("NATS_URL") != "" }
+
+// givenOptions returns what the flags and the environment say, with NATS's default address if they name none.
+func (a *app) givenOptions() natsconn.Options {
+	options := a.nats
 	for variable, field := range map[string]*string{
 		"NATS_URL": &options.URL, "NATS_USER": &options.User, "NATS_PASSWORD": &options.Password,
 		"NATS_CREDS": &options.CredsFile, "NATS_NKEY": &options.NKeyFile,
@@ -51,27 +57,28 @@ func (a *app) natsOptions() (natsconn.Options, error) {
 		*field = cmp.Or(*field, os.Getenv(variable))
 	}
 	options.URL = cmp.Or(options.URL, nats.DefaultURL)
-	return options, nil
+	return options
 }
 
-// findRun returns the NATS address of the `decklog run` that this command means, or "" if none is running.
-func (a *app) findRun() (string, error) {
+// findRun returns the way to the `decklog run` that this command means. It has no URL if none is running.
+func (a *app) findRun() (natsconn.Options, error) {
 	var running []local.Notice
 	if home, err := local.UserHome(); err == nil {
 		running = home.Running()
 	}
 	if len(running) == 0 {
-		return "", nil
+		return natsconn.Options{}, nil
 	}
 	wanted := a.kubeSource()
 	run, err := local.Choose(running, wanted, a.context != "")
 	if err != nil {
-		return "", err
+		return natsconn.Options{}, err
 	}
 	if wanted.Context != "" && (run.Context != wanted.Context || run.APIServer != wanted.APIServer) {
 		fmt.Fprintf(a.stderr, "decklog: using the `decklog run` of context %q at %s, which is not the current context\n", run.Context, run.APIServer)
 	}
-	return run.URL, nil
+	// Logins and certificates in the environment are meant for some other server.
+	return natsconn.Options{URL: run.URL, Name: a.nats.Name}, nil
 }
 
 // dialNATS connects for a command, and fails at once if it cannot. The caller closes js.Conn().
@@ -80,6 +87,10 @@ func (a *app) dialNATS() (jetstream.JetStream, error) {
 	if err != nil {
 		return nil, err
 	}
+	return a.dial(options)
+}
+
+func (a *app) dial(options natsconn.Options) (jetstream.JetStream, error) {
 	conn, err := natsconn.Dial(options)
 	if err != nil {
 		return nil, err
@@ -93,6 +104,10 @@ func (a *app) keepNATS() (jetstream.JetStream, error) {
 	if err != nil {
 		return nil, err
 	}
+	return a.keep(options)
+}
+
+func (a *app) keep(options natsconn.Options) (jetstream.JetStream, error) {
 	conn, err := natsconn.Keep(options, a.log)
 	if err != nil {
 		return nil, err

@@ -30,6 +30,7 @@ type readFlags struct {
 	format        render.Format
 	strict        bool
 	consumerName  string
+	installation  string
 	export        exportFlags
 	selection     selectionFlags
 	// live is for a command that waits for new records.
@@ -41,6 +42,7 @@ func (f *readFlags) addShared(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace to read")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "read every namespace")
+	f.addInstallation(command)
 	flags.StringVar(&f.consumerName, "consumer-name", "", "for a NATS login that may use only the consumers `NAME`-0 to NAME-7")
 	addOutputFlag(command, &f.format)
 }

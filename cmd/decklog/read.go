@@ -29,7 +29,7 @@ func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Cons
 	if f.export.path != "" {
 		return a.openArchive(ctx, f.export, console)
 	}
-	js, err := a.dialNATS()
+	js, err := a.dialReader(ctx, f)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -44,6 +44,8 @@ type app struct {
 	nats                natsconn.Options
 	jetStreamDomain     string
 	logLevel, logFormat string
+	// clusterNamed is true if the user chose the cluster, and cluster is not just the default.
+	clusterNamed bool
 	// started turns true once the command line is accepted. Earlier errors are wrong usage.
 	started bool
 	// endless is set by [app.runsUntilStopped].
@@ -143,6 +145,7 @@ func (a *app) prepare(command *cobra.Command) error {
 	}
 	logging.CaptureKlog(a.log)
 	a.nats.Name = "decklog " + command.Name()
+	a.clusterNamed = command.Flags().Changed("cluster-name")
 	a.started = true
 	return nil
 }

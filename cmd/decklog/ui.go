@@ -28,6 +28,7 @@ type pageFlags struct {
 
 func (a *app) uiCommand() *cobra.Command {
 	var page pageFlags
+	reader := readFlags{allNamespaces: true}
 	command := &cobra.Command{
 		Use:     "ui",
 		GroupID: groupServices,
@@ -44,7 +45,7 @@ each viewer gives a Kubernetes bearer token, and sees only what that token may l
 			if page.reviewInterval < time.Second {
 				return usagef("--review-interval must be 1s or more, such as %s", ui.DefaultReviewInterval)
 			}
-			js, err := a.keepNATS()
+			js, err := a.keepReader(command.Context(), &reader)
 			if err != nil {
 				return err
 			}
@@ -64,6 +65,7 @@ each viewer gives a Kubernetes bearer token, and sees only what that token may l
 	flags.BoolVar(&page.requireToken, "require-token", false, "ask for a token on loopback too, as behind a proxy")
 	flags.StringSliceVar(&page.audiences, "token-audiences", nil, "accept only tokens for these audiences (default the API server's); implies --require-token")
 	flags.DurationVar(&page.reviewInterval, "review-interval", ui.DefaultReviewInterval, "how often a viewer's token and rights are checked again")
+	reader.addInstallation(command)
 	command.MarkFlagsRequiredTogether("tls-cert-file", "tls-key-file")
 	return command
 }

@@ -15,6 +15,7 @@ import (
 
 func (a *app) verifyCommand() *cobra.Command {
 	var path string
+	reader := readFlags{allNamespaces: true}
 	var keyFiles []string
 	var format render.Format
 	var trust evidence.Trust
@@ -44,7 +45,7 @@ newest seal that this prints, and give it to a later run with --seal.`,
 				return usagef("-f needs the name of an export")
 			}
 			console := render.NewConsole(a.stdout, a.stderr, false)
-			report, err := a.verify(command.Context(), path, trust, console)
+			report, err := a.verify(command.Context(), path, &reader, trust, console)
 			if err == nil && format == render.Text {
 				err = report.Print(console)
 			} else if err == nil {
@@ -66,11 +67,12 @@ newest seal that this prints, and give it to a later run with --seal.`,
 		return trust.Anchor.UnmarshalText([]byte(text))
 	})
 	addOutputFlag(command, &format)
+	reader.addInstallation(command)
 	cobra.CheckErr(command.MarkFlagRequired("public-key"))
 	return command
 }
 
-func (a *app) verify(ctx context.Context, path string, trust evidence.Trust, console *render.Console) (*evidence.Report, error) {
+func (a *app) verify(ctx context.Context, path string, f *readFlags, trust evidence.Trust, console *render.Console) (*evidence.Report, error) {
 	if path != "" {
 		file, err := a.openExport(path, a.progress(console))
 		if err != nil {
@@ -80,7 +82,7 @@ func (a *app) verify(ctx context.Context, path string, trust evidence.Trust, con
 		report, err := evidence.VerifyExport(ctx, file, trust)
 		return report, aboutExport(path, err)
 	}
-	js, err := a.dialNATS()
+	js, err := a.dialReader(ctx, f)
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,15 @@ func TestCredentialsCommand(t *testing.T) {
 		t.Errorf("someone else's Secret became %q", entries)
 	}
 
+	start("made", "--share=a=login").awaitSuccess(t)
+	r.kubectl(t, "patch", "secret", "made", "-p", `{"stringData": {"a": "rotated"}}`)
+	start("made", "--share=a=login").awaitSuccess(t)
+	if entries := r.secret(t, "login"); len(entries) != 2 || string(entries["password"]) != "rotated" {
+		t.Errorf("the copy of a login holds %q", entries)
+	}
+	refused(1, "something other than the login", "made", "--share=a=made")
+	refused(1, "something other than the login", "made", "--share=a=theirs")
+
 	r.kubectl(t, "patch", "secret", "made", "-p", `{"data": {"decklog.key": null}}`)
 	refused(1, "restore that entry", "made", "--key")
 	start("tls", "--tls-hosts=a.example.com").awaitSuccess(t)

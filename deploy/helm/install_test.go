@@ -41,7 +41,7 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 	for _, component := range []string{"collector", "replicator", "forward-siem", "ui"} {
 		pods[component] = r.startDeployment(t, "decklog-"+component)
 	}
-	r.startNATS(t)
+	servers := r.startNATS(t)
 	if output := setup.awaitSuccess(t); !strings.Contains(output, "retention 90d, size limit 16.0 GiB") {
 		t.Errorf("setup printed: %s", output)
 	}
@@ -92,6 +92,8 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 	t.Run("Kubernetes refuses the rest", func(t *testing.T) { r.checkKubernetesRefusals(t, shop) })
 	t.Run("NATS refuses the rest", func(t *testing.T) { r.checkNATSRefusals(t, shop, bank) })
 	t.Run("replies stay out of the log", func(t *testing.T) { r.checkRepliesStayOutOfLog(t, shop) })
+	// It restarts NATS, which must outlive a subtest.
+	r.checkLaptop(t, servers[0], shop, bank)
 
 	made := r.secret(t, "decklog-credentials")
 	for _, p := range pods {

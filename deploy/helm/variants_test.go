@@ -57,7 +57,7 @@ nats: {replicas: 3, tls: {serverSecret: nats-tls, clientSecret: nats-tls}}
 	r.kubeRefuses(t, "decklog-collector", r.namespace, "list secrets")
 	r.startJob(t, "credentials").awaitSuccess(t)
 	r.startJob(t, "certificate").awaitSuccess(t)
-	r.startNATS(t)
+	servers := r.startNATS(t)
 	if output := r.startJob(t, "setup").awaitSuccess(t); !strings.Contains(output, "replicas 3") {
 		t.Errorf("setup printed: %s", output)
 	}
@@ -81,6 +81,8 @@ nats: {replicas: 3, tls: {serverSecret: nats-tls, clientSecret: nats-tls}}
 	collector.hadEveryRight(t)
 	collector.Kill()
 	r.plane.Kubectl(t, "", "-n", shop, "delete", "configmap", "prices", "--wait=false")
+	servers[0].Kill()
+	r.checkTunnel(t, len(servers), pair)
 }
 
 // withLocalWebhook points the admission webhook at the collector's process, since no Service leads there.
@@ -139,4 +141,8 @@ nats: {external: {url: %q, auth: nkey, existingSecret: logins}}
 	shows(t, func() testenv.Result {
 		return testenv.Decklog(t, "get", "services", "-n", r.namespace, "--cluster-name=eu", "--nats-url", server.URL, "--nats-nkey", save(t, seeds["admin"]))
 	}, "decklog-collector")
+	laptop := testenv.Decklog(t, "status", "--installation", r.namespace, "--kubeconfig", r.plane.Kubeconfig)
+	if !strings.Contains(laptop.Stderr, "--nats-url "+server.URL+" --cluster-name eu") {
+		t.Errorf("looking for the log gave %+v", laptop)
+	}
 }

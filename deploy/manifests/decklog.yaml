@@ -187,12 +187,12 @@ metadata:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: decklog-nats-9fb99b6b
+  name: decklog-nats-a715a5b2
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
-    app.kubernetes.io/component: nats-9fb99b6b
+    app.kubernetes.io/component: nats-a715a5b2
     app.kubernetes.io/version: "0.1.0"
   annotations: {argocd.argoproj.io/sync-wave: "-1"}
 data:
@@ -294,6 +294,7 @@ data:
                   "$JS.ACK.DECKLOG_LOG_default.*.*.*.*.*.*"
                   "$JS.ACK.*.*.DECKLOG_LOG_default.*.*.*.*.*.>"
                   "$JS.API.CONSUMER.LIST.DECKLOG_LOG_default"
+                  "$JS.API.STREAM.NAMES"
                   "decklog.checkup.default"
                   "$JS.API.INFO"
                   "decklog.progress.default"
@@ -333,6 +334,20 @@ data:
         ]
       }
     }
+---
+# Source: decklog/templates/reading.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: decklog-reading
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: reading
+    app.kubernetes.io/version: "0.1.0"
+data:
+  installation.json: '{"clusterName":"default","credentials":"decklog-credentials","externalURL":"","name":"decklog","readers":[],"servers":1,"tls":false}'
 ---
 # Source: decklog/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -406,8 +421,24 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   annotations: {argocd.argoproj.io/sync-wave: "-2"}
 rules:
-  - {apiGroups: [""], resources: [secrets], resourceNames: ["decklog-credentials"], verbs: [get, update]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: ["decklog-credentials","decklog-login"], verbs: [get, update]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
+---
+# Source: decklog/templates/reading.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: decklog-reading
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: reading
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [decklog-reading], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [decklog-login], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/portforward], resourceNames: ["decklog-nats-0"], verbs: [get, create]}
 ---
 # Source: decklog/templates/credentials.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -892,7 +923,7 @@ spec:
             capabilities: {drop: [ALL]}
       volumes:
         - configMap:
-            name: decklog-nats-9fb99b6b
+            name: decklog-nats-a715a5b2
           name: config
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   volumeClaimTemplates:
@@ -908,7 +939,7 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-credentials-d2b05983
+  name: decklog-credentials-dbbea785
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
@@ -953,6 +984,7 @@ spec:
           - --wait=2m
           - --key
           - --passwords=admin,system,route,auditor,collector,replicator
+          - --share=auditor=decklog-login
           env:
           - name: GOMEMLIMIT
             value: "107374182"

@@ -132,7 +132,7 @@ forwarders: {}
 #    secret: siem-receiver  # mounted at /etc/decklog/receiver
 #    extraArgs: []
 
-# Each gets a login to the bundled NATS, <namespace>_reader, that reads it and no other.
+# Each gets a login to the bundled NATS, <namespace>_reader, that reads it and no other, and a Role that grants it.
 readers: []
 
 ui:

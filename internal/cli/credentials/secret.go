@@ -1,9 +1,10 @@
 // Package credentials makes an installation's key, passwords and serving
 // certificate inside the cluster, so that its manifests need to hold none.
-// It only ever adds what is absent.
+// It only ever adds what is absent, and keeps copies of logins current.
 package credentials
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -54,6 +55,23 @@ func Password(name string) Maker {
 			return nil, nil
 		}
 		return Entries{name: []byte(rand.Text())}, nil
+	}
+}
+
+// Login keeps a copy of one user's password, so that a Role can grant it alone. It is
+// the only maker that replaces a value, and it does so only in a Secret that has nothing else.
+func Login(user string, password []byte) Maker {
+	return func(present Entries) (Entries, error) {
+		wanted := Entries{corev1.BasicAuthUsernameKey: []byte(user), corev1.BasicAuthPasswordKey: password}
+		switch {
+		case len(password) == 0:
+			return nil, fmt.Errorf("there is no password for %s to copy into it; add --passwords %[1]s", user)
+		case maps.EqualFunc(present, wanted, bytes.Equal):
+			return nil, nil
+		case len(present) > 0 && (len(present) > len(wanted) || string(present[corev1.BasicAuthUsernameKey]) != user):
+			return nil, fmt.Errorf("it holds something other than the login %s; name another Secret", user)
+		}
+		return wanted, nil
 	}
 }
 

@@ -31,6 +31,8 @@ type Options struct {
 	InboxPrefix string
 	// Name shows in the server's list of connections.
 	Name string
+	// Tunnel, if set, makes each connection through a Kubernetes API server. URL then only names the server.
+	Tunnel nats.CustomDialer
 }
 
 // connect adds the login to options. The connection reconnects for as long as it is open.
@@ -39,6 +41,9 @@ func (o Options) connect(options ...nats.Option) (*nats.Conn, error) {
 		return nil, err
 	}
 	options = append(options, nats.Name(o.Name), nats.Timeout(5*time.Second), nats.MaxReconnects(-1))
+	if o.Tunnel != nil {
+		options = append(options, o.tunnelOptions()...)
+	}
 	if o.User != "" {
 		options = append(options, nats.UserInfo(o.User, o.Password))
 	}
@@ -66,6 +71,18 @@ func (o Options) connect(options ...nats.Option) (*nats.Conn, error) {
 		return nil, o.explain(err)
 	}
 	return conn, nil
+}
+
+func (o Options) tunnelOptions() []nats.Option {
+	// Each attempt costs the API server a request, and a tunnel that breaks may not close.
+	options := []nats.Option{
+		nats.SetCustomDialer(o.Tunnel), nats.SkipHostLookup(), nats.ReconnectWait(time.Second), nats.PingInterval(10 * time.Second),
+	}
+	if strings.HasPrefix(o.URL, "tls://") && o.CAFile == "" {
+		// The API server has vouched for the pod at the tunnel's end. Its CA is in a Secret that readers must not have.
+		options = append(options, nats.Secure(&tls.Config{InsecureSkipVerify: true}))
+	}
+	return options
 }
 
 // nkeyOption, unlike nats.go's, forgives the spaces that copying leaves around a seed.
@@ -161,6 +178,11 @@ func Reconnected(conn *nats.Conn) func() bool {
 func (o Options) explain(err error) error {
 	text := strings.ToLower(err.Error())
 	switch {
+	case o.Tunnel != nil && errors.Is(err, nats.ErrAuthorization):
+		return fmt.Errorf("NATS at %s refused the login %s: %w; if its password has changed, run the chart's credentials Job again",
+			o.Address(), o.User, err)
+	case o.Tunnel != nil && !strings.Contains(text, "tls: "):
+		return fmt.Errorf("cannot reach NATS at %s through the API server: %w", o.Address(), err)
 	case strings.Contains(text, "authorization"), strings.Contains(text, "authentication"):
 		return fmt.Errorf("NATS at %s refused the login: %w; check --nats-user and its password, --nats-creds or --nats-nkey", o.Address(), err)
 	case errors.As(err, new(x509.UnknownAuthorityError)), errors.As(err, new(*tls.CertificateVerificationError)):

@@ -62,6 +62,7 @@ auditor:
       {{- include "decklog.rights.read" $log | indent 6 }}
       {{- include "decklog.rights.ack" (print $log ".*") | indent 6 }}
       - $JS.API.CONSUMER.LIST.{{ $log }}
+      - $JS.API.STREAM.NAMES
       - decklog.checkup.{{ $cluster }}
       - $JS.API.INFO
       - {{ $progress }}

@@ -1,5 +1,5 @@
 {{- define "decklog.rules.secret" }}
-- {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [get, update]}
+- {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get, update]}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 {{- end }}
 
@@ -12,9 +12,16 @@
 {{- $root := first . -}}
 {{- $component := index . 1 -}}
 {{- $args := concat (list "credentials" (index . 2) (print "--namespace=" $root.Release.Namespace) "--wait=2m") (last .) }}
+{{- $secrets := list (index . 2) }}
+{{- if eq $component "credentials" }}
+{{- range include "decklog.reading.logins" $root | fromYamlArray }}
+{{- $args = append $args (printf "--share=%s=%s" .user .secret) }}
+{{- $secrets = append $secrets .secret }}
+{{- end }}
+{{- end }}
 ---
 {{ include "decklog.account" (list $root $component) }}
-{{- include "decklog.grant" (list $root $component $root.Release.Namespace (include "decklog.rules.secret" (index . 2))) }}
+{{- include "decklog.grant" (list $root $component $root.Release.Namespace (include "decklog.rules.secret" $secrets)) }}
 ---
 {{ include "decklog.job" (list $root $component (include "decklog.pod" (dict "root" $root "component" $component
   "settings" $root.Values.jobs "account" true "restartPolicy" "Never" "container" (dict "args" $args)))) }}

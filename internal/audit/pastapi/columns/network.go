@@ -47,9 +47,8 @@ func serviceCells(s *corev1.Service, now clock) []any {
 		balancers := spellAll(s.Status.LoadBalancer.Ingress, func(i corev1.LoadBalancerIngress) string { return cmp.Or(i.IP, i.Hostname) })
 		external = cmp.Or(strings.Join(append(sortedSet(balancers), s.Spec.ExternalIPs...), ","), "<pending>")
 	}
-	return []any{
-		s.Name, s.Spec.Type, cmp.Or(s.Spec.ClusterIP, none), external, cmp.Or(ports, none), now.age(s), labels.FormatLabels(s.Spec.Selector),
-	}
+	selector := labels.FormatLabels(s.Spec.Selector)
+	return []any{s.Name, s.Spec.Type, cmp.Or(s.Spec.ClusterIP, none), external, cmp.Or(ports, none), now.age(s), selector}
 }
 
 func sortedSet(texts []string) []string {
