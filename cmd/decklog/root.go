@@ -109,7 +109,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	)
 
 	// Services.
-	root.AddCommand(a.runCommand(), a.collectorCommand(), a.replicatorCommand(), a.forwardCommand(), a.uiCommand())
+	root.AddCommand(a.runCommand(), a.collectorCommand(), a.replicatorCommand(), a.forwardCommand(), a.indexCommand(), a.uiCommand())
 
 	// Reading the log.
 	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())

@@ -38,7 +38,7 @@ func (a *app) runCommand() *cobra.Command {
 		Use:     "run",
 		GroupID: groupServices,
 		Short:   "Record a cluster from this machine, with nothing else to install",
-		Long: `Runs the collector, a NATS server on loopback and the web page in one process.
+		Long: `Runs the collector, a NATS server on loopback, the index and the web page in one process.
 It only reads the cluster, unless --replicate is given. The log and its key are
 kept in --data-dir, and your other decklog commands find the server by themselves.
 
@@ -126,7 +126,9 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	if err != nil {
 		return err
 	}
-	services = append(services, page)
+	// The log is on the same disk, and needs it more.
+	const keepFree = 1 << 30
+	services = append(services, page, optionalIndex{a.newIndex(js, dir.Path, keepFree, metrics), a.log})
 	if o.replicate {
 		copier, err := newReplicator(replication, js, metrics)
 		if err != nil {

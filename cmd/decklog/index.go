@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/decklog/decklog/internal/audit/index"
+	"github.com/decklog/decklog/internal/core/probes"
+)
+
+func (a *app) indexCommand() *cobra.Command {
+	var folder, listen string
+	command := &cobra.Command{
+		Use:     "index --index-dir FOLDER",
+		GroupID: groupServices,
+		Short:   "Keep an index of the log, so that reading a large one is fast",
+		Long: `Follows the log into a folder, and answers readers over NATS. They use it by
+themselves, and get the same answers from the log when it is away or behind.
+
+It only reads the log, and needs no cluster. The folder takes up to as much disk as
+the log, and is built again if it is lost or damaged. 'decklog run' includes an index.`,
+		Example: `  decklog index --index-dir /var/lib/decklog --listen :8080`,
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			a.runsUntilStopped()
+			if folder == "" {
+				return usagef("--index-dir needs a folder, such as /var/lib/decklog")
+			}
+			// Most of the heap is the store's cache, which holds no pointers and is cheap to collect.
+			collectGarbageAt(40)
+			js, err := a.keepNATS()
+			if err != nil {
+				return err
+			}
+			defer js.Conn().Close()
+			metrics := probes.NewRegistry()
+			return a.runServices(command.Context(), listen, metrics, a.newIndex(js, folder, 256<<20, metrics))
+		},
+	}
+	command.Flags().StringVar(&folder, "index-dir", "", "folder in which to keep the index; one for each replica")
+	addListenFlag(command.Flags(), &listen)
+	cobra.CheckErr(command.MarkFlagRequired("index-dir"))
+	return command
+}
+
+func (a *app) newIndex(js jetstream.JetStream, folder string, keepFree uint64, metrics prometheus.Registerer) *index.Service {
+	return index.New(index.Config{JetStream: js, Cluster: a.cluster, Folder: folder, KeepFree: keepFree, Metrics: metrics, Log: a.log})
+}
+
+// optionalIndex is the index inside `run`. The recording goes on, and counts as ready, without it.
+type optionalIndex struct {
+	index *index.Service
+	log   zerolog.Logger
+}
+
+func (o optionalIndex) Ready() error { return nil }
+
+func (o optionalIndex) Run(ctx context.Context) error {
+	if err := o.index.Run(ctx); err != nil {
+		o.log.Warn().Err(err).Msg("there is no index, so reading a large log will be slow")
+	}
+	return nil
+}

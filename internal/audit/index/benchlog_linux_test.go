@@ -1,0 +1,159 @@
+package index_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/test/testenv"
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+var (
+	benchRecords = flag.Int("records", 1_000_000, "messages in the benchmark's log, from 100,000 up")
+	benchFolder  = flag.String("keep", "", "folder in which the benchmark keeps its log and index for the next run")
+)
+
+const benchLog = subjects.Log("default")
+
+// BenchmarkLog only writes the log, for later runs with the same -records and -keep.
+func BenchmarkLog(b *testing.B) { startBenchLog(b) }
+
+// startBenchLog returns a server that has the log, and the folder of this size of log.
+func startBenchLog(b *testing.B) (*testenv.NATS, string) {
+	folder := b.TempDir()
+	if *benchFolder != "" {
+		folder = filepath.Join(*benchFolder, strconv.Itoa(*benchRecords))
+	}
+	testenv.Must(b, os.MkdirAll(filepath.Join(folder, "nats"), 0o700))
+	server := testenv.NewNATS(b, "max_payload: 4MB")
+	server.Stop()
+	testenv.Must(b, os.RemoveAll(server.StoreDir))
+	testenv.Must(b, os.Symlink(filepath.Join(folder, "nats"), server.StoreDir))
+	server.Start(b)
+	b.Cleanup(func() { server.Stop() })
+	js := server.Connect(b)
+	stream, err := streams.OpenLog(b.Context(), js, benchLog)
+	testenv.Must(b, err)
+	switch stored := stream.CachedInfo().State.Msgs; stored {
+	case 0:
+		(&generator{b: b, js: js, random: rand.New(rand.NewPCG(1, 1))}).fill(*benchRecords)
+	case uint64(*benchRecords):
+	default:
+		b.Fatalf("the log has %d messages, so writing it was interrupted: remove %s", stored, folder)
+	}
+	return server, folder
+}
+
+// generator writes Pods of about 1.3 KB with their headers. Each has a uid, an address and a container id of its own.
+type generator struct {
+	b        *testing.B
+	js       jetstream.JetStream
+	random   *rand.Rand
+	sequence uint64
+}
+
+// fill interleaves these evenly:
+//   - jobs has 1,000 Pods at any time. A tenth of the log creates them, and another tenth deletes them.
+//   - page has 2,000 Pods with 100,000 records, or a tenth of the log if that is less, and an actor for each.
+//   - ns0 to ns5 have 1,000 Pods each, which change in random order.
+//   - ns0's Pod "rare" has 100 records.
+func (g *generator) fill(messages int) {
+	steady, page, jobs := make([]record.Record, 6000), make([]record.Record, 2000), make([]record.Record, 1000)
+	var rare record.Record
+	rounds, next := messages/10, 0
+	for round := range rounds {
+		job := &jobs[round%len(jobs)]
+		if job.Subject != "" {
+			g.store(job, record.Deleted)
+		}
+		*job = record.Record{}
+		g.change(job, "jobs", "job-"+g.hex(10))
+		if round%(rounds/100) == rounds/200 {
+			g.change(&rare, "ns0", "rare")
+		}
+		if round%max(rounds/100_000, 1) == 0 {
+			i := g.random.IntN(len(page))
+			g.change(&page[i], "page", "web-"+strconv.Itoa(i))
+			g.actor(&page[i])
+		}
+		for g.sequence < uint64(round+1)*10 {
+			i := g.random.IntN(len(steady))
+			if next < len(steady) {
+				i, next = next, next+1
+			}
+			g.change(&steady[i], "ns"+strconv.Itoa(i%6), "web-"+strconv.Itoa(i/6))
+		}
+	}
+}
+
+func (g *generator) hex(digits int) string {
+	return fmt.Sprintf("%016x%016x", g.random.Uint64(), g.random.Uint64())[:digits]
+}
+
+// change creates or updates a Pod.
+func (g *generator) change(r *record.Record, namespace, name string) {
+	if r.Subject != "" {
+		g.store(r, record.Updated)
+		return
+	}
+	object := subjects.Object{Namespace: namespace, Kind: subjects.Kind{Resource: "pods"}, Name: name}
+	*r = record.Record{
+		Subject: benchLog.Object(object), Address: subjects.Address{Log: benchLog, Object: object},
+		APIVersion: "v1", Kind: "Pod", UID: g.hex(32), Manager: "kubelet",
+	}
+	g.store(r, record.Created)
+}
+
+const podFormat = `{"kind":"Pod","apiVersion":"v1","metadata":{"name":%q,"namespace":%q,"uid":%q,"resourceVersion":%q,` +
+	`"labels":{"app":"web","pod-template-hash":"7d4b9c8f6"},"ownerReferences":[{"apiVersion":"apps/v1","kind":"ReplicaSet",` +
+	`"name":"web-7d4b9c8f6","controller":true}]},"spec":{"containers":[{"name":"web","image":"example.com/web:1.%d",` +
+	`"ports":[{"containerPort":8080,"protocol":"TCP"}],"resources":{"requests":{"cpu":"100m","memory":"128Mi"}}}],` +
+	`"restartPolicy":"Always","serviceAccountName":"default","nodeName":"node-%d"},"status":{"phase":"Running",` +
+	`"conditions":[{"type":"Ready","status":"True","lastTransitionTime":%q}],"podIP":"10.1.%d.%d",` +
+	`"containerStatuses":[{"name":"web","ready":true,"restartCount":%d,"containerID":"containerd://%s"}]}}`
+
+func (g *generator) store(r *record.Record, change record.Type) {
+	r.Type, r.Time, r.Previous, r.Sequence = change, time.Now(), r.Sequence, g.sequence+1
+	r.ResourceVersion = strconv.FormatUint(r.Sequence, 10)
+	r.Position.Version, r.ID = r.ResourceVersion, record.NewID(r.Subject, r.ResourceVersion)
+	object := r.Address.Object
+	r.Data = fmt.Appendf(r.Data[:0], podFormat, object.Name, object.Namespace, r.UID, r.ResourceVersion, g.random.IntN(30), r.UID[0],
+		r.Time.UTC().Format(time.RFC3339), r.UID[1], r.UID[2], g.random.IntN(9), g.hex(32))
+	g.publish(r)
+}
+
+func (g *generator) actor(of *record.Record) {
+	note, err := record.NewNote(benchLog.Actor(of.Address.Object), record.ActorNote, of.Time, record.Actor{
+		User: "user-" + g.hex(1), Verb: "update", Source: record.FromAudit, RequestID: g.hex(32),
+		Began: of.Time, Ended: of.Time, Effect: of.Type, UID: of.UID, Version: of.ResourceVersion,
+	})
+	testenv.Must(g.b, err)
+	g.publish(&note)
+}
+
+func (g *generator) publish(r *record.Record) {
+	g.sequence++
+	msg := &nats.Msg{Subject: r.Subject, Header: r.Header(), Data: r.Data}
+	// One acknowledgement in 2,000 keeps the server from falling behind.
+	if g.sequence%2000 != 0 {
+		testenv.Must(g.b, g.js.Conn().PublishMsg(msg))
+		return
+	}
+	ack, err := g.js.Conn().RequestMsg(msg, testenv.Patience)
+	testenv.Must(g.b, err)
+	if want := fmt.Sprintf(`"seq":%d}`, g.sequence); !strings.HasSuffix(string(ack.Data), want) {
+		g.b.Fatalf("message %d was answered with %s", g.sequence, ack.Data)
+	}
+}

@@ -1,0 +1,123 @@
+package indexapi
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/decklog/decklog/internal/core/streams"
+)
+
+var errMalformed = errors.New("the reply is not from a decklog index")
+
+// AppendHead encodes when a message was stored, and its headers. The index stores
+// this as it is sent. Headers are sorted so that neighbouring messages compress well.
+func AppendHead(out []byte, m *streams.Message) []byte {
+	names, count := make([]string, 0, 24), 0
+	for name, values := range m.Header {
+		names, count = append(names, name), count+len(values)
+	}
+	slices.Sort(names)
+	out = binary.BigEndian.AppendUint64(out, uint64(m.Stored.UnixNano()))
+	out = binary.AppendUvarint(out, uint64(count))
+	for _, name := range names {
+		for _, value := range m.Header[name] {
+			out = appendField(appendField(out, name), value)
+		}
+	}
+	return out
+}
+
+// StoredOf reads the time from the result of [AppendHead].
+func StoredOf(head []byte) time.Time { return time.Unix(0, int64(binary.BigEndian.Uint64(head))) }
+
+// AppendMessage adds a message to a page.
+func AppendMessage(page []byte, sequence uint64, subject string, head, body []byte) []byte {
+	return appendField(appendField(appendField(binary.AppendUvarint(page, sequence), subject), head), body)
+}
+
+func appendField[T string | []byte](out []byte, field T) []byte {
+	return append(binary.AppendUvarint(out, uint64(len(field))), field...)
+}
+
+// EncodeReply puts a reply in front of its page of messages.
+func EncodeReply(reply Reply, page []byte) []byte {
+	line, _ := json.Marshal(reply) // Its fields always encode.
+	return slices.Concat(line, []byte("\n"), page)
+}
+
+// DecodeReply reads the result of [EncodeReply]. The messages share no memory with data or each other.
+func DecodeReply(data []byte) (reply Reply, messages []streams.Message, err error) {
+	line, rest, found := bytes.Cut(data, []byte("\n"))
+	if !found || json.Unmarshal(line, &reply) != nil || reply.Result == "" {
+		return Reply{}, nil, errMalformed
+	}
+	for page := (decoder{data: rest}); len(page.data) > 0; {
+		m := streams.Message{Sequence: page.number(), Subject: string(page.field())}
+		head := page.field()
+		if m.Data = bytes.Clone(page.field()); page.failed || !decodeHead(head, &m) {
+			return Reply{}, nil, errMalformed
+		}
+		messages = append(messages, m)
+	}
+	return reply, messages, nil
+}
+
+func decodeHead(head []byte, m *streams.Message) bool {
+	const timeBytes = 8
+	if len(head) < timeBytes {
+		return false
+	}
+	// Every name and value is a part of this one string.
+	text, d := string(head), decoder{data: head[timeBytes:]}
+	next := func() string {
+		length := len(d.field())
+		end := len(text) - len(d.data)
+		return text[end-length : end]
+	}
+	count := d.number()
+	if count > uint64(len(head)) {
+		return false
+	}
+	values := make([]string, count)
+	m.Stored, m.Header = StoredOf(head), make(map[string][]string, count)
+	first, previous := 0, ""
+	for i := range values {
+		name := next()
+		if name != previous {
+			first, previous = i, name
+		}
+		values[i] = next()
+		m.Header[name] = values[first : i+1 : i+1]
+	}
+	return !d.failed
+}
+
+// decoder gives zero values once it has failed.
+type decoder struct {
+	data   []byte
+	failed bool
+}
+
+func (d *decoder) number() uint64 {
+	number, size := binary.Uvarint(d.data)
+	if size <= 0 {
+		*d = decoder{failed: true}
+		return 0
+	}
+	d.data = d.data[size:]
+	return number
+}
+
+func (d *decoder) field() (field []byte) {
+	length := d.number()
+	if length > uint64(len(d.data)) {
+		*d = decoder{failed: true}
+		return nil
+	}
+	field, d.data = d.data[:length], d.data[length:]
+	return field
+}
