@@ -16,6 +16,7 @@ import (
 	"github.com/decklog/decklog/internal/core/natsconn"
 	"github.com/decklog/decklog/internal/core/probes"
 	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/replicator"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -130,7 +131,8 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	const keepFree = 1 << 30
 	services = append(services, page, optionalIndex{a.newIndex(js, dir.Path, keepFree, metrics), a.log})
 	if o.replicate {
-		copier, err := newReplicator(replication, js, metrics)
+		replication.JetStream, replication.Metrics = js, metrics
+		copier, err := replicator.New(replication)
 		if err != nil {
 			return err
 		}

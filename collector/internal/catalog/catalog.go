@@ -44,16 +44,17 @@ type Catalog struct {
 	Changed wake.Signal
 
 	client  *kube.Client
-	refresh chan struct{}
+	written func(version string)
+	refresh wake.Signal
 
 	mu          sync.Mutex
 	snapshot    Snapshot
 	definitions map[string]time.Time
 }
 
-// New returns a catalog, which Run fills.
-func New(client *kube.Client) *Catalog {
-	return &Catalog{client: client, refresh: make(chan struct{}, 1), definitions: map[string]time.Time{}}
+// New returns a catalog, which Run fills. It calls written with the version of each change to a CRD or an APIService.
+func New(client *kube.Client, written func(version string)) *Catalog {
+	return &Catalog{client: client, written: written, definitions: map[string]time.Time{}}
 }
 
 // Snapshot returns the latest discovery. Its Kinds is nil before the first.
@@ -64,32 +65,29 @@ func (c *Catalog) Snapshot() Snapshot {
 }
 
 // Refresh asks for a discovery soon.
-func (c *Catalog) Refresh() {
-	select {
-	case c.refresh <- struct{}{}:
-	default:
-	}
-}
+func (c *Catalog) Refresh() { c.refresh.Fire() }
 
 var (
-	crds        = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	// CRDs is the resource of CustomResourceDefinitions.
+	CRDs        = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 	apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 )
 
 // Defined asks the API server whether a CRD defines kind.
 func (c *Catalog) Defined(ctx context.Context, kind subjects.Kind) (bool, error) {
-	return c.client.Exists(ctx, crds, kind.String())
+	return c.client.Exists(ctx, CRDs, kind.String())
 }
 
 // Run discovers until ctx ends, and calls report with each outcome. Without
 // the cluster-wide rights to watch CRDs it can only poll.
 func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error)) {
+	asked := c.refresh.Next()
 	var followers sync.WaitGroup
 	defer followers.Wait()
 	interval := 10 * time.Second
 	if clusterWide {
 		interval = 30 * time.Second
-		followers.Go(func() { c.follow(ctx, crds, kube.Mirror{Listed: c.keepDefinitions, Changed: c.noteDefinition}) })
+		followers.Go(func() { c.follow(ctx, CRDs, kube.Mirror{Listed: c.keepDefinitions, Changed: c.noteDefinition}) })
 		followers.Go(func() {
 			c.follow(ctx, apiServices, kube.Mirror{Listed: func(map[string]bool) {}, Changed: func(kube.Event) { c.Refresh() }})
 		})
@@ -110,14 +108,19 @@ func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error))
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.refresh:
-			pause = 100 * time.Millisecond
+		case <-asked:
+			asked, pause = c.refresh.Next(), 100*time.Millisecond
 		case <-time.After(pause):
 		}
 	}
 }
 
 func (c *Catalog) follow(ctx context.Context, resource schema.GroupVersionResource, mirror kube.Mirror) {
+	changed := mirror.Changed
+	mirror.Changed = func(event kube.Event) {
+		c.written(event.Identity.ResourceVersion)
+		changed(event)
+	}
 	for {
 		pause := time.Second
 		err := c.client.Follow(ctx, kube.Target{Resource: resource, MetadataOnly: true}, kube.DefaultSilence, mirror)
