@@ -5,24 +5,15 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
-	"sync/atomic"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/decklog/decklog/record"
 )
 
-// The server keeps a stream in compressed blocks, and unpacks a whole one to
-// read a message or to learn its subjects, which it forgets after two minutes.
-// A consumer unpacks every block between its messages, one after another, and
-// up to half of the log to count what is pending. A request for one message
-// unpacks only its block, and the server answers several at once.
 const (
-	blockBytes = 8 << 20
-	// maxRequests is the most requests that a scan has under way.
-	maxRequests = 8
+	// shortChain is how many messages are worth a request each, however short the log is.
+	shortChain = 8
 	// chainBytes bounds what is held to put a subject's messages in order.
 	chainBytes = 32 << 20
 )
@@ -33,19 +24,19 @@ var errNoChain = errors.New("the messages do not name each other")
 // whether that was all of it. After any failure a consumer does the rest.
 func (r *scanner) lookUp(ctx context.Context) (done bool) {
 	scan, filter := &r.scan, r.scan.Filters[0]
-	if scan.Follow || r.reader.ConsumerName != "" {
+	if r.reader.ConsumerName != "" {
 		return false
 	}
 	var err error
-	if r.leader, err = r.reader.Open(ctx); err != nil {
+	if r.leader, err = r.reader.Open(ctx); err != nil || scan.Follow {
 		return false
 	}
 	info := r.leader.CachedInfo()
-	literal, latest := !strings.ContainsAny(filter, "*>"), scan.Latest && scan.To == 0
+	literal, latest := isLiteral(filter), scan.Latest && scan.To == 0
 	byTime := r.startsByTime() && scan.StoredSince.After(info.State.FirstTime)
 	switch {
 	case latest:
-	case scan.From > 1:
+	case scan.From > 1 && literal:
 		first, err := r.leader.next(ctx, filter, scan.From)
 		if err != nil {
 			return errors.Is(err, jetstream.ErrMsgNotFound)
@@ -53,7 +44,7 @@ func (r *scanner) lookUp(ctx context.Context) (done bool) {
 		if !r.deliver(first) {
 			return true
 		}
-	case literal && !byTime && (scan.To == 0 || scan.To > info.State.LastSeq/2):
+	case scan.From <= 1 && literal && !byTime && (scan.To == 0 || scan.To > info.State.LastSeq/2):
 		if messages, err := r.leader.sparse(ctx, filter); err == nil {
 			for _, message := range messages {
 				if !r.deliver(message) {
@@ -63,7 +54,7 @@ func (r *scanner) lookUp(ctx context.Context) (done bool) {
 			return true
 		}
 	}
-	if !byTime && (!latest || !literal) && info.Config.Replicas <= 1 {
+	if scan.From <= 1 && !byTime && (!latest || !literal) && info.Config.Replicas <= 1 {
 		return false
 	}
 	last, err := r.leader.last(ctx, filter)
@@ -108,6 +99,32 @@ func (s *Stream) Newest(ctx context.Context, filters ...string) (newest uint64, 
 
 // next returns the first message under filter from a sequence on.
 func (s *Stream) next(ctx context.Context, filter string, from uint64) (Message, error) {
+	w, long := s.reader.warmer(ctx)
+	if !long || slices.Contains(s.CachedInfo().Config.Subjects, filter) || len(w.cold(from, w.state.LastSeq)) == 0 {
+		return s.search(ctx, filter, from)
+	}
+	if isLiteral(filter) {
+		if m, err := s.at(ctx, from); err == nil && m.Subject == filter {
+			return m, nil
+		}
+	}
+	last, err := s.last(ctx, filter)
+	if err != nil {
+		return Message{}, err
+	}
+	if last.Sequence < from {
+		return Message{}, jetstream.ErrMsgNotFound
+	}
+	w.warm(ctx, from, last.Sequence)
+	return s.search(ctx, filter, from)
+}
+
+func (s *Stream) at(ctx context.Context, sequence uint64) (Message, error) {
+	return s.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return s.GetMsg(ctx, sequence) })
+}
+
+// search is [Stream.next] without warming.
+func (s *Stream) search(ctx context.Context, filter string, from uint64) (Message, error) {
 	return s.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return s.GetMsg(ctx, from, jetstream.WithGetMsgSubject(filter))
 	})
@@ -131,74 +148,47 @@ func (s *Stream) get(ctx context.Context, call func(context.Context) (*jetstream
 // log. Each record names the one before it, so the blocks between them are
 // not unpacked. The server's count proves that no other message lies among them.
 func (s *Stream) sparse(ctx context.Context, subject string) ([]Message, error) {
-	info, err := Request(ctx, s.reader, "STREAM.INFO."+s.reader.Stream, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		return s.Info(ctx, jetstream.WithSubjectFilter(subject))
-	})
-	if err != nil {
+	state, err := s.reader.countBySubject(ctx, subject)
+	count := state.Subjects[subject]
+	if err != nil || count == 0 {
 		return nil, err
 	}
-	s = s.reader.wrap(s.Stream) // Info has replaced the cached settings.
-	count := info.State.Subjects[subject]
-	if count == 0 {
-		return nil, nil
-	}
-	if count > maxRequests+2*info.State.Bytes/blockBytes {
+	if count > shortChain+2*state.Bytes/blockBytes {
 		return nil, errNoChain
 	}
-	anchors, err := s.anchors(ctx, subject, count)
-	if err != nil {
-		return nil, err
+	m, err := s.last(ctx, subject)
+	if err != nil || m.Sequence > state.LastSeq {
+		return nil, cmp.Or(err, errNoChain)
 	}
-	var held atomic.Int64
-	parts, err := inParallel(ctx, len(anchors)-1, func(ctx context.Context, i int) ([]Message, error) {
-		return s.between(ctx, anchors[i], anchors[i+1], &held)
-	})
-	if err != nil {
-		return nil, err
-	}
-	messages := inOrder(append(slices.Concat(parts...), anchors...))
-	if uint64(len(messages)) != count || messages[count-1].Sequence > info.State.LastSeq {
-		return nil, errNoChain
-	}
-	return messages, nil
-}
-
-// anchors returns a subject's first and last message, and a few spread between them.
-func (s *Stream) anchors(ctx context.Context, subject string, count uint64) ([]Message, error) {
-	ends, err := inParallel(ctx, int(min(count, 2)), func(ctx context.Context, i int) (Message, error) {
-		if i == 0 {
-			return s.last(ctx, subject)
-		}
-		return s.next(ctx, subject, 1)
-	})
-	if err != nil || count <= 2 {
-		return inOrder(ends), err
-	}
-	last, first := ends[0].Sequence, ends[1].Sequence
-	if previousOf(ends[0]) == 0 || last <= first {
-		return nil, errNoChain
-	}
-	// Finding an anchor can unpack the blocks up to it, so each must cover several records.
-	parts := min(max(count/4, 1), maxRequests)
-	inner, err := inParallel(ctx, int(parts-1), func(ctx context.Context, i int) (Message, error) {
-		return s.next(ctx, subject, first+(last-first)/parts*uint64(i+1))
-	})
-	return inOrder(append(ends, inner...)), err
-}
-
-// between returns the records that lead back from upper to lower, without those two.
-func (s *Stream) between(ctx context.Context, lower, upper Message, held *atomic.Int64) (messages []Message, err error) {
-	for previous := previousOf(upper); previous > lower.Sequence; previous = previousOf(upper) {
-		if previous >= upper.Sequence || held.Add(int64(len(upper.Data))) > chainBytes {
+	messages, held := []Message{m}, 0
+	for uint64(len(messages)) < count {
+		previous := previousOf(m)
+		if held += len(m.Data); previous == 0 || previous >= m.Sequence || held > chainBytes {
 			return nil, errNoChain
 		}
-		upper, err = s.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return s.GetMsg(ctx, previous) })
-		if err != nil || upper.Subject != lower.Subject {
+		if m, err = s.at(ctx, previous); err != nil || m.Subject != subject {
 			return nil, cmp.Or(err, errNoChain)
 		}
-		messages = append(messages, upper)
+		messages = append(messages, m)
 	}
+	slices.Reverse(messages)
 	return messages, nil
+}
+
+// countBySubject returns the stream's state with the subjects that match filter. It unpacks no block.
+func (r Reader) countBySubject(ctx context.Context, filter string) (jetstream.StreamState, error) {
+	// Info replaces the settings that a handle has cached, so this one is not shared.
+	stream, err := r.Open(ctx)
+	if err != nil {
+		return jetstream.StreamState{}, err
+	}
+	info, err := Request(ctx, r, "STREAM.INFO."+r.Stream, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return stream.Info(ctx, jetstream.WithSubjectFilter(filter))
+	})
+	if err != nil {
+		return jetstream.StreamState{}, err
+	}
+	return info.State, nil
 }
 
 func previousOf(m Message) uint64 {
@@ -207,21 +197,4 @@ func previousOf(m Message) uint64 {
 		return 0
 	}
 	return r.Previous
-}
-
-func inOrder(messages []Message) []Message {
-	slices.SortFunc(messages, func(a, b Message) int { return cmp.Compare(a.Sequence, b.Sequence) })
-	return slices.CompactFunc(messages, func(a, b Message) bool { return a.Sequence == b.Sequence })
-}
-
-func inParallel[T any](ctx context.Context, count int, call func(context.Context, int) (T, error)) ([]T, error) {
-	results := make([]T, count)
-	group, ctx := errgroup.WithContext(ctx)
-	for i := range results {
-		group.Go(func() (err error) {
-			results[i], err = call(ctx, i)
-			return err
-		})
-	}
-	return results, group.Wait()
 }

@@ -61,7 +61,11 @@ func (r Reader) wrap(handle jetstream.Stream) *Stream {
 // Start returns the sequence at which a new consumer starts, whatever its filter.
 // That tells any login the log's first sequence, or the one after its last.
 func (r Reader) Start(ctx context.Context, filter string, policy jetstream.DeliverPolicy) (uint64, error) {
-	consumer, err := r.temporaryConsumer(ctx, jetstream.ConsumerConfig{FilterSubject: filter, DeliverPolicy: policy})
+	return r.start(ctx, jetstream.ConsumerConfig{FilterSubject: filter, DeliverPolicy: policy})
+}
+
+func (r Reader) start(ctx context.Context, config jetstream.ConsumerConfig) (uint64, error) {
+	consumer, err := r.temporaryConsumer(ctx, config)
 	if err != nil {
 		return 0, err
 	}
@@ -87,7 +91,7 @@ func (r Reader) temporaryConsumer(ctx context.Context, config jetstream.Consumer
 		}
 		// Giving up halfway would leave a consumer that nobody deletes.
 		made := time.Now()
-		consumer, err := r.CreateConsumer(context.WithoutCancel(ctx), config)
+		consumer, err := r.createConsumer(context.WithoutCancel(ctx), config)
 		if !errors.Is(err, jetstream.ErrConsumerExists) {
 			return temporary{Consumer: consumer, description: config.Description, made: made}, err
 		}
@@ -96,8 +100,16 @@ func (r Reader) temporaryConsumer(ctx context.Context, config jetstream.Consumer
 		r.ConsumerName, consumerSlots-1, consumerExpiry)
 }
 
-// CreateConsumer makes a consumer on the stream.
+// CreateConsumer makes a consumer on the stream. On a long log, that takes as long as warming the blocks that it will read.
 func (r Reader) CreateConsumer(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+	consumer, err := r.createConsumer(ctx, r.warmBefore(ctx, config))
+	if err == nil {
+		r.warmAhead(ctx, config, consumer.CachedInfo().Delivered.Stream+1, consumer.CachedInfo().NumPending)
+	}
+	return consumer, err
+}
+
+func (r Reader) createConsumer(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
 	api := strings.TrimSuffix("CONSUMER.CREATE."+r.Stream+"."+config.Name+"."+config.FilterSubject, ".")
 	return Request(ctx, r, api, func(ctx context.Context) (jetstream.Consumer, error) {
 		return r.JetStream.CreateConsumer(ctx, r.Stream, config)

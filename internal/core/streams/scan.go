@@ -110,7 +110,7 @@ func (r *scanner) run(ctx context.Context) error {
 	var failingSince time.Time
 	for ctx.Err() == nil {
 		from, resumed := r.scan.From, !failingSince.IsZero()
-		consumer, err := r.reader.temporaryConsumer(ctx, r.config(resumed))
+		consumer, err := r.reader.temporaryConsumer(ctx, r.reader.warmBefore(ctx, r.config(resumed)))
 		if err != nil && !resumed {
 			return err
 		}
@@ -169,6 +169,9 @@ func (r *scanner) read(ctx context.Context, consumer temporary, resumed bool) er
 	if consumer.CachedInfo().NumPending == 0 && !r.scan.Follow {
 		return r.drained(ctx)
 	}
+	created := consumer.CachedInfo()
+	r.reader.warmAhead(ctx, created.Config, created.Delivered.Stream+1, created.NumPending)
+	warmed := time.Now()
 	largest := int(r.reader.JetStream.Conn().MaxPayload())
 	if r.scan.HeadersOnly {
 		largest = maxHeaderBytes
@@ -224,6 +227,10 @@ func (r *scanner) read(ctx context.Context, consumer temporary, resumed bool) er
 		}
 		if meta.NumPending == 0 && !r.scan.Follow {
 			return r.drained(ctx)
+		}
+		if time.Since(warmed) > warmFor {
+			r.reader.warmAhead(ctx, created.Config, r.scan.From, meta.NumPending)
+			warmed = time.Now()
 		}
 	}
 }

@@ -1,0 +1,220 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/wake"
+	"github.com/decklog/decklog/internal/test/testenv"
+	"github.com/decklog/decklog/internal/test/testlog"
+	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
+)
+
+var (
+	logRecords = flag.Int("log-records", 1_000_000, "records in the log of BenchmarkAppendBesideRead")
+	logDir     = flag.String("log-dir", "", "folder in which BenchmarkAppendBesideRead keeps its log from one run to the next")
+)
+
+const (
+	longLog = subjects.Log("default")
+	// Like a login for one namespace, "limited" may read through consumers only.
+	logins = `no_auth_user: admin, authorization {users: [
+		{user: admin, password: admin}
+		{user: limited, password: limited, permissions: {publish: {deny: "$JS.API.STREAM.>"}}}
+	]}`
+)
+
+// BenchmarkAppendBesideRead reports the slowest append while nothing reads, and beside each sort of read of the
+// stream. NATS is restarted before each, so it has unpacked nothing. The read is then timed again, on warm files.
+func BenchmarkAppendBesideRead(b *testing.B) {
+	server := testenv.NewNATS(b, fmt.Sprintf("jetstream {store_dir: %q}", cmp.Or(*logDir, b.TempDir())), logins)
+	fillLongLog(b, server.Connect(b), *logRecords)
+	server.Stop()
+	for _, read := range sortsOfRead(uint64(*logRecords)) {
+		b.Run(read.name, func(b *testing.B) {
+			var alone, beside, cold, warm time.Duration
+			for b.Loop() {
+				server.Start(b)
+				writer, err := streams.OpenLog(b.Context(), server.Connect(b), longLog)
+				testenv.Must(b, err)
+				timed := func() time.Duration {
+					js, start := server.Connect(b), time.Now()
+					testenv.Must(b, read.run(b.Context(), js))
+					return time.Since(start)
+				}
+				slowestAppend(b, writer, func() {}) // The first append loads the last block.
+				alone = max(alone, slowestAppend(b, writer, func() { time.Sleep(500 * time.Millisecond) }))
+				beside = max(beside, slowestAppend(b, writer, func() { cold = timed() }))
+				warm = timed()
+				server.Stop()
+			}
+			b.ReportMetric(0, "ns/op")
+			for unit, took := range map[string]time.Duration{"alone": alone, "beside": beside, "read-cold": cold, "read-warm": warm} {
+				b.ReportMetric(float64(took.Milliseconds()), unit+"-ms")
+			}
+		})
+	}
+}
+
+// slowestAppend makes a guarded write every 5 ms, as a collector would, until during returns.
+func slowestAppend(b *testing.B, writer *streams.Stream, during func()) (slowest time.Duration) {
+	ctx, stop := context.WithCancel(b.Context())
+	defer stop()
+	var group errgroup.Group
+	group.Go(func() error {
+		subject, last := longLog.Blob("appends", strconv.FormatInt(time.Now().UnixNano(), 36), 0), uint64(0)
+		for running := true; running; running = wake.Sleep(ctx, 5*time.Millisecond, nil) {
+			start := time.Now()
+			sequence, err := writer.AppendMsg(b.Context(), &nats.Msg{Subject: subject}, last)
+			if slowest, last = max(slowest, time.Since(start)), sequence; err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	during()
+	stop()
+	if err := group.Wait(); err != nil {
+		b.Logf("an append failed after %s: %v", slowest, err)
+	}
+	return slowest
+}
+
+type sortOfRead struct {
+	name string
+	run  func(context.Context, jetstream.JetStream) error
+}
+
+func sortsOfRead(records uint64) []sortOfRead {
+	configMaps := []subjects.Kind{testlog.Kind("configmaps")}
+	logOf := func(js jetstream.JetStream, consumer string) *history.Log {
+		return &history.Log{Source: history.Stream{JetStream: js, Cluster: string(longLog), ConsumerName: consumer}}
+	}
+	replay := func(name string, q history.Query) sortOfRead {
+		return sortOfRead{name, func(ctx context.Context, js jetstream.JetStream) error { return drain(logOf(js, "").Replay(ctx, q)) }}
+	}
+	state := func(name string, at uint64) sortOfRead {
+		return sortOfRead{name, func(ctx context.Context, js jetstream.JetStream) error {
+			_, err := logOf(js, "").State(ctx, history.Query{Namespace: "ns3"}, history.Moment{Sequence: at})
+			return err
+		}}
+	}
+	scan := func(name string, scan streams.Scan) sortOfRead {
+		return sortOfRead{name, func(ctx context.Context, js jetstream.JetStream) error {
+			stream, err := streams.InspectLog(ctx, js, longLog)
+			if err != nil {
+				return err
+			}
+			return stream.Read(ctx, scan, func(streams.Message) bool { return true })
+		}}
+	}
+	pods := longLog.Filter(subjects.Object{Kind: testlog.Kind("pods")})
+	return []sortOfRead{
+		replay("history of 10", history.Query{Namespace: "quiet", Kinds: configMaps, Name: "rare"}),
+		replay("history of a busy object", history.Query{Namespace: "ns1", Kinds: configMaps, Name: "c500"}),
+		replay("history of a quiet namespace", history.Query{Namespace: "quiet"}),
+		replay("history of a busy namespace", history.Query{Namespace: "ns3"}),
+		state("get now", 0),
+		state("get at the middle", records*11/20),
+		{"get now with a login for one namespace", func(ctx context.Context, js jetstream.JetStream) error {
+			quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
+			conn, err := nats.Connect(js.Conn().ConnectedUrl(), nats.UserInfo("limited", "limited"), quiet)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			if js, err = jetstream.New(conn); err == nil {
+				_, err = logOf(js, "limited").State(ctx, history.Query{Namespace: "ns3"}, history.Moment{})
+			}
+			return err
+		}},
+		scan("heads of a kind", streams.Scan{Filters: []string{pods}, Latest: true, HeadersOnly: true}),
+		scan("heads of a few", streams.Scan{Filters: []string{longLog.Namespace("quiet")}, Latest: true}),
+		scan("export of a namespace", streams.Scan{
+			Filters: []string{longLog.Namespace("quiet"), longLog.Section(subjects.Gaps)}, From: records * 2 / 5, To: records,
+		}),
+		scan("verify and rebuild", streams.Scan{Filters: []string{longLog.All()}, To: records}),
+		{"follow from the middle", func(ctx context.Context, js jetstream.JetStream) error {
+			for _, err := range logOf(js, "").Source.Scan(ctx, history.Scan{Filter: longLog.All(), From: records / 2, Follow: true}) {
+				return err
+			}
+			return nil
+		}},
+		{"last of a kind", func(ctx context.Context, js jetstream.JetStream) error {
+			stream, err := streams.InspectLog(ctx, js, longLog)
+			if err == nil {
+				_, err = stream.Last(ctx, pods)
+			}
+			return err
+		}},
+	}
+}
+
+func drain[T any](all iter.Seq2[T, error]) error {
+	count := 0
+	for _, err := range all {
+		if count++; err != nil {
+			return err
+		}
+	}
+	if count == 0 {
+		return fmt.Errorf("the log in %q has no such records: give -log-dir an empty folder", *logDir)
+	}
+	return nil
+}
+
+// fillLongLog writes records of about 1 KB, unless the log has them. Ten namespaces have 900 ConfigMaps each that
+// change in turn. Every tenth record is of a Pod that has no other. One ConfigMap in "quiet" changes ten times.
+func fillLongLog(b *testing.B, js jetstream.JetStream, records int) {
+	w := testlog.New(b, js, string(longLog))
+	info := w.Stream.CachedInfo()
+	if info.State.LastSeq >= uint64(records) {
+		return
+	}
+	// At its start, the server unpacks what was written within this time.
+	info.Config.Duplicates = time.Second
+	_, err := js.UpdateStream(b.Context(), info.Config)
+	testenv.Must(b, err)
+	random := rand.New(rand.NewPCG(1, 1))
+	build := func(path string) *record.Record {
+		fields := fmt.Sprintf(`"data":{"id":"%x%x","settings":%q}`, random.Uint64(), random.Uint64(), strings.Repeat("key=value;", 35))
+		return new(w.Record(record.Updated, path, fields))
+	}
+	objects, rare := make([]*record.Record, 9000), build("quiet/configmaps/rare")
+	for i := range objects {
+		objects[i] = build(fmt.Sprintf("ns%d/configmaps/c%d", i%10, i/10))
+	}
+	for i := range records {
+		r := objects[(i-i/10)%len(objects)]
+		if i%(records/10) == records/20 {
+			r = rare
+		} else if i%10 == 9 {
+			r = build(fmt.Sprintf("ns%d/pods/p%d", i/10%10, i))
+			r.Type = record.Deleted
+		}
+		r.ResourceVersion, r.Time = strconv.Itoa(i+1), time.Now()
+		r.Position.Version, r.Previous, r.Sequence = r.ResourceVersion, r.Sequence, uint64(i+1)
+		msg := &nats.Msg{Subject: r.Subject, Header: r.Header(), Data: r.Data}
+		// One acknowledgement in 2,000 keeps the server from falling behind.
+		if r.Sequence%2000 != 0 {
+			testenv.Must(b, js.Conn().PublishMsg(msg))
+		} else if ack, err := js.PublishMsg(b.Context(), msg); err != nil || ack.Sequence != r.Sequence {
+			b.Fatalf("record %d: %+v, %v; give -log-dir an empty folder", r.Sequence, ack, err)
+		}
+	}
+}
