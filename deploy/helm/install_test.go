@@ -41,6 +41,7 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 	for _, component := range []string{"collector", "replicator", "forward-siem", "ui"} {
 		pods[component] = r.startDeployment(t, "decklog-"+component)
 	}
+	pods["index"] = r.startIndex(t, 0)
 	r.startNATS(t)
 	if output := setup.awaitSuccess(t); !strings.Contains(output, "retention 90d, size limit 16.0 GiB") {
 		t.Errorf("setup printed: %s", output)
@@ -87,8 +88,11 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 		}
 	})
 	t.Run("a reader gets its namespace and gaps only", func(t *testing.T) { r.checkReader(t, shop, bank) })
+	t.Run("readers ask the index, within their rights", func(t *testing.T) { r.checkIndex(t, pods["index"], shop, bank) })
 	t.Run("the page shows the log to a token's holder", func(t *testing.T) { r.checkPage(t, pods["ui"], shop) })
-	t.Run("alerts and dashboard name real metrics", func(t *testing.T) { checkMetricsExist(t, pods["collector"], pods["replicator"], pods["forward-siem"]) })
+	t.Run("alerts and dashboard name real metrics", func(t *testing.T) {
+		checkMetricsExist(t, pods["collector"], pods["replicator"], pods["forward-siem"], pods["index"])
+	})
 	t.Run("Kubernetes refuses the rest", func(t *testing.T) { r.checkKubernetesRefusals(t, shop) })
 	t.Run("NATS refuses the rest", func(t *testing.T) { r.checkNATSRefusals(t, shop, bank) })
 	t.Run("replies stay out of the log", func(t *testing.T) { r.checkRepliesStayOutOfLog(t, shop) })
@@ -107,6 +111,7 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 	pods["replicator"].hadEveryRight(t, "STREAM.CREATE")
 	pods["forward-siem"].hadEveryRight(t, "STREAM.INFO", "*.core.namespaces.*")
 	pods["ui"].hadEveryRight(t)
+	pods["index"].hadEveryRight(t, strayReply)
 
 	t.Run("an upgrade adds a password and changes none", func(t *testing.T) {
 		r.install(t, values(shop+","+bank))

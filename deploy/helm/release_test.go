@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -137,11 +138,17 @@ func (r *release) startDeployment(t *testing.T, name string, extraArgs ...string
 	return r.startPod(t, name, deployment.Spec.Template.Spec, extraArgs...)
 }
 
+func (r *release) statefulSet(t *testing.T, name string) *appsv1.StatefulSet {
+	t.Helper()
+	set, err := r.plane.Client.AppsV1().StatefulSets(r.namespace).Get(t.Context(), name, metav1.GetOptions{})
+	testenv.Must(t, err)
+	return set
+}
+
 // startNATS starts the StatefulSet's pods, with empty volumes.
 func (r *release) startNATS(t *testing.T) []*pod {
 	t.Helper()
-	set, err := r.plane.Client.AppsV1().StatefulSets(r.namespace).Get(t.Context(), "decklog-nats", metav1.GetOptions{})
-	testenv.Must(t, err)
+	set := r.statefulSet(t, "decklog-nats")
 	var pods []*pod
 	for i := range *set.Spec.Replicas {
 		pods = append(pods, r.startPod(t, fmt.Sprintf("%s-%d", set.Name, i), set.Spec.Template.Spec))

@@ -64,14 +64,15 @@ func TestEveryPartIsValidAndRestricted(t *testing.T) {
 		testenv.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(content, &pod.Spec))
 		if object.GetKind() == "StatefulSet" {
 			claim := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "claim"}}
-			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "clustered", VolumeSource: claim})
+			name := map[string]string{"decklog-nats": "clustered", "decklog-index": "data"}[object.GetName()]
+			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: claim})
 		}
 		_, err := r.plane.Client.CoreV1().Pods(r.namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		testenv.Must(t, err)
 		admitted = append(admitted, pod.Spec.Containers[0].Name)
 	}
 	slices.Sort(admitted)
-	if want := "certificate collector credentials forward-shop forward-siem nats replicator setup ui"; strings.Join(admitted, " ") != want {
+	if want := "certificate collector credentials forward-shop forward-siem index nats replicator setup ui"; strings.Join(admitted, " ") != want {
 		t.Errorf("pods are %v, want %s", admitted, want)
 	}
 }
@@ -85,6 +86,7 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 		"replicator: {extraArgs: [--cluster-name, other]}":        "set clusterName",
 		"{audit: {enabled: false}, replicator: {enabled: false}}": "nothing to run",
 		"{audit: {enabled: false}, readers: [shop]}":              "audit.enabled=true",
+		"{audit: {enabled: false}, index: {enabled: true}}":       "audit.enabled=true",
 		"audit: {maxBytes: 20Gi}":                                 "below nats.storage.size",
 		"audit: {retention: 90}":                                  "retention",
 		"audit: {retension: 90d}":                                 "retension",

@@ -78,7 +78,7 @@ func (r *release) checkNATSRefusals(t *testing.T, shop, bank string) {
 		erase = append(erase, "publish $JS.API.STREAM."+api+"."+logStream)
 	}
 	write := "publish decklog.log.default." + shop + ".core.configmaps.forged"
-	for _, login := range []string{"collector", "replicator", "auditor", "ui", reader, forwarder} {
+	for _, login := range []string{"collector", "replicator", "auditor", "ui", "index", reader, forwarder} {
 		r.natsRefuses(t, login, erase...)
 		if login != "collector" {
 			r.natsRefuses(t, login, write, "publish decklog.sync.default.forged", "subscribe _INBOX_collector.>")
@@ -98,16 +98,21 @@ func (r *release) checkNATSRefusals(t *testing.T, shop, bank string) {
 	r.natsRefuses(t, reader, create, "subscribe decklog.live.default.>", "subscribe decklog.log.default."+bank+".>", "subscribe _INBOX.>",
 		"publish $JS.API.STREAM.INFO."+logStream, "publish $JS.API.STREAM.MSG.GET."+logStream, "publish $JS.API.DIRECT.GET."+logStream,
 		"publish $JS.API.CONSUMER.MSG.NEXT."+logStream+"."+bank+"_reader-0")
-	for _, filter := range []string{">", "*.>", bank + ".>", "_actor.>", "_actor." + bank + ".>", "_blob." + bank + ".>", "_seal.>", "_recording.>", "_kind.>"} {
-		r.natsRefuses(t, reader, create+".decklog.log.default."+filter)
-	}
-	for _, filter := range []string{"_cursor.>", "_cursor." + bank + ".>", "_kind." + bank + ".>", "_recording." + bank} {
+	for _, filter := range forbiddenFilters(bank) {
 		r.natsRefuses(t, reader, create+".decklog.log.default."+filter)
 	}
 
 	if conn, err := nats.Connect(r.natsURL()); err == nil {
 		conn.Close()
 		t.Error("NATS lets in a client without a login")
+	}
+}
+
+// forbiddenFilters are the ends of filters that a login for one namespace may not read, given another namespace.
+func forbiddenFilters(other string) []string {
+	return []string{
+		">", "*.>", "*.*.*.*", other + ".>", "_actor.>", "_actor." + other + ".>", "_blob." + other + ".>", "_seal.>", "_recording.>",
+		"_recording.*", "_recording." + other, "_kind.>", "_kind." + other + ".>", "_cursor.>", "_cursor." + other + ".>",
 	}
 }
 

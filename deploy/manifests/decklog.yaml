@@ -22,6 +22,28 @@ spec:
     - ports:
       - port: 8080
 ---
+# Source: decklog/templates/index.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: decklog
+      app.kubernetes.io/instance: "decklog"
+      app.kubernetes.io/component: index
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+      - port: 8080
+---
 # Source: decklog/templates/nats.yaml
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -103,6 +125,26 @@ spec:
       app.kubernetes.io/name: decklog
       app.kubernetes.io/instance: "decklog"
       app.kubernetes.io/component: collector
+---
+# Source: decklog/templates/index.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: decklog
+      app.kubernetes.io/instance: "decklog"
+      app.kubernetes.io/component: index
 ---
 # Source: decklog/templates/nats.yaml
 apiVersion: policy/v1
@@ -293,12 +335,36 @@ data:
                   "decklog.checkup.default"
                   "$JS.API.INFO"
                   "decklog.progress.default"
+                  "decklog.index.default.>"
                 ]
               }
               subscribe {
                 allow: [
                   "_INBOX.>"
                   "decklog.live.default.>"
+                ]
+              }
+            }
+          }
+          {
+            user: "index"
+            password: $PASSWORD_INDEX
+            permissions {
+              publish {
+                allow: [
+                  "$JS.API.STREAM.INFO.DECKLOG_LOG_default"
+                  "$JS.API.STREAM.MSG.GET.DECKLOG_LOG_default"
+                  "$JS.API.CONSUMER.CREATE.DECKLOG_LOG_default.>"
+                  "$JS.API.CONSUMER.INFO.DECKLOG_LOG_default.*"
+                  "$JS.API.CONSUMER.DELETE.DECKLOG_LOG_default.*"
+                  "$JS.API.CONSUMER.MSG.NEXT.DECKLOG_LOG_default.*"
+                  "_INBOX.>"
+                ]
+              }
+              subscribe {
+                allow: [
+                  "_INBOX_index.>"
+                  "decklog.index.default.>"
                 ]
               }
             }
@@ -435,6 +501,25 @@ spec:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: collector
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
+# Source: decklog/templates/index.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
 ---
@@ -733,6 +818,128 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
 ---
+# Source: decklog/templates/index.yaml
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  serviceName: decklog-index
+  podManagementPolicy: Parallel
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata: {name: data}
+      spec:
+        accessModes:
+        - ReadWriteOnce
+        resources:
+          requests:
+            storage: 20Gi
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: decklog
+      app.kubernetes.io/instance: "decklog"
+      app.kubernetes.io/component: index
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: decklog
+        app.kubernetes.io/instance: "decklog"
+        app.kubernetes.io/component: index
+        app.kubernetes.io/version: "0.1.0"
+        decklog.io/nats-client: "true"
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: decklog
+              app.kubernetes.io/instance: "decklog"
+              app.kubernetes.io/component: index
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: decklog
+              app.kubernetes.io/instance: "decklog"
+              app.kubernetes.io/component: index
+      containers:
+        - name: index
+          image: "decklog:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+          - index
+          - --index-dir=/data
+          - --listen=:8080
+          - --cluster-name=default
+          - --log-level=info
+          - --nats-url=nats://decklog-nats.decklog.svc:4222
+          - --nats-inbox-prefix=_INBOX_index
+          - --nats-user=index
+          env:
+          - name: GOMEMLIMIT
+            valueFrom:
+              resourceFieldRef:
+                divisor: "1"
+                resource: limits.memory
+          - name: DECKLOG_NATS_PASSWORD
+            valueFrom:
+              secretKeyRef:
+                key: index
+                name: decklog-credentials
+          livenessProbe:
+            failureThreshold: 6
+            httpGet:
+              path: /healthz
+              port: metrics
+              scheme: HTTP
+            timeoutSeconds: 5
+          ports:
+          - containerPort: 8080
+            name: metrics
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: metrics
+              scheme: HTTP
+            periodSeconds: 5
+            timeoutSeconds: 5
+          volumeMounts:
+          - mountPath: /data
+            name: data
+          resources:
+            limits:
+              memory: 384Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
 # Source: decklog/templates/nats.yaml
 apiVersion: apps/v1
 kind: StatefulSet
@@ -761,7 +968,7 @@ spec:
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
       annotations:
-        decklog.io/config-checksum: 9fb99b6bc1882d9dd4d6c654080119cf83181035282b581232ff7a0ffe4e5434
+        decklog.io/config-checksum: c45ffa2dab5b65a3e98c47a961fafe96ec66a60489f7a7884e8e6ac0c35a3f48
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -844,6 +1051,13 @@ spec:
                 name: decklog-credentials
           - name: PASSWORD_COLLECTOR
             value: '''$(RAW_PASSWORD_COLLECTOR)'''
+          - name: RAW_PASSWORD_INDEX
+            valueFrom:
+              secretKeyRef:
+                key: index
+                name: decklog-credentials
+          - name: PASSWORD_INDEX
+            value: '''$(RAW_PASSWORD_INDEX)'''
           - name: RAW_PASSWORD_REPLICATOR
             valueFrom:
               secretKeyRef:
@@ -910,7 +1124,7 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-credentials-99fa498d
+  name: decklog-credentials-e0883098
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
@@ -949,7 +1163,7 @@ spec:
           - --namespace=decklog
           - --wait=2m
           - --key
-          - --passwords=admin,system,route,auditor,collector,replicator
+          - --passwords=admin,system,route,auditor,collector,index,replicator
           env:
           - name: GOMEMLIMIT
             valueFrom:

@@ -51,7 +51,7 @@ audit:
   # After adding a key to an existing log, run `decklog redactions --allow-annotation`.
   harmlessAnnotations: []
 
-# The collector, replicator, ui, nats, jobs and each forwarder also take
+# The collector, replicator, index, ui, nats, jobs and each forwarder also take
 # nodeSelector, tolerations, affinity, topologySpreadConstraints,
 # priorityClassName, podLabels, podAnnotations and extraEnv.
 collector:
@@ -83,6 +83,23 @@ replicator:
   resources:
     requests: {cpu: 100m, memory: 64Mi}
     limits: {memory: 256Mi}
+
+# Makes reads of a long log fast. Without it, they give the same answers.
+index:
+  # null turns it on where the chart makes every login. With credentials.existingSecret, an outside
+  # NATS or a client certificate for each login, add the login `index` and then set this to true.
+  enabled: null
+  # Each has its own volume and a whole index.
+  replicas: 1
+  storage:
+    # As much as the log takes on disk is enough.
+    size: 20Gi
+    # Default: that of nats.storage.
+    storageClassName: ""
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 384Mi}
 
 # Who made a change. The collectors serve both endpoints.
 actors:
@@ -140,7 +157,7 @@ nats:
     url: ""
     # password, creds, nkey or none (as with a client certificate alone).
     auth: password
-    # A Secret with an entry per login: admin, collector, replicator, ui, <name>_forwarder.
+    # A Secret with an entry per login: admin, collector, replicator, index, ui, <name>_forwarder.
     existingSecret: ""
     # Goes before each login's user name and reply prefix, to keep clusters apart.
     userPrefix: ""

@@ -5,6 +5,7 @@ tests:
     input_series:
       - {series: 'up{namespace="decklog", job="decklog-collector"}', values: 1x30}
       - {series: 'up{namespace="decklog", job="decklog-replicator"}', values: 1x30}
+      - {series: 'up{namespace="decklog", job="decklog-index"}', values: 1x30}
       - {series: 'decklog_collector_ready{namespace="decklog", pod="a"}', values: 1x30}
       - {series: 'decklog_collector_ready{namespace="decklog", pod="b"}', values: 1x20 0x9}
       - {series: 'decklog_collector_gaps_total{namespace="decklog"}', values: 0x30}
@@ -27,6 +28,7 @@ tests:
         eval_time: 25m
         exp_samples:
           - {labels: '{alertname="DecklogCollectorDown"}', value: 1}
+          - {labels: '{alertname="DecklogIndexDown"}', value: 1}
           - {labels: '{alertname="DecklogReplicatorDown"}', value: 1}
           - {labels: '{alertname="DecklogForwarderDown"}', value: 1}
   - name: a gap declared before the first scrape
@@ -34,6 +36,7 @@ tests:
     input_series:
       - {series: 'up{namespace="decklog", job="decklog-collector"}', values: 1x30}
       - {series: 'up{namespace="decklog", job="decklog-replicator"}', values: 1x30}
+      - {series: 'up{namespace="decklog", job="decklog-index"}', values: 1x30}
       - {series: 'decklog_collector_gaps_total{namespace="decklog"}', values: 3x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -56,6 +59,7 @@ tests:
     input_series:
       - {series: 'up{namespace="decklog", job="decklog-collector"}', values: 1x60}
       - {series: 'up{namespace="decklog", job="decklog-replicator"}', values: 1x60}
+      - {series: 'up{namespace="decklog", job="decklog-index"}', values: 1x60}
       - {series: 'decklog_collector_problem{namespace="decklog", cause="disk", pod="a"}', values: 0x9 1 0x19 1x30}
       - {series: 'decklog_collector_problem{namespace="decklog", cause="sealing", pod="a"}', values: 0x7 1x2 0x19 1x9 0x20}
       - {series: 'decklog_collector_problem{namespace="decklog", cause="sealing", pod="b"}', values: 0x40 1x20}
@@ -79,11 +83,33 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, namespace: decklog, pod: b}
             exp_annotations: {summary: "The clock of b is 10m 0s off NATS's."}
+  - name: one index rebuilds, one stays behind and one has stopped
+    interval: 1m
+    input_series:
+      - {series: 'decklog_index_lag_seconds{namespace="decklog", pod="rebuilds"}', values: 4500000-100000x45 0x30}
+      - {series: 'decklog_index_lag_seconds{namespace="decklog", pod="behind"}', values: 600x75}
+      - {series: 'decklog_index_following{namespace="decklog", pod="rebuilds"}', values: 1x62 0x5 1x8}
+      - {series: 'decklog_index_following{namespace="decklog", pod="stopped"}', values: 1x40 0x35}
+    alert_rule_test:
+      - alertname: DecklogIndexBehind
+        eval_time: 44m
+        exp_alerts: []
+      - alertname: DecklogIndexBehind
+        eval_time: 66m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: decklog, pod: behind}
+            exp_annotations: {summary: behind is 10m 0s behind the log.}
+      - alertname: DecklogIndexStopped
+        eval_time: 66m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: decklog, pod: stopped}
+            exp_annotations: {summary: "stopped runs, but does not follow the log."}
   - name: everything fails
     interval: 1m
     input_series:
       - {series: 'up{namespace="decklog", job="decklog-collector"}', values: 1x30}
       - {series: 'up{namespace="decklog", job="decklog-replicator"}', values: 1x30}
+      - {series: 'up{namespace="decklog", job="decklog-index"}', values: 1x30}
       - {series: 'process_start_time_seconds{namespace="decklog", job="decklog-collector"}', values: 0+60x30}
       - {series: 'decklog_collector_ready{namespace="decklog"}', values: 0x30}
       - {series: 'decklog_collector_kinds{namespace="decklog", state="failing"}', values: 2x30}

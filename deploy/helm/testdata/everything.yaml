@@ -13,6 +13,7 @@ replicator:
   protectedNamespaces: []
   autoscaling: {enabled: true}
   kubed: {clusterName: unicorn, kubeconfigSecret: contexts}
+index: {enabled: true, replicas: 2, storage: {size: 5Gi, storageClassName: fast}}
 actors:
   admission: {enabled: true, clientCASecret: admission-ca}
   auditWebhook: {enabled: true, tokenSecret: audit-token, clientCASecret: audit-ca}

@@ -71,6 +71,25 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "The clock of {{ $labels.pod }} is {{ $value | humanizeDuration }} off NATS's."}
+  - name: decklog-index
+    rules:
+      - alert: DecklogIndexDown
+        expr: absent(up{namespace="decklog", job=~"decklog-index"} == 1)
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "No index is running, so reads of the log are slow."}
+      - alert: DecklogIndexStopped
+        # Its lag is not measured meanwhile.
+        expr: decklog_index_following{namespace="decklog"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.pod }} runs, but does not follow the log."}
+      - alert: DecklogIndexBehind
+        # A rebuild starts far behind, and should have time to finish.
+        expr: decklog_index_lag_seconds{namespace="decklog"} > 300
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.pod }} is {{ $value | humanizeDuration }} behind the log."}
   - name: decklog-replication
     rules:
       - alert: DecklogReplicatorDown

@@ -11,6 +11,8 @@ as no namespace can, so that the consumers of "team" are never those of "team-1"
 {{- $audit := .Values.audit.enabled -}}
 {{- /* Where readers ask the collectors for fresh progress notes. */ -}}
 {{- $progress := print "decklog.progress." $cluster -}}
+{{- /* Where readers ask the index. The rest of the subject is a filter on the log, and the index takes it from nowhere else. */ -}}
+{{- $index := print "decklog.index." $cluster -}}
 {{- $scoped := dict -}}
 {{- range .Values.readers }}{{ $_ := set $scoped (print . "_reader") . }}{{ end -}}
 {{- range $name, $forwarder := .Values.forwarders }}{{ $_ := set $scoped (print $name "_forwarder") ($forwarder.namespace | default "") }}{{ end -}}
@@ -65,6 +67,7 @@ auditor:
       - decklog.checkup.{{ $cluster }}
       - $JS.API.INFO
       - {{ $progress }}
+      - {{ $index }}.>
     deny: {{- include "decklog.rights.durables" (list $log $owners) | indent 6 }}
 {{- end }}
 
@@ -75,6 +78,24 @@ ui:
     allow:
       {{- include "decklog.rights.read" $log | indent 6 }}
       - {{ $progress }}
+      - {{ $index }}.>
+    deny: {{- include "decklog.rights.durables" (list $log $owners) | indent 6 }}
+{{- end }}
+
+{{- if include "decklog.runsIndex" . }}
+index:
+  subscribe: {allow: [_INBOX_index.>, {{ $index }}.>]}
+  publish:
+    allow:
+      {{- include "decklog.rights.read" $log | indent 6 }}
+      {{- /* allow_responses would let it publish on any subject that an asker names for the reply. */}}
+      - _INBOX.>
+      {{- if .Values.ui.enabled }}
+      - _INBOX_ui.>
+      {{- end }}
+      {{- range $owners }}
+      - _INBOX_{{ . }}.>
+      {{- end }}
     deny: {{- include "decklog.rights.durables" (list $log $owners) | indent 6 }}
 {{- end }}
 
@@ -91,6 +112,9 @@ ui:
     allow:
       {{- if hasSuffix "_reader" $login }}
       - {{ $progress }}
+      {{- end }}
+      {{- range $filters }}
+      - {{ $index }}.{{ . }}
       {{- end }}
       {{- /* Stream info can list every subject, and so every object's name. */}}
       {{- if not $namespace }}

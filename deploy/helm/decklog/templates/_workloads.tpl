@@ -6,6 +6,7 @@ A Deployment with its Service, disruption budget and network policy. It takes de
   autoscaled  true if an autoscaler owns the number of replicas
   single      true if two pods must never overlap
   scheme      of the probes
+  claim       the spec of a volume named data for each pod, which makes it a StatefulSet. The volume goes when that does
 */}}
 {{- define "decklog.service" -}}
 {{- $id := list .root .component -}}
@@ -16,18 +17,29 @@ A Deployment with its Service, disruption budget and network policy. It takes de
 {{- $_ := set $container "livenessProbe" (dict "httpGet" (merge (dict "path" "/healthz") $target) "timeoutSeconds" 5 "failureThreshold" 6) -}}
 {{- $_ := set $container "readinessProbe" (dict "httpGet" (merge (dict "path" "/readyz") $target) "timeoutSeconds" 5 "periodSeconds" 5) -}}
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ empty .claim | ternary "Deployment" "StatefulSet" }}
 metadata: {{- include "decklog.metadata" $id | nindent 2 }}
 spec:
   {{- if not .autoscaled }}
   replicas: {{ .settings.replicas }}
   {{- end }}
+  {{- if .claim }}
+  serviceName: {{ .root.Values.name }}-{{ .component }}
+  podManagementPolicy: Parallel
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata: {name: data}
+      spec: {{- toYaml .claim | nindent 8 }}
+  {{- else }}
   strategy:
     {{- if .single }}
     type: Recreate
     {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
     {{- end }}
+  {{- end }}
   selector:
     matchLabels: {{- include "decklog.selector" $id | nindent 6 }}
   template: {{- include "decklog.clientPod" (merge (dict "container" $container "login" (.login | default .component)) (omit . "container")) | nindent 4 }}

@@ -29,7 +29,8 @@
 {{- end -}}
 
 {{- if not $audit.enabled -}}
-  {{- range $name, $set := dict "forwarders" .Values.forwarders "readers" .Values.readers "ui.enabled" .Values.ui.enabled "actors" (include "decklog.servesActors" .) -}}
+  {{- range $name, $set := dict "forwarders" .Values.forwarders "readers" .Values.readers "ui.enabled" .Values.ui.enabled "actors" (include "decklog.servesActors" .)
+    "index.enabled" (include "decklog.runsIndex" .) -}}
     {{- if $set }}{{ fail (printf "%s needs the audit log: set audit.enabled=true" $name) }}{{ end -}}
   {{- end -}}
 {{- end -}}

@@ -17,6 +17,7 @@ spec:
 {{- end }}
 {{- if $monitoring.alerts.enabled }}
 {{- $wanted := dict "decklog-services" true "decklog-audit" .Values.audit.enabled "decklog-replication" .Values.replicator.enabled "decklog-forwarding" .Values.forwarders }}
+{{- $_ := set $wanted "decklog-index" (include "decklog.runsIndex" .) }}
 {{- $down := list `job=~"decklog-forward-.*"} == 0` }}
 {{- range keys .Values.forwarders | sortAlpha }}
 {{- $down = append $down (printf `absent(up{namespace="decklog", job="%s-forward-%s"})` $.Values.name .) }}
