@@ -7,6 +7,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/indexapi"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -65,6 +66,8 @@ type joiner struct {
 	// live entries arrive as they happen, and may wait for their actors.
 	live bool
 	wait time.Duration
+	// objects is nil unless the read is known to be of these alone.
+	objects []subjects.Object
 
 	evidence    *evidence
 	made        time.Time
@@ -78,6 +81,17 @@ type joiner struct {
 
 func (l *Log) joiner(q Query, live bool) *joiner {
 	return &joiner{log: l, pattern: q.object(), live: live, wait: q.ActorWait}
+}
+
+// stateJoiner spares a state the evidence on all the objects that are not in it, such as Pods that are long gone.
+func (l *Log) stateJoiner(q Query, state []record.Record) *joiner {
+	j := l.joiner(q, false)
+	if q.Name == "" && len(state) <= indexapi.MaxOnly/2 {
+		for i := range state {
+			j.objects = append(j.objects, state[i].Address.Object)
+		}
+	}
+	return j
 }
 
 // attribute fills in who made each entry. They must come in the order of their sequences.
@@ -189,6 +203,7 @@ func (j *joiner) catchUp(ctx context.Context, r *record.Record, again bool) (*ev
 	// A live read starts afresh now and then, so that its memory stays bounded.
 	if j.evidence == nil || j.live && time.Since(j.made) > lookBack {
 		j.evidence, j.made = newEvidence(j.log, j.pattern, r.Time.Add(-lookBack), 0), time.Now()
+		j.evidence.limitTo(j.objects)
 	}
 	e := j.evidence
 	if again || r.Sequence > e.through {
@@ -207,6 +222,7 @@ func (j *joiner) wholeLife(r *record.Record) *evidence {
 		return newEvidence(j.log, r.Address.Object, time.Time{}, j.evidence.through)
 	}
 	j.evidence = newEvidence(j.log, j.pattern, time.Time{}, j.evidence.through)
+	j.evidence.limitTo(j.objects)
 	return j.evidence
 }
 

@@ -21,6 +21,8 @@ type evidence struct {
 	through uint64
 	// read is how far each filter has been read.
 	read map[string]uint64
+	// only has, for some filters, the sorted subjects that matter.
+	only map[string]*[]string
 
 	// These are by the subject of the actor records, of the manifests, and of the manifests again.
 	writes   map[string]*writes
@@ -42,6 +44,21 @@ func newEvidence(log *Log, pattern subjects.Object, since time.Time, through uin
 	}
 }
 
+// limitTo leaves out the records and the actors of all but some objects, unless there are none.
+func (e *evidence) limitTo(objects []subjects.Object) {
+	if len(objects) == 0 {
+		return
+	}
+	log := e.log.Source.Log()
+	var manifests, actors []string
+	for _, object := range objects {
+		manifests, actors = append(manifests, log.Object(object)), append(actors, log.Actor(object), log.Actor(unnamedOf(object)))
+	}
+	slices.Sort(manifests)
+	slices.Sort(actors)
+	e.only = map[string]*[]string{log.Filter(e.pattern): &manifests, log.Actor(e.pattern): new(slices.Compact(actors))}
+}
+
 // advance lets later reads go as far as a sequence.
 func (e *evidence) advance(through uint64) {
 	if through > e.through {
@@ -55,7 +72,7 @@ func (e *evidence) scan(ctx context.Context, filter string, headersOnly bool, ta
 	if e.read[filter] >= e.through {
 		return nil
 	}
-	scan := Scan{Filter: filter, From: e.read[filter] + 1, To: e.through, StoredSince: e.since, HeadersOnly: headersOnly}
+	scan := Scan{Filter: filter, From: e.read[filter] + 1, To: e.through, StoredSince: e.since, HeadersOnly: headersOnly, only: e.only[filter]}
 	for message, err := range e.log.Source.Scan(ctx, scan) {
 		if errors.Is(err, ErrDenied) {
 			e.read[filter] = ^uint64(0)
@@ -64,7 +81,9 @@ func (e *evidence) scan(ctx context.Context, filter string, headersOnly bool, ta
 		if err != nil {
 			return err
 		}
-		e.read[filter] = message.Sequence
+		if e.read[filter] = message.Sequence; !scan.wants(message.Subject) {
+			continue
+		}
 		if r, err := record.Decode(message.Subject, message.Sequence, message.Header, message.Data); err == nil {
 			take(&r)
 		}

@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/decklog/decklog/internal/core/streams"
@@ -15,6 +16,8 @@ var ErrDenied = streams.ErrDenied
 
 // Source gives the stored messages of one log, undecoded. [Stream] is the
 // source for JetStream. A source must allow one scan inside another.
+//
+// A wrapper that changes no message should have the method Unwrap() Source, so that [Log.State] can ask the index.
 type Source interface {
 	// Log names the cluster whose log this is.
 	Log() subjects.Log
@@ -62,6 +65,16 @@ type Scan struct {
 	Latest bool
 	// HeadersOnly leaves out the bodies.
 	HeadersOnly bool
+	// only has sorted subjects, and leaves out all others. As a pointer it keeps scans comparable.
+	only *[]string
+}
+
+func (scan Scan) wants(subject string) bool {
+	if scan.only == nil {
+		return true
+	}
+	_, found := slices.BinarySearch(*scan.only, subject)
+	return found
 }
 
 // Message is a message exactly as it is stored: its Subject, Sequence, Header and Data. Stored is when the

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/indexapi"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -21,7 +22,7 @@ func (l *Log) State(ctx context.Context, q Query, at Moment) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := Collect(l.entries(ctx, q.objectsOnly(), l.joiner(q, false), each(records)))
+	entries, err := Collect(l.entries(ctx, q.objectsOnly(), l.stateJoiner(q, records), each(records)))
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +117,9 @@ func (l *Log) stateRecords(ctx context.Context, q Query, at Moment) ([]record.Re
 }
 
 func (b *rebuild) run(ctx context.Context) error {
+	if b.askIndex(ctx) {
+		return nil
+	}
 	if b.at.Sequence != 0 {
 		info, err := b.Source.Info(ctx)
 		if err != nil {
@@ -143,6 +147,31 @@ func (b *rebuild) run(ctx context.Context) error {
 		return nil
 	}
 	return b.replay(ctx, b.Source.Log().Filter(subjects.NamespaceObject(b.query.Namespace)), b.stopped)
+}
+
+// askIndex replays only the records that the index picks, and what it has not read yet.
+func (b *rebuild) askIndex(ctx context.Context) (answered bool) {
+	stream, ok := streamOf(b.Source)
+	if !ok {
+		return false
+	}
+	request := indexapi.Request{Form: indexapi.State, To: b.at.Sequence, At: b.at.Time, Deleted: b.query.Deleted}
+	messages, err := stream.gather(ctx, b.filter, request)
+	if err != nil {
+		return false
+	}
+	for message := range messages.all() {
+		r, err := record.Decode(message.Subject, message.Sequence, message.Header, message.Data)
+		// Whether such a message is reported depends on the way that the other steps take.
+		if err != nil {
+			clear(b.last)
+			return false
+		}
+		if b.query.covers(&r) && b.at.includes(&r) {
+			b.add(&r)
+		}
+	}
+	return true
 }
 
 func (b *rebuild) hopeless() bool { return len(b.doubts) > fewSubjects }

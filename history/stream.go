@@ -24,6 +24,8 @@ var ErrRolledBack = streams.ErrRolledBack
 
 // Stream is the [Source] for a log in JetStream. A scan makes at most one
 // consumer at a time, with a single filter, survives reconnections, and deletes its consumer.
+//
+// If a `decklog index` is running, a scan takes from it what it has, and only the rest from the stream.
 type Stream struct {
 	JetStream jetstream.JetStream
 	// Cluster is the --cluster-name of the collectors.
@@ -31,6 +33,10 @@ type Stream struct {
 	// ConsumerName is for a login that may use only certain consumer names. With
 	// "shop", scans use shop-0 to shop-7. If it is empty, names are random.
 	ConsumerName string
+	// NoIndex reads the stream alone. The answers are the same, and on a long log far slower.
+	NoIndex bool
+	// Notes, if set, hears once that reading will be slow for want of an index.
+	Notes Noter
 }
 
 // Log implements [Source].
@@ -58,10 +64,31 @@ func (s Stream) Info(ctx context.Context) (Info, error) {
 
 // Scan implements [Source].
 func (s Stream) Scan(ctx context.Context, scan Scan) iter.Seq2[Message, error] {
-	return s.reader().Scan(ctx, streams.Scan{
+	return func(yield func(Message, error) bool) {
+		switch {
+		case scan.To != 0 && scan.From > scan.To:
+		case scan.Latest && scan.To == 0:
+			s.scanLatest(ctx, scan, yield)
+		default:
+			s.scanInOrder(ctx, scan, yield)
+		}
+	}
+}
+
+func (scan Scan) forStream() streams.Scan {
+	return streams.Scan{
 		Filters: []string{scan.Filter}, From: scan.From, To: scan.To, Follow: scan.Follow,
 		StoredSince: scan.StoredSince, Latest: scan.Latest, HeadersOnly: scan.HeadersOnly,
-	})
+	}
+}
+
+// streamOf finds the stream behind a source, through wrappers that have the method Unwrap.
+func streamOf(source Source) (Stream, bool) {
+	if wrapper, ok := source.(interface{ Unwrap() Source }); ok {
+		return streamOf(wrapper.Unwrap())
+	}
+	stream, ok := source.(Stream)
+	return stream, ok
 }
 
 func (s Stream) reader() streams.Reader {

@@ -205,7 +205,7 @@ func (s *subscriber) stateAfter(ctx context.Context, done uint64) iter.Seq2[Entr
 		for {
 			records, err := s.log.stateRecords(ctx, s.Query, Moment{Sequence: s.config.OptStartSeq - 1})
 			records = slices.DeleteFunc(records, func(r record.Record) bool { return r.Sequence <= done })
-			for entry, failure := range s.log.entries(ctx, s.Query.objectsOnly(), s.log.joiner(s.Query, false), each(records)) {
+			for entry, failure := range s.log.entries(ctx, s.Query.objectsOnly(), s.log.stateJoiner(s.Query, records), each(records)) {
 				if failure != nil {
 					err = failure
 				} else if done = entry.Sequence; !yield(entry, nil) {

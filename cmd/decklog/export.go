@@ -40,6 +40,8 @@ otherwise every namespace.`,
 			if path == "" || path == "-" && isTerminal(a.stdout) {
 				return usagef("-f needs a file name, or - with standard output redirected")
 			}
+			// The index is not evidence.
+			f.noIndex = true
 			ctx := command.Context()
 			return a.readObjects(ctx, &f, nil, func(r *reading) error {
 				warnings, err := r.checkExport(ctx)

@@ -30,6 +30,7 @@ type readFlags struct {
 	format        render.Format
 	strict        bool
 	consumerName  string
+	noIndex       bool
 	export        exportFlags
 	// live is for a command that waits for new records.
 	live  bool
@@ -61,6 +62,7 @@ func (f *readFlags) add(command *cobra.Command) {
 	command.Args = cobra.MaximumNArgs(2)
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	flags := command.Flags()
+	flags.BoolVar(&f.noIndex, "no-index", false, "read the log itself, even if an index is running")
 	flags.BoolVar(&f.strict, "strict", false, "exit with status 1 if the answer may be incomplete")
 	flags.FuncP("selector", "l", "label `selector`, such as app=web,tier!=db", func(text string) error {
 		selector, err := labels.Parse(text)

@@ -2,14 +2,17 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/index"
 	"github.com/decklog/decklog/internal/core/probes"
+	"github.com/decklog/decklog/internal/core/wake"
 )
 
 func (a *app) indexCommand() *cobra.Command {
@@ -53,15 +56,33 @@ func (a *app) newIndex(js jetstream.JetStream, folder string, keepFree uint64, m
 
 // optionalIndex is the index inside `run`. The recording goes on, and counts as ready, without it.
 type optionalIndex struct {
-	index *index.Service
-	log   zerolog.Logger
+	index  *index.Service
+	source history.Stream
+	log    zerolog.Logger
+}
+
+func (a *app) newOptionalIndex(js jetstream.JetStream, folder string, metrics prometheus.Registerer) optionalIndex {
+	// The log is on the same disk, and needs it more.
+	const keepFree = 1 << 30
+	return optionalIndex{a.newIndex(js, folder, keepFree, metrics), history.Stream{JetStream: js, Cluster: a.cluster}, a.log}
 }
 
 func (o optionalIndex) Ready() error { return nil }
 
 func (o optionalIndex) Run(ctx context.Context) error {
+	// On a first start, the collector makes the log. Its absence until then is not worth a warning.
+	for _, err := o.source.Info(ctx); err != nil; _, err = o.source.Info(ctx) {
+		if !wake.Sleep(ctx, 250*time.Millisecond, nil) {
+			return nil
+		}
+	}
 	if err := o.index.Run(ctx); err != nil {
 		o.log.Warn().Err(err).Msg("there is no index, so reading a large log will be slow")
 	}
 	return nil
 }
+
+// logNoter is how a service hears that its reads are slow for want of an index.
+type logNoter struct{ log zerolog.Logger }
+
+func (n logNoter) Note(format string, args ...any) { n.log.Info().Msgf(format, args...) }

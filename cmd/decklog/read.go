@@ -33,7 +33,8 @@ func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Cons
 	if err != nil {
 		return nil, nil, err
 	}
-	return history.Stream{JetStream: js, Cluster: a.cluster, ConsumerName: f.consumerName}, js.Conn().Close, nil
+	stream := history.Stream{JetStream: js, Cluster: a.cluster, ConsumerName: f.consumerName, NoIndex: f.noIndex, Notes: console}
+	return stream, js.Conn().Close, nil
 }
 
 // read runs answer on the open log.

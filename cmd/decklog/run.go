@@ -127,9 +127,7 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	if err != nil {
 		return err
 	}
-	// The log is on the same disk, and needs it more.
-	const keepFree = 1 << 30
-	services = append(services, page, optionalIndex{a.newIndex(js, dir.Path, keepFree, metrics), a.log})
+	services = append(services, page, a.newOptionalIndex(js, dir.Path, metrics))
 	if o.replicate {
 		replication.JetStream, replication.Metrics = js, metrics
 		copier, err := replicator.New(replication)

@@ -34,6 +34,9 @@ func (a *app) statusCommand() *cobra.Command {
 						return err
 					}
 					report.AddSubscriptions(ctx, stream)
+					if err := report.AddIndex(ctx, stream); err != nil {
+						return err
+					}
 					if err := report.AddCheckup(ctx, stream); err != nil {
 						return err
 					}

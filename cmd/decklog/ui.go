@@ -72,7 +72,7 @@ each viewer gives a Kubernetes bearer token, and sees only what that token may l
 func (a *app) newPage(ctx context.Context, flag string, page pageFlags, js jetstream.JetStream) (server *ui.Server, err error) {
 	config := ui.Config{
 		History: &history.Log{
-			Source: history.Stream{JetStream: js, Cluster: a.cluster},
+			Source: history.Stream{JetStream: js, Cluster: a.cluster, Notes: logNoter{a.log}},
 			Warn:   func(w history.Warning) { a.log.Warn().Str("cause", string(w.Cause)).Msg(w.Text) },
 		},
 		Reachable: func() error {

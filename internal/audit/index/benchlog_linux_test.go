@@ -151,7 +151,7 @@ func (g *generator) publish(r *record.Record) {
 		testenv.Must(g.b, g.js.Conn().PublishMsg(msg))
 		return
 	}
-	ack, err := g.js.Conn().RequestMsg(msg, testenv.Patience)
+	ack, err := g.js.Conn().RequestMsg(msg, 10*time.Minute)
 	testenv.Must(g.b, err)
 	if want := fmt.Sprintf(`"seq":%d}`, g.sequence); !strings.HasSuffix(string(ack.Data), want) {
 		g.b.Fatalf("message %d was answered with %s", g.sequence, ack.Data)

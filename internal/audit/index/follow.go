@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -71,6 +72,8 @@ func (s *Service) follow(ctx context.Context, store *store) error {
 			return err
 		}
 	}
+	// A rebuild is behind from its first moment.
+	s.measure(store, &at, state, state.LastSeq)
 	s.following.Set(nil)
 
 	// The read starts with the last message in the store, so that the log cannot be replaced unnoticed in between.
@@ -150,19 +153,19 @@ func (s *Service) checkRoom() error {
 
 // watch compares the store with the log, and keeps the metrics current. It returns when ctx ends or the store is stale.
 func (s *Service) watch(ctx context.Context, store *store) error {
-	doubted := false
+	doubted, lastBefore := false, uint64(math.MaxUint64)
 	for wake.Sleep(ctx, checkInterval, nil) {
 		// The follower leaves a batch open if the server said that more was coming.
 		if err := store.commit(); err != nil {
 			return err
 		}
-		s.metrics.disk.Set(float64(store.db.Metrics().DiskSpaceUsage()))
 		at := store.position.Load()
 		stream, err := streams.InspectLog(ctx, s.config.JetStream, s.log)
 		if s.checking.Set(cmp.Or(err, s.checkRoom())); err != nil {
 			continue
 		}
-		s.metrics.setLag(at, stream.CachedInfo().State)
+		s.measure(store, at, stream.CachedInfo().State, lastBefore)
+		lastBefore = stream.CachedInfo().State.LastSeq
 		limited, cancel := context.WithTimeout(ctx, streams.RequestTimeout)
 		err = compare(limited, stream, at)
 		cancel()

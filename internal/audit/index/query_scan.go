@@ -51,9 +51,6 @@ func (q *query) chooseInOrder() error {
 	if !q.StoredSince.IsZero() {
 		from = max(from, q.firstAt(firstStored, second(q.StoredSince)))
 	}
-	if from > q.through && q.through < q.reply.Last && q.After.Sequence == 0 {
-		return refuse(indexapi.Declined, "it has not read that far")
-	}
 	share := q.room / max(len(all), 1)
 	for _, r := range all {
 		q.readAhead(r, from, share)

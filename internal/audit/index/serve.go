@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/internal/core/indexapi"
 	"github.com/decklog/decklog/internal/core/streams"
 )
@@ -33,8 +34,6 @@ const (
 	// That is far cheaper for the reader than a consumer for the last few messages.
 	catchUpWait     = 100 * time.Millisecond
 	catchUpMessages = 2000
-	// answerTimeout is past the time for which a reader waits.
-	answerTimeout = 5 * time.Second
 )
 
 // admission counts the questions under way.
@@ -111,8 +110,7 @@ func (s *Service) serve(ctx context.Context, store *store, fail func(error)) err
 		if err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
-		// NATS lets a reader name any subject for the reply, and the index must not write there on its behalf.
-		if msg.Reply == "" || strings.HasPrefix(msg.Reply, "$") || strings.HasPrefix(msg.Reply, "decklog.") {
+		if !checkup.MayAnswer(msg) || msg.Subject == indexapi.StatusSubject(s.log) {
 			continue
 		}
 		filter := strings.TrimPrefix(msg.Subject, prefix)
@@ -133,7 +131,7 @@ func (s *Service) serve(ctx context.Context, store *store, fail func(error)) err
 
 func (s *server) handle(ctx context.Context, msg *nats.Msg, filter string) {
 	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, indexapi.Timeout)
 	defer cancel()
 	reply, err := s.answer(ctx, filter, msg.Data)
 	if err == nil && int64(len(reply)) > s.config.JetStream.Conn().MaxPayload() {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -21,6 +22,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
+	"github.com/decklog/decklog/internal/core/indexapi"
 	"github.com/decklog/decklog/internal/core/natsconn"
 	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/subjects"
@@ -48,9 +50,10 @@ type Config struct {
 
 // Service is the index of one log.
 type Service struct {
-	config  Config
-	log     subjects.Log
-	metrics metrics
+	config   Config
+	log      subjects.Log
+	metrics  metrics
+	measured atomic.Pointer[indexapi.Status]
 	// opening keeps the store open, and following keeps it growing. checking has the result of the last look at the log and the disk.
 	opening, following, checking retry.Supervisor
 }
@@ -59,11 +62,14 @@ type Service struct {
 func New(config Config) *Service {
 	config.ExpireInterval = cmp.Or(config.ExpireInterval, 5*time.Minute)
 	s := &Service{config: config, log: subjects.Log(config.Cluster)}
-	report := func(err error) { config.Log.Warn().Err(err).Msg("the index cannot follow the log, so reading may be slow; still trying") }
+	report := func(err error) {
+		config.Log.Warn().Err(err).Msg("the index cannot follow the log, so reading may be slow; still trying")
+	}
 	s.opening.MaxPause, s.opening.Log = time.Minute, report
 	s.following.MaxPause, s.following.Log = 2*time.Second, report
 	s.following.Set(errStarting)
-	s.metrics = newMetrics(config.Metrics, s.Ready)
+	s.measured.Store(&indexapi.Status{})
+	s.metrics = newMetrics(config.Metrics, s.status)
 	return s
 }
 
@@ -84,6 +90,11 @@ func (s *Service) Run(ctx context.Context) error {
 		return fmt.Errorf("another index is using %s: stop it, or give each a folder of its own", s.config.Folder)
 	}
 	defer lock.Close()
+	statusRequests, err := s.serveStatus()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = statusRequests.Unsubscribe() }() // It fails only if the connection is closed.
 	path := filepath.Join(s.config.Folder, storeName)
 	return s.opening.Run(ctx, func(ctx context.Context) error {
 		err := s.runStore(ctx, path)

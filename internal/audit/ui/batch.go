@@ -1,6 +1,8 @@
 package ui
 
 import (
+	"slices"
+
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/record"
 )
@@ -19,7 +21,7 @@ type batch struct {
 	Switches []recordingSwitch `json:"switches,omitempty"`
 	// Reset voids what earlier connections sent, because it is no longer in the log.
 	Reset bool `json:"reset,omitempty"`
-	// Current is true once every record that was stored at the start has been sent, and Joined once their users have.
+	// Current is true once every record that was stored at the start has been sent, with its user. Joined is the same.
 	Current bool `json:"current,omitempty"`
 	Joined  bool `json:"joined,omitempty"`
 	// Resume is what a new connection gives as "after".
@@ -87,12 +89,15 @@ type recordingSwitch struct {
 	On       bool   `json:"on"`
 }
 
-// batcher turns an index's marks into batches, and remembers what one connection has been told.
+// changeTypes is in the order of types in lanes.js.
+var changeTypes = []record.Type{record.Snapshot, record.Created, record.Updated, record.Deleted, record.Started, record.Stopped}
+
+// batcher turns entries into batches, and remembers what one connection has been told.
 type batcher struct {
 	next batch
-	// lanes and authors are keyed by their places in the index.
-	lanes   map[int32]sentLane
-	authors map[int32]int
+	// lanes is keyed by subject.
+	lanes   map[string]sentLane
+	authors map[author]int
 }
 
 type sentLane struct {
@@ -101,38 +106,39 @@ type sentLane struct {
 }
 
 func newBatcher() *batcher {
-	return &batcher{lanes: map[int32]sentLane{}, authors: map[int32]int{}}
+	return &batcher{lanes: map[string]sentLane{}, authors: map[author]int{}}
 }
 
-func (b *batcher) add(x *index, m mark) {
-	lane := &x.lanes[m.lane]
-	sent, known := b.lanes[m.lane]
+func (b *batcher) add(e *history.Entry, owner *object) {
+	sent, known := b.lanes[e.Subject]
 	if !known {
 		sent.place = len(b.lanes)
-		b.lanes[m.lane] = sent
-		b.next.Objects = append(b.next.Objects, lane.object)
+		b.lanes[e.Subject] = sent
+		b.next.Objects = append(b.next.Objects, objectOf(&e.Record))
 	}
-	if sent.owner != lane.owner {
-		b.lanes[m.lane] = sentLane{place: sent.place, owner: lane.owner}
-		b.next.Owners = append(b.next.Owners, ownership{Object: sent.place, Owner: lane.owner})
+	if sent.owner != owner {
+		b.lanes[e.Subject] = sentLane{place: sent.place, owner: owner}
+		b.next.Owners = append(b.next.Owners, ownership{Object: sent.place, Owner: owner})
 	}
 	var inferred int64
-	if m.inferred {
+	if e.Inferred {
 		inferred = 1
 	}
-	b.next.Changes = append(b.next.Changes, int64(m.sequence), m.time, int64(sent.place), int64(m.change), b.author(x, m), inferred)
+	change := int64(slices.Index(changeTypes, e.Type))
+	b.next.Changes = append(b.next.Changes, int64(e.Sequence), e.Time.UnixMilli(), int64(sent.place), change, b.author(e), inferred)
 }
 
-func (b *batcher) credit(x *index, m mark) {
-	b.next.Credits = append(b.next.Credits, int64(m.sequence), b.author(x, m))
+func (b *batcher) credit(e *history.Entry) {
+	b.next.Credits = append(b.next.Credits, int64(e.Sequence), b.author(e))
 }
 
-func (b *batcher) author(x *index, m mark) int64 {
-	place, known := b.authors[m.author]
+func (b *batcher) author(e *history.Entry) int64 {
+	who := authorOf(e)
+	place, known := b.authors[who]
 	if !known {
 		place = len(b.authors)
-		b.authors[m.author] = place
-		b.next.Authors = append(b.next.Authors, x.authors[m.author])
+		b.authors[who] = place
+		b.next.Authors = append(b.next.Authors, who)
 	}
 	return int64(place)
 }

@@ -221,16 +221,8 @@ type feed struct {
 	lines *json.Decoder
 }
 
-// follow returns once the stored records and their users have come.
+// follow returns once the stored records have come.
 func (f *fixture) follow(namespace, after string) *feed {
-	f.t.Helper()
-	all := f.open(namespace, after)
-	all.until(func() bool { return all.Joined })
-	return all
-}
-
-// open returns once the stored records have come.
-func (f *fixture) open(namespace, after string) *feed {
 	f.t.Helper()
 	ctx, cancel := context.WithTimeout(f.t.Context(), testenv.Patience)
 	f.t.Cleanup(cancel)

@@ -18,7 +18,6 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -69,7 +68,6 @@ type Server struct {
 	config    Config
 	history   *history.Log
 	reviewer  *reviewer
-	shelf     *shelf
 	timelines chan struct{}
 	rebuilds  chan struct{}
 }
@@ -77,7 +75,6 @@ type Server struct {
 // New returns a server, which takes over the listener when it runs.
 func New(config Config) (s *Server, err error) {
 	s = &Server{config: config, history: config.History, timelines: make(chan struct{}, maxTimelines), rebuilds: make(chan struct{}, maxRebuilds)}
-	s.shelf = &shelf{history: s.history, indexes: map[string]*index{}}
 	switch {
 	case config.Kube != nil:
 		s.reviewer, err = newReviewer(config.Kube, config.Audiences, cmp.Or(config.ReviewInterval, DefaultReviewInterval))
@@ -126,11 +123,6 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.config.TLS != nil {
 		listener = tls.NewListener(listener, s.config.TLS)
 	}
-	var background sync.WaitGroup
-	defer background.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	background.Go(func() { s.shelf.readAhead(ctx, s.Ready) })
 	routes := s.routes()
 	return probes.Serve(ctx, listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A timeline never ends by itself, and would hold up the shutdown.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 	// keepAlive is shorter than the idle time-outs of common proxies.
 	keepAlive    = 15 * time.Second
 	writeTimeout = 30 * time.Second
+	// longRead is how many messages a viewer must be behind for reading each object's last manifest, and then only headers, to pay.
+	longRead = 20_000
 )
 
 // placeFormat spells a [place].
@@ -31,13 +34,16 @@ const placeFormat = "%d.%d.%d.%d"
 type place struct {
 	// settled is the sequence up to which records have been sent with their final author.
 	settled, lastGap uint64
-	// newest is the last mark sent. It tells whether the log is still the same one.
-	newest mark
+	// newest is the last record sent, with its time in milliseconds. It tells whether the log is still the same one.
+	newest struct {
+		sequence uint64
+		time     int64
+	}
 }
 
-// timeline streams a namespace's records, as lines of [batch]: what is stored, who made it, and then what arrives.
+// timeline streams a namespace's records, as lines of [batch]: what is stored, and then what arrives.
 func (s *Server) timeline(ctx context.Context, w http.ResponseWriter, r request) error {
-	t := &timeline{history: s.history, request: r, out: w, batcher: newBatcher()}
+	t := &timeline{history: s.history, request: r, out: w, owners: newOwners(s.history), batcher: newBatcher()}
 	if after := r.query.Get("after"); after != "" {
 		if _, err := fmt.Sscanf(after, placeFormat, &t.settled, &t.lastGap, &t.newest.sequence, &t.newest.time); err != nil {
 			return badRequest("%q is not a place in a timeline. Load the page again", after)
@@ -56,20 +62,10 @@ func (s *Server) timeline(ctx context.Context, w http.ResponseWriter, r request)
 	if err := t.checkPlace(ctx, info); err != nil {
 		return err
 	}
-	// Only an index that starts where the log does is of use to others.
-	keep := func(*index) {}
-	if t.settled == 0 {
-		if t.index, err = s.shelf.take(ctx, r.namespace, info); err != nil {
-			return err
-		}
-		keep = s.shelf.keep
-	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	// Asks nginx not to hold lines back.
 	w.Header().Set("X-Accel-Buffering", "no")
-	if err = t.sendStored(ctx, info.Last, keep); err == nil {
-		// From here on the index only numbers lanes and authors.
-		t.index.marks = nil
+	if err = t.sendStored(ctx, info.Last); err == nil {
 		err = t.sendLive(ctx, info.Last, s.Ready)
 	}
 	if err != nil && ctx.Err() == nil {
@@ -84,31 +80,41 @@ type timeline struct {
 	place
 	history *history.Log
 	out     http.ResponseWriter
-	index   *index
+	owners  owners
 	batcher *batcher
 	// lastRecord is the highest sequence dealt with.
-	lastRecord      uint64
-	current, joined bool
+	lastRecord uint64
+	current    bool
 }
 
-// checkPlace sets up an index that goes on from the viewer's place, or from the start if the log no longer has that.
-func (t *timeline) checkPlace(ctx context.Context, info history.Info) (err error) {
-	t.index = newIndex(t.history, t.namespace, t.settled)
+// records reads the namespace's manifests.
+func (t *timeline) records(ctx context.Context, scan history.Scan) iter.Seq2[record.Record, error] {
+	scan.Filter = t.history.Source.Log().Namespace(t.namespace)
+	return t.history.Records(ctx, scan)
+}
+
+// checkPlace starts again if the log no longer has the viewer's place. A sequence passes
+// to another record when NATS loses its last writes, or the log is restored or made anew.
+func (t *timeline) checkPlace(ctx context.Context, info history.Info) error {
 	holds := max(t.settled, t.lastGap, t.newest.sequence) <= info.Last
 	if holds && t.newest.sequence != 0 {
-		holds, err = t.index.logHolds(ctx, t.newest)
+		found, err := history.Collect(t.records(ctx, history.Scan{From: t.newest.sequence, To: t.newest.sequence, HeadersOnly: true}))
+		if err != nil {
+			return err
+		}
+		holds = len(found) == 1 && found[0].Time.UnixMilli() == t.newest.time
 	}
 	if !holds {
-		t.place, t.index.through, t.batcher.next.Reset = place{}, 0, true
+		t.place, t.batcher.next.Reset = place{}, true
 	}
-	return err
+	return nil
 }
 
 func (t *timeline) gapScan() history.Scan {
 	return history.Scan{Filter: t.history.Source.Log().Section(subjects.Gaps), From: t.lastGap + 1}
 }
 
-func (t *timeline) sendStored(ctx context.Context, last uint64, keep func(*index)) error {
+func (t *timeline) sendStored(ctx context.Context, last uint64) error {
 	for r, err := range t.history.Records(ctx, t.gapScan()) {
 		if err == nil {
 			err = t.addGap(ctx, r)
@@ -117,32 +123,42 @@ func (t *timeline) sendStored(ctx context.Context, last uint64, keep func(*index
 			return err
 		}
 	}
-	recent, settled := time.Now().Add(-history.AuditDelay).UnixMilli(), last
-	send := func(m mark) error {
-		if m.time > recent && t.index.authors[m.author].User == "" {
-			settled = min(settled, m.sequence-1)
-		}
-		return t.addMark(ctx, m)
-	}
-	for _, m := range t.index.marks {
-		if err := send(m); err != nil {
+	if t.settled < last {
+		if err := t.sendRecords(ctx, last); err != nil {
 			return err
 		}
 	}
-	if err := t.index.extend(ctx, last, send); err != nil {
-		return err
-	}
-	keep(t.index)
 	t.current = true
-	if err := t.flush(); err != nil {
-		return err
-	}
-	if err := t.index.join(ctx, func(m mark) error { return t.addCredit(ctx, m) }); err != nil {
-		return err
-	}
-	keep(t.index)
-	t.settled, t.joined = settled, true
 	return t.flush()
+}
+
+// sendRecords sends what follows the viewer's place, up to the sequence last.
+func (t *timeline) sendRecords(ctx context.Context, last uint64) error {
+	scan := history.Scan{From: t.settled + 1, To: last, HeadersOnly: t.settled == 0 || last > t.settled+longRead}
+	if scan.HeadersOnly {
+		for r, err := range t.records(ctx, history.Scan{Latest: true}) {
+			if err == nil {
+				err = t.owners.note(ctx, &r)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	recent, settled := time.Now().Add(-history.AuditDelay), last
+	for e, err := range t.history.Attribute(ctx, history.Query{Namespace: t.namespace}, t.records(ctx, scan)) {
+		if err == nil {
+			err = t.addRecord(ctx, &e)
+		}
+		if err != nil {
+			return err
+		}
+		if e.Time.After(recent) {
+			settled = min(settled, e.Sequence-1)
+		}
+	}
+	t.settled = settled
+	return nil
 }
 
 // sendLive reads new records twice: at once, and again when history has waited for their users.
@@ -154,7 +170,7 @@ func (t *timeline) sendLive(ctx context.Context, last uint64, reachable func() e
 	gapScan := t.gapScan()
 	gapScan.Follow = true
 	gaps := relay(ctx, &readers, t.history.Records(ctx, gapScan))
-	records := relay(ctx, &readers, t.index.records(ctx, history.Scan{From: last + 1, Follow: true}))
+	records := relay(ctx, &readers, t.records(ctx, history.Scan{From: last + 1, Follow: true}))
 	entries := relay(ctx, &readers, t.history.Follow(ctx, history.Query{Namespace: t.namespace, Since: history.Moment{Sequence: t.settled + 1}, ActorWait: history.AuditDelay}))
 
 	ticker := time.NewTicker(liveDelay)
@@ -194,35 +210,43 @@ func (t *timeline) sendLive(ctx context.Context, last uint64, reachable func() e
 
 func (t *timeline) addEntry(ctx context.Context, e *history.Entry) error {
 	if e.Sequence > t.lastRecord {
-		if err := t.index.note(ctx, &e.Record, func(m mark) error { return t.addMark(ctx, m) }); err != nil {
+		if err := t.addRecord(ctx, e); err != nil {
 			return err
 		}
 	}
-	if m, known := t.index.markOf(e); known && e.User != "" {
-		return t.addCredit(ctx, m)
-	}
-	return nil
+	return t.addCredit(ctx, e)
 }
 
-func (t *timeline) addMark(ctx context.Context, m mark) error {
-	t.lastRecord = max(t.lastRecord, m.sequence)
-	if change := changeTypes[m.change]; change == record.Started || change == record.Stopped {
-		t.batcher.next.Switches = append(t.batcher.next.Switches, recordingSwitch{Sequence: m.sequence, Time: m.time, On: change == record.Started})
+// shows is false for a kind that the viewer may not list, and for a type of record that a later release added.
+func (t *timeline) shows(ctx context.Context, e *history.Entry) (bool, error) {
+	if !slices.Contains(changeTypes, e.Type) {
+		return false, nil
 	}
-	allowed, err := t.viewer.mayList(ctx, t.namespace, t.index.lanes[m.lane].kind)
-	if !allowed {
+	return t.viewer.mayList(ctx, t.namespace, e.Address.Object.Kind)
+}
+
+func (t *timeline) addRecord(ctx context.Context, e *history.Entry) error {
+	t.lastRecord = max(t.lastRecord, e.Sequence)
+	if e.Type == record.Started || e.Type == record.Stopped {
+		change := recordingSwitch{Sequence: e.Sequence, Time: e.Time.UnixMilli(), On: e.Type == record.Started}
+		t.batcher.next.Switches = append(t.batcher.next.Switches, change)
+	}
+	if shown, err := t.shows(ctx, e); !shown {
 		return err
 	}
-	t.batcher.add(t.index, m)
-	t.newest = m
+	if err := t.owners.note(ctx, &e.Record); err != nil {
+		return err
+	}
+	t.batcher.add(e, t.owners.bySubject[e.Subject].owner)
+	t.newest.sequence, t.newest.time = e.Sequence, e.Time.UnixMilli()
 	return t.flushIfFull()
 }
 
-func (t *timeline) addCredit(ctx context.Context, m mark) error {
-	if allowed, err := t.viewer.mayList(ctx, t.namespace, t.index.lanes[m.lane].kind); !allowed {
+func (t *timeline) addCredit(ctx context.Context, e *history.Entry) error {
+	if shown, err := t.shows(ctx, e); !shown || e.User == "" {
 		return err
 	}
-	t.batcher.credit(t.index, m)
+	t.batcher.credit(e)
 	return t.flushIfFull()
 }
 
@@ -250,7 +274,7 @@ func (t *timeline) flushIfFull() error {
 func (t *timeline) flush() error {
 	next := t.batcher.next
 	t.batcher.next = batch{}
-	next.Current, next.Joined = t.current, t.joined
+	next.Current, next.Joined = t.current, t.current
 	next.Resume = fmt.Sprintf(placeFormat, t.settled, t.lastGap, t.newest.sequence, t.newest.time)
 	return t.write(next)
 }

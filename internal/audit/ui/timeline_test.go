@@ -2,7 +2,6 @@ package ui
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -116,7 +115,7 @@ func TestOwnerIsTheController(t *testing.T) {
 	}
 }
 
-func TestAKeptIndexFollowsTheLog(t *testing.T) {
+func TestEachOpeningShowsTheLogAsItIs(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	var place string
@@ -133,22 +132,10 @@ func TestAKeptIndexFollowsTheLog(t *testing.T) {
 	f.start("shop")
 	f.write(record.Created, old, "")
 	created := f.at
-	readAhead := func(limit uint64, want int) {
-		t.Helper()
-		f.stored()
-		testenv.Must(t, f.server.shelf.refresh(t.Context(), limit))
-		info, err := f.server.history.Source.Info(t.Context())
-		testenv.Must(t, err)
-		if kept, err := f.server.shelf.take(t.Context(), "shop", info); err != nil || len(kept.marks) != want {
-			t.Fatalf("reading ahead with the limit %d kept %+v: %v", limit, kept, err)
-		}
-	}
-	readAhead(readAheadLimit, 2)
 	expect("at first", "1 shop", "2 old")
 
 	f.at = time.Now()
 	f.write(record.Created, young, "")
-	readAhead(0, 3)
 	expect("after a new record", "1 shop", "2 old", "3 young")
 
 	f.at = created
@@ -193,55 +180,48 @@ func TestAnOversizedObjectKeepsItsOwner(t *testing.T) {
 	}
 }
 
-func TestTheShelfDropsWhatWasReadLongestAgo(t *testing.T) {
+func TestAResumedTimelineGetsTheUsersThatCameMeanwhile(t *testing.T) {
 	t.Parallel()
-	s, marks := shelf{indexes: map[string]*index{}}, make([]mark, maxKeptWeight+1)
-	for i, size := range []int{maxKeptWeight / 2, maxKeptWeight / 2, 1, maxKeptWeight + 1} {
-		s.keep(&index{namespace: fmt.Sprint(i), marks: marks[:size], read: time.Unix(int64(i), 0)})
-	}
-	if kept := slices.Sorted(maps.Keys(s.indexes)); !slices.Equal(kept, []string{"1", "2"}) {
-		t.Errorf("the shelf kept %q", kept)
+	f := newFixture(t)
+	f.at = time.Now()
+	settings := thing{namespace: "shop", kind: "ConfigMap", name: "settings"}
+	f.announceAudit()
+	sequence := f.write(record.Created, settings, "")
+	f.stored()
+	first := f.follow("shop", "")
+	first.body.Close()
+	f.credit(settings, record.Created, "alice")
+	f.stored()
+	if story := f.follow("shop", first.Resume).story(); !slices.Equal(story, []string{fmt.Sprint(sequence, " settings alice")}) {
+		t.Errorf("resuming gave %q", story)
 	}
 }
 
 // benchmarkOpening times open on a namespace of 2,000 objects, 100,000 records and as many
-// actors, with and without its index, against a bare JetStream consumer of the records.
+// actors, without and with an index, against a bare JetStream consumer of the records.
 func benchmarkOpening(b *testing.B, f *fixture, open func(objects, records int)) {
 	objects, records := f.fillLarge("shop")
 	bare := f.timeBareRead("shop", records)
-	forget := func() { f.server.shelf.keep(newIndex(f.server.history, "shop", 0)) }
-	timeOpening := func(prepare func()) func(*testing.B) {
-		return func(b *testing.B) {
-			for b.Loop() {
-				prepare()
-				open(objects, records)
-			}
-			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(bare), "times-bare-read")
-		}
-	}
-	// This comes first, because a browser that is left open would be joining too.
-	b.Run("unindexed-until-users", func(b *testing.B) {
+	timeOpening := func(b *testing.B) {
 		for b.Loop() {
-			forget()
-			feed := f.follow("shop", "")
-			feed.body.Close()
-			if len(feed.Credits) != 2*records {
-				b.Errorf("%d of %d records got a user", len(feed.Credits)/2, records)
-			}
+			open(objects, records)
 		}
-	})
-	b.Run("unindexed", timeOpening(forget))
-	testenv.Must(b, f.server.shelf.refresh(b.Context(), readAheadLimit))
-	b.Run("indexed", timeOpening(func() {}))
+		b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(bare), "times-bare-read")
+	}
+	b.Run("stream", timeOpening)
+	testenv.StartDecklog(b, "index", "--index-dir", b.TempDir(), "--nats-url", f.nats.URL)
+	testlog.AwaitIndex(b, f.js, testLog)
+	b.Run("index", timeOpening)
 }
 
 func BenchmarkTimeline(b *testing.B) {
 	f := newFixture(b)
 	benchmarkOpening(b, f, func(objects, records int) {
-		feed := f.open("shop", "")
+		feed := f.follow("shop", "")
 		feed.body.Close()
-		if len(feed.Objects) != objects || len(feed.Changes) != 6*records {
-			b.Errorf("got %d objects and %d records", len(feed.Objects), len(feed.Changes)/6)
+		anonymous := slices.ContainsFunc(feed.Authors, func(a author) bool { return a.User == "" })
+		if len(feed.Objects) != objects || len(feed.Changes) != 6*records || anonymous {
+			b.Errorf("got %d objects and %d records, by %+v", len(feed.Objects), len(feed.Changes)/6, feed.Authors)
 		}
 	})
 }

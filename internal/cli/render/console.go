@@ -134,6 +134,9 @@ type progressSource struct {
 	console *Console
 }
 
+// Unwrap lets a state come from the index, which is too quick to need progress.
+func (p progressSource) Unwrap() history.Source { return p.Source }
+
 // Confirm implements [history.Confirmer].
 func (p progressSource) Confirm(ctx context.Context) error {
 	if source, ok := p.Source.(history.Confirmer); ok {

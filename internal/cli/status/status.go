@@ -28,6 +28,7 @@ type Report struct {
 	Lag           *Lag              `json:"lag,omitempty"`
 	Subscriptions []Subscription    `json:"subscriptions,omitempty"`
 	Storage       *Storage          `json:"storage,omitempty"`
+	Index         *Index            `json:"index,omitempty"`
 	Seals         *evidence.State   `json:"seals,omitempty"`
 	// Sources are where the names of users come from.
 	Sources []record.SourceState `json:"sources"`
@@ -132,6 +133,7 @@ func (r *Report) Problems() []string {
 	if r.Storage != nil && r.Storage.Full {
 		problems = append(problems, "the log is full")
 	}
+	problems = append(problems, r.indexProblems()...)
 	return append(problems, r.faultSummaries()...)
 }
 

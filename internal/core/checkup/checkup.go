@@ -48,8 +48,12 @@ type Report struct {
 	Redaction redaction.Rules `json:"redaction"`
 }
 
-// ErrDenied means that the NATS login may not ask.
-var ErrDenied = errors.New("this NATS login may not ask the collectors")
+var (
+	// ErrDenied means that the NATS login may not ask.
+	ErrDenied = errors.New("this NATS login may not ask the collectors")
+	// ErrSilent means that something is subscribed to the requests, but does not answer.
+	ErrSilent = errors.New("nothing answers")
+)
 
 // Subject returns the subject of the requests, which is outside the stream.
 func Subject(log subjects.Log) string { return "decklog.checkup." + string(log) }
@@ -57,51 +61,66 @@ func Subject(log subjects.Log) string { return "decklog.checkup." + string(log) 
 // Serve answers requests, across reconnects, until the subscription is ended.
 func Serve(conn *nats.Conn, log subjects.Log, report func() Report) (*nats.Subscription, error) {
 	return conn.Subscribe(Subject(log), func(request *nats.Msg) {
-		// NATS does not check a reply subject against the sender's rights, and a collector may write to these.
-		if strings.HasPrefix(request.Reply, "$") || strings.HasPrefix(request.Reply, "decklog.") {
-			return
-		}
-		if body, err := json.Marshal(report()); err == nil {
+		if body, err := json.Marshal(report()); err == nil && MayAnswer(request) {
 			_ = request.Respond(body) // The sender stops waiting by itself.
 		}
 	})
 }
 
-// firstAnswerLimit is how long Ask waits if a collector is subscribed but does not answer.
+// MayAnswer is false if the reply would go to a stream or to the API. NATS does
+// not check a reply subject against the sender's rights, and a service may have more.
+func MayAnswer(request *nats.Msg) bool {
+	return request.Reply != "" && !strings.HasPrefix(request.Reply, "$") && !strings.HasPrefix(request.Reply, "decklog.")
+}
+
+// firstAnswerLimit is how long Gather waits if a service is subscribed but does not answer.
 const firstAnswerLimit = 2 * time.Second
 
-// Ask returns the running collectors' reports, by name. Their number is not
-// known, so it stops once no further one has come for the length of quiet.
+// Ask returns the running collectors' reports, by name.
 func Ask(ctx context.Context, conn *nats.Conn, log subjects.Log, quiet time.Duration) ([]Report, error) {
+	reports, err := Gather[Report](ctx, conn, Subject(log), quiet)
+	if errors.Is(err, ErrSilent) {
+		return nil, nil
+	}
+	reports = slices.DeleteFunc(reports, func(r Report) bool { return r.Flags == nil })
+	slices.SortStableFunc(reports, func(a, b Report) int { return cmp.Compare(a.Collector, b.Collector) })
+	return reports, err
+}
+
+// Gather returns the JSON answer of each service on a subject. Their number is
+// not known, so it stops once no further one has come for the length of quiet.
+func Gather[T any](ctx context.Context, conn *nats.Conn, subject string, quiet time.Duration) ([]T, error) {
 	inbox, err := conn.SubscribeSync(conn.NewInbox())
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = inbox.Unsubscribe() }()
-	if err := conn.PublishRequest(Subject(log), inbox.Subject, nil); err != nil {
+	if err := conn.PublishRequest(subject, inbox.Subject, nil); err != nil {
 		return nil, err
 	}
 	// A refusal arrives before the answer to the flush.
 	if err := conn.FlushTimeout(firstAnswerLimit); err != nil {
 		return nil, err
 	}
-	if last := conn.LastError(); errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), Subject(log)) {
+	if last := conn.LastError(); errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), subject) {
 		return nil, ErrDenied
 	}
-	var reports []Report
+	var reports []T
 	for limit := firstAnswerLimit; ; limit = quiet {
 		waiting, cancel := context.WithTimeout(ctx, limit)
 		answer, err := inbox.NextMsgWithContext(waiting)
 		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil && len(reports) == 0 {
+			return nil, ErrSilent
+		}
 		if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
-			slices.SortStableFunc(reports, func(a, b Report) int { return cmp.Compare(a.Collector, b.Collector) })
 			return reports, ctx.Err()
 		}
 		if err != nil {
 			return nil, err
 		}
-		var report Report
-		if json.Unmarshal(answer.Data, &report) == nil && report.Flags != nil {
+		var report T
+		if json.Unmarshal(answer.Data, &report) == nil {
 			reports = append(reports, report)
 		}
 	}

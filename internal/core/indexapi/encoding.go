@@ -49,16 +49,29 @@ func EncodeReply(reply Reply, page []byte) []byte {
 	return slices.Concat(line, []byte("\n"), page)
 }
 
-// DecodeReply reads the result of [EncodeReply]. The messages share no memory with data or each other.
-func DecodeReply(data []byte) (reply Reply, messages []streams.Message, err error) {
+// Packed is a message in a reply, whose memory it shares.
+type Packed struct {
+	Sequence            uint64
+	subject, head, body []byte
+}
+
+// Size is roughly the memory that the message holds on to.
+func (p Packed) Size() int { return len(p.subject) + len(p.head) + len(p.body) }
+
+// Place identifies the message.
+func (p Packed) Place() Place {
+	return Place{Subject: string(p.subject), Sequence: p.Sequence, Stored: StoredOf(p.head)}
+}
+
+// DecodeReply reads the result of [EncodeReply].
+func DecodeReply(data []byte) (reply Reply, messages []Packed, err error) {
 	line, rest, found := bytes.Cut(data, []byte("\n"))
 	if !found || json.Unmarshal(line, &reply) != nil || reply.Result == "" {
 		return Reply{}, nil, errMalformed
 	}
 	for page := (decoder{data: rest}); len(page.data) > 0; {
-		m := streams.Message{Sequence: page.number(), Subject: string(page.field())}
-		head := page.field()
-		if m.Data = bytes.Clone(page.field()); page.failed || !decodeHead(head, &m) {
+		m := Packed{Sequence: page.number(), subject: page.field(), head: page.field(), body: page.field()}
+		if page.failed || !validHead(m.head) {
 			return Reply{}, nil, errMalformed
 		}
 		messages = append(messages, m)
@@ -66,24 +79,31 @@ func DecodeReply(data []byte) (reply Reply, messages []streams.Message, err erro
 	return reply, messages, nil
 }
 
-func decodeHead(head []byte, m *streams.Message) bool {
-	const timeBytes = 8
+const timeBytes = 8
+
+func validHead(head []byte) bool {
 	if len(head) < timeBytes {
 		return false
 	}
+	d := decoder{data: head[timeBytes:]}
+	for count := d.number(); count > 0 && !d.failed; count-- {
+		d.field()
+		d.field()
+	}
+	return !d.failed
+}
+
+// Unpack returns a message that shares no memory with the reply.
+func (p Packed) Unpack() streams.Message {
 	// Every name and value is a part of this one string.
-	text, d := string(head), decoder{data: head[timeBytes:]}
+	text, d := string(p.head), decoder{data: p.head[timeBytes:]}
 	next := func() string {
 		length := len(d.field())
 		end := len(text) - len(d.data)
 		return text[end-length : end]
 	}
-	count := d.number()
-	if count > uint64(len(head)) {
-		return false
-	}
-	values := make([]string, count)
-	m.Stored, m.Header = StoredOf(head), make(map[string][]string, count)
+	values := make([]string, d.number())
+	header := make(map[string][]string, len(values))
 	first, previous := 0, ""
 	for i := range values {
 		name := next()
@@ -91,9 +111,11 @@ func decodeHead(head []byte, m *streams.Message) bool {
 			first, previous = i, name
 		}
 		values[i] = next()
-		m.Header[name] = values[first : i+1 : i+1]
+		header[name] = values[first : i+1 : i+1]
 	}
-	return !d.failed
+	return streams.Message{
+		Subject: string(p.subject), Sequence: p.Sequence, Stored: StoredOf(p.head), Header: header, Data: bytes.Clone(p.body),
+	}
 }
 
 // decoder gives zero values once it has failed.

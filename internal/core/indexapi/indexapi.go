@@ -21,6 +21,8 @@ const (
 	MaxPageBytes = 1 << 20
 	// MaxOnly is the most subjects in [Request.Only].
 	MaxOnly = 4096
+	// Timeout is how long a reader waits for a page.
+	Timeout = 5 * time.Second
 )
 
 // Subject returns where questions about a filter of the log are asked. The filter

@@ -33,9 +33,13 @@ func (r *scanner) lookUp(ctx context.Context) (done bool) {
 	if r.leader, err = r.reader.Open(ctx); err != nil || scan.Follow {
 		return false
 	}
+	if r.startsByResuming() {
+		r.target, _ = r.leader.Newest(ctx, filter) // The consumer meets the same failure.
+		return false
+	}
 	info := r.leader.CachedInfo()
 	literal, latest := isLiteral(filter), scan.Latest && scan.To == 0
-	byTime := r.startsByTime() && scan.StoredSince.After(info.State.FirstTime)
+	byTime := r.scan.StartsByTime() && scan.StoredSince.After(info.State.FirstTime)
 	switch {
 	case latest:
 	case scan.From > 1 && literal:

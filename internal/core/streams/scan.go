@@ -37,6 +37,14 @@ type Scan struct {
 	From, To                    uint64
 	StoredSince                 time.Time
 	Follow, Latest, HeadersOnly bool
+	// After is the last message that the caller has from elsewhere, if any. [Reader.Scan] fails if the
+	// log has lost it. With a From of 0 it checks that first, and otherwise only after an interruption.
+	After Message
+}
+
+// StartsByTime reports whether the scan leaves out what was stored before StoredSince.
+func (s Scan) StartsByTime() bool {
+	return s.From <= 1 && s.StoredSince.After(time.Unix(0, 0)) && s.StoredSince.Before(time.Now())
 }
 
 // Message is a message exactly as it is stored.
@@ -58,7 +66,7 @@ func (m Message) raw() *jetstream.RawStreamMsg {
 // It survives reconnections, uses at most one consumer at a time, and deletes it.
 func (r Reader) Scan(ctx context.Context, scan Scan) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
-		run := scanner{reader: r, scan: scan, yield: yield}
+		run := scanner{reader: r, scan: scan, yield: yield, last: scan.After}
 		if scan.To != 0 && scan.From > scan.To || run.lookUp(ctx) {
 			return
 		}
@@ -108,8 +116,15 @@ type scanner struct {
 
 func (r *scanner) run(ctx context.Context) error {
 	var failingSince time.Time
+	if r.startsByResuming() {
+		failingSince = time.Now()
+	}
 	for ctx.Err() == nil {
-		from, resumed := r.scan.From, !failingSince.IsZero()
+		resumed := !failingSince.IsZero()
+		if resumed && r.last.Sequence != 0 {
+			r.scan.From = r.last.Sequence + 1
+		}
+		from := r.scan.From
 		consumer, err := r.reader.temporaryConsumer(ctx, r.reader.warmBefore(ctx, r.config(resumed)))
 		if err != nil && !resumed {
 			return err
@@ -148,15 +163,13 @@ func (r *scanner) config(resumed bool) jetstream.ConsumerConfig {
 		config.DeliverPolicy = jetstream.DeliverLastPerSubjectPolicy
 	case r.scan.From > 1:
 		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, r.scan.From
-	case r.startsByTime():
+	case r.scan.StartsByTime():
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &r.scan.StoredSince
 	}
 	return config
 }
 
-func (r *scanner) startsByTime() bool {
-	return r.scan.From <= 1 && r.scan.StoredSince.After(time.Unix(0, 0)) && r.scan.StoredSince.Before(time.Now())
-}
+func (r *scanner) startsByResuming() bool { return r.scan.From == 0 && r.last.Sequence != 0 }
 
 // read returns nil when the scan is over.
 func (r *scanner) read(ctx context.Context, consumer temporary, resumed bool) error {
@@ -167,7 +180,10 @@ func (r *scanner) read(ctx context.Context, consumer temporary, resumed bool) er
 		}
 	}
 	if consumer.CachedInfo().NumPending == 0 && !r.scan.Follow {
-		return r.drained(ctx)
+		if err := r.drained(ctx); err != nil || !resumed || r.scan.After.Sequence == 0 {
+			return err
+		}
+		return r.checkOverlap(ctx, Message{})
 	}
 	created := consumer.CachedInfo()
 	r.reader.warmAhead(ctx, created.Config, created.Delivered.Stream+1, created.NumPending)

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,6 +47,13 @@ func New(t testing.TB, js jetstream.JetStream, cluster string) *Writer {
 		Log: subjects.Log(cluster), Stream: stream, Now: time.Now().Add(-24 * time.Hour).Truncate(time.Second),
 		t: t, heads: map[string]record.Record{}, recordings: map[string]record.Recording{},
 	}
+}
+
+// Clone returns a writer that goes on from the log as it is now, as after a restore.
+func (w *Writer) Clone() *Writer {
+	clone := *w
+	clone.heads, clone.recordings = maps.Clone(w.heads), maps.Clone(w.recordings)
+	return &clone
 }
 
 // Kind reads "configmaps" or "deployments.apps".

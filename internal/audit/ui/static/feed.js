@@ -7,7 +7,7 @@ function untilVisible(signal) {
   return new Promise((resolve) => (document.hidden ? document.addEventListener("visibilitychange", resolve, { once: true, signal }) : resolve()));
 }
 
-/** follow calls report({current, joined, error, skew}) after each batch and each failure, until signal aborts or the server refuses. */
+/** follow calls report({current, error, skew}) after each batch and each failure, until signal aborts or the server refuses. */
 export async function follow(namespace, lanes, signal, report) {
   for (let resume = "", failures = 0; !signal.aborted;) {
     await untilVisible(signal);
@@ -22,7 +22,7 @@ export async function follow(namespace, lanes, signal, report) {
         lanes.add(batch);
         resume = batch.resume ?? resume;
         failures = 0;
-        report({ current: batch.current, joined: batch.joined, skew: batch.now - Date.now() });
+        report({ current: batch.current, skew: batch.now - Date.now() });
       }
       await pause(200);
     } catch (error) {

@@ -10,11 +10,11 @@ import { Lanes } from "./lanes.js";
 import { adjust, link, step } from "./route.js";
 
 const presets = [["15m", "15m"], ["1h", "1h"], ["24h", "24h"], ["7d", "7d"], ["", "All"]];
-const connections = { lost: ["failing", "Reconnecting…"], live: ["live", "Live"], joining: ["excluded", "Finding users…"], loading: ["excluded", "Loading…"] };
+const connections = { lost: ["failing", "Reconnecting…"], live: ["live", "Live"], loading: ["excluded", "Loading…"] };
 
 export function timelineView(namespace, signal) {
   const lanes = new Lanes(), folded = new Set();
-  let route = {}, feed = { skew: 0 }, loaded = false, joined = false, scene = null, active = null, picked = [], frame = 0, revealed = null;
+  let route = {}, feed = { skew: 0 }, loaded = false, scene = null, active = null, picked = [], frame = 0, revealed = null;
 
   const kind = choice("kind", "Kind", "All kinds"), user = choice("user", "User", "Anyone"), name = nameFilter();
   const from = timeInput("from", "From", { placeholder: "the beginning" }), to = timeInput("to", "To", { placeholder: "now", end: true });
@@ -68,7 +68,7 @@ export function timelineView(namespace, signal) {
     fill(plot.summary, h("strong", {}, count(scene.matching.length, "object")), h("span.muted", {}, `${count(records, "record")} in ${duration(window.to - window.from)}`));
     drawState(valid);
     // A timeline shades its gaps. But an empty one, or one user's changes, could still be taken for the whole truth.
-    const doubtful = valid && joined && lanes.changes.size > 0 && (route.user || !scene.rows.length);
+    const doubtful = valid && loaded && lanes.changes.size > 0 && (route.user || !scene.rows.length);
     drawNotes(doubtful ? JSON.stringify([route.from, route.to, route.kind, route.user, lanes.gaps.size]) : "", window);
   }
 
@@ -85,20 +85,19 @@ export function timelineView(namespace, signal) {
 
   // Redrawn only when it changes, so that a button is not replaced under the pointer.
   function drawState(valid) {
-    const connection = feed.error ? "lost" : joined ? "live" : loaded ? "joining" : "loading";
-    const awaited = !loaded || (route.user && !joined);
-    const situation = [connection, feed.error?.message, valid, awaited, lanes.changes.size > 0, scene.rows.length > 0].join();
+    const connection = feed.error ? "lost" : loaded ? "live" : "loading";
+    const situation = [connection, feed.error?.message, valid, loaded, lanes.changes.size > 0, scene.rows.length > 0].join();
     if (element.dataset.situation === situation) return;
     Object.assign(element.dataset, { situation, connection });
     const refused = feed.error?.status < 500;
     fill(status, !refused && badge(...connections[connection]));
     status.title = feed.error?.message ?? "";
     const clear = h("button", { onclick: () => step({ kind: "", name: "", user: "", from: "", to: "" }) }, "Clear filters");
-    message.toggleAttribute("data-see-through", !refused && valid && !awaited && lanes.changes.size > 0);
+    message.toggleAttribute("data-see-through", !refused && valid && loaded && lanes.changes.size > 0);
     if (refused || (feed.error && !lanes.changes.size)) fill(message, failure(feed.error));
     else if (!valid) fill(message, empty("That time range cannot be shown", `From must come before To. ${timeForms}`, clear));
     else if (scene.rows.length) fill(message);
-    else if (awaited) fill(message, loading());
+    else if (!loaded) fill(message, loading());
     else if (lanes.changes.size) fill(message, empty("Nothing matches", "No recorded change fits these filters in this time range.", clear));
     else fill(message, empty(`Nothing is recorded for ${namespace}`, "Check the name, or opt the namespace in. Changes appear here as they happen.", h("code.command", {}, "kubectl annotate namespace NAME decklog.io/watch=true")));
   }
@@ -189,7 +188,6 @@ export function timelineView(namespace, signal) {
   follow(namespace, lanes, signal, (report) => {
     feed = { skew: feed.skew, ...report };
     loaded ||= Boolean(feed.current);
-    joined ||= Boolean(feed.joined);
     if (loaded || feed.error) schedule();
     else fill(status, badge("excluded", `Loading… ${count(lanes.changes.size, "record")}`));
   });

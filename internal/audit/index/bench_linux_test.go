@@ -1,0 +1,216 @@
+package index_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/core/indexapi"
+	"github.com/decklog/decklog/internal/test/testenv"
+	"github.com/decklog/decklog/internal/test/testlog"
+	"github.com/decklog/decklog/subjects"
+)
+
+// bench is a long log and its index, each served by a process of its own.
+type bench struct {
+	server *testenv.NATS
+	index  *testenv.Process
+	folder string
+}
+
+func (x *bench) startIndex(b *testing.B) {
+	args := []string{"index", "--index-dir", filepath.Join(x.folder, "index"), "--nats-url", x.server.URL}
+	x.index = testenv.Start(b, testenv.PlainBinary(b), args, testenv.Home(b)...)
+}
+
+// awaitIndex waits until the index has a share of the log, however long that takes.
+func (x *bench) awaitIndex(b *testing.B, share float64) {
+	js := x.server.Connect(b)
+	for request := (indexapi.Request{Version: indexapi.Version, Form: indexapi.Scan}); ; time.Sleep(200 * time.Millisecond) {
+		if reply, _ := testlog.AskIndex(js, benchLog, benchLog.Identity(), request); float64(reply.Through) >= share*float64(*benchRecords) {
+			return
+		}
+		select {
+		case <-x.index.Done():
+			b.Fatal(x.index.Stderr())
+		default:
+		}
+	}
+}
+
+// BenchmarkIndexing builds the index of the log from nothing.
+func BenchmarkIndexing(b *testing.B) {
+	var x bench
+	x.server, x.folder = startBenchLog(b)
+	testenv.PlainBinary(b)
+	for b.Loop() {
+		testenv.Must(b, os.RemoveAll(filepath.Join(x.folder, "index")))
+		began, serverBefore := time.Now(), processorTime(x.server.PID())
+		x.startIndex(b)
+		for _, percent := range []int{25, 50, 100} {
+			x.awaitIndex(b, float64(percent)/100)
+			peak, err := x.index.PeakMemory()
+			testenv.Must(b, err)
+			b.ReportMetric(float64(peak>>20), fmt.Sprintf("MiB-at-%d%%", percent))
+		}
+		records := float64(*benchRecords)
+		b.ReportMetric(records/time.Since(began).Seconds(), "records/s")
+		b.ReportMetric(float64(processorTime(x.index.PID()).Microseconds())/records, "index-cpu-µs/record")
+		b.ReportMetric(float64((processorTime(x.server.PID())-serverBefore).Microseconds())/records, "nats-cpu-µs/record")
+		x.index.Stop()
+		b.ReportMetric(float64(walk(b, filepath.Join(x.folder, "index"), nil))/records, "index-B/record")
+		b.ReportMetric(float64(walk(b, filepath.Join(x.folder, "nats"), nil))/records, "log-B/record")
+	}
+}
+
+// BenchmarkQuestions asks each question of the index and of the stream. Before each, both
+// servers are restarted and their files are dropped from the kernel's cache.
+func BenchmarkQuestions(b *testing.B) {
+	var x bench
+	x.server, x.folder = startBenchLog(b)
+	x.startIndex(b)
+	x.awaitIndex(b, 1)
+	source := history.Stream{JetStream: x.server.Connect(b), Cluster: string(benchLog)}
+	timeAt := func(percent int) history.Moment {
+		scan := history.Scan{Filter: benchLog.All(), From: uint64(*benchRecords * percent / 100)}
+		for r, err := range (&history.Log{Source: source}).Records(b.Context(), scan) {
+			testenv.Must(b, err)
+			return history.Moment{Time: r.Time}
+		}
+		panic("the log is too short")
+	}
+	moments := map[int]history.Moment{10: timeAt(10), 50: timeAt(50), 90: timeAt(90), 100: {}}
+	x.index.Stop()
+	x.server.Stop()
+
+	pods := []subjects.Kind{{Resource: "pods"}}
+	for _, way := range []string{"index", "stream"} {
+		x.measure(b, way+"/one object", 100, func(b *testing.B, log *history.Log) int {
+			entries, err := history.Collect(log.Replay(b.Context(), history.Query{Namespace: "ns0", Kinds: pods, Name: "rare"}))
+			testenv.Must(b, err)
+			return len(entries)
+		})
+		for _, namespace := range []string{"ns1", "jobs"} {
+			for _, percent := range []int{10, 50, 90, 100} {
+				// The middle is the stream's worst moment.
+				if way == "stream" && percent != 50 {
+					continue
+				}
+				x.measure(b, fmt.Sprintf("%s/%s at %d%%", way, namespace, percent), 1000, func(b *testing.B, log *history.Log) int {
+					entries, err := log.State(b.Context(), history.Query{Namespace: namespace, Kinds: pods}, moments[percent])
+					testenv.Must(b, err)
+					return len(entries)
+				})
+			}
+		}
+	}
+	x.measure(b, "index/page", min(100_000, *benchRecords/10), nil)
+}
+
+// measure times a question, or else the page's first opening, on cold files. A moment can fall between a deletion and a creation.
+func (x *bench) measure(b *testing.B, name string, want int, ask func(*testing.B, *history.Log) int) {
+	b.Run(name, func(b *testing.B) {
+		var took, used time.Duration
+		for b.Loop() {
+			x.server.Start(b)
+			x.startIndex(b)
+			x.awaitIndex(b, 1)
+			pids, question := []int{os.Getpid(), x.server.PID(), x.index.PID()}, ask
+			if ask == nil {
+				address := testenv.FreeAddress()
+				page := testenv.Start(b, testenv.PlainBinary(b), []string{"ui", "--listen", address, "--nats-url", x.server.URL}, testenv.Home(b)...)
+				page.AwaitReady(b, address)
+				pids, question = append(pids, page.PID()), func(b *testing.B, _ *history.Log) int { return openPage(b, address) }
+			}
+			source := history.Stream{JetStream: x.server.Connect(b), Cluster: string(benchLog), NoIndex: strings.HasPrefix(name, "stream")}
+			walk(b, x.folder, func(file *os.File) error { return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) })
+			began, before := time.Now(), processorTime(pids...)
+			if got := question(b, &history.Log{Source: source}); got != want && got != want-1 {
+				b.Errorf("got %d records, want %d", got, want)
+			}
+			took, used = took+time.Since(began), used+processorTime(pids...)-before
+			peak, err := x.index.PeakMemory()
+			testenv.Must(b, err)
+			b.ReportMetric(float64(peak>>20), "index-MiB")
+			x.index.Stop()
+			x.server.Stop()
+		}
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(float64(took.Milliseconds())/float64(b.N), "ms")
+		b.ReportMetric(float64(used.Milliseconds())/float64(b.N), "cpu-ms")
+	})
+}
+
+// openPage reads the timeline of the namespace "page" as a browser does, and counts the records that have a user.
+func openPage(b *testing.B, address string) (records int) {
+	response, err := http.Get("http://" + address + "/api/timeline?namespace=page")
+	testenv.Must(b, err)
+	defer response.Body.Close()
+	var users []bool
+	for lines := json.NewDecoder(response.Body); ; {
+		var batch struct {
+			Authors []struct{ User string }
+			Changes []int64
+			Current bool
+		}
+		testenv.Must(b, lines.Decode(&batch))
+		for _, author := range batch.Authors {
+			users = append(users, author.User != "")
+		}
+		for i := 4; i < len(batch.Changes); i += 6 {
+			if users[batch.Changes[i]] {
+				records++
+			}
+		}
+		if batch.Current {
+			return records
+		}
+	}
+}
+
+// walk returns the size of the files in a folder, and calls visit, if set, with each once it is on the disk.
+func walk(b *testing.B, folder string, visit func(*os.File) error) (size int64) {
+	testenv.Must(b, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		file, openErr := os.Open(path)
+		if err != nil || openErr != nil {
+			return nil // A compaction has removed it.
+		}
+		defer file.Close()
+		info, err := file.Stat()
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		if size += info.Size(); visit == nil {
+			return nil
+		}
+		if err := file.Sync(); err != nil {
+			return err
+		}
+		return visit(file)
+	}))
+	return size
+}
+
+// processorTime is what the threads of some processes have used. Unlike the time on the clock, it does not grow on a busy machine.
+func processorTime(pids ...int) (total time.Duration) {
+	for _, pid := range pids {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+		for _, thread := range threads {
+			stats, _ := os.ReadFile(thread)
+			first, _, _ := strings.Cut(string(stats), " ")
+			nanoseconds, _ := strconv.ParseInt(first, 10, 64)
+			total += time.Duration(nanoseconds)
+		}
+	}
+	return total
+}
