@@ -146,7 +146,7 @@ func (s *Service) checkRoom() error {
 	usage, err := vfs.Default.GetDiskUsage(s.config.Folder)
 	if err == nil && usage.AvailBytes < s.config.KeepFree {
 		return fmt.Errorf("the disk of %s has less than %s free, so the index has stopped growing: free or grow that disk",
-			s.config.Folder, units.FormatBytes(int64(s.config.KeepFree)))
+			s.config.Folder, units.Bytes(int64(s.config.KeepFree)))
 	}
 	return err
 }

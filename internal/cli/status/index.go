@@ -59,7 +59,7 @@ func (r *Report) indexLines() (lines []string) {
 		if replica.Stopped != "" {
 			lines = append(lines, fmt.Sprintf("%s has stopped: %s", replica.Name, replica.Stopped))
 		} else {
-			lines = append(lines, fmt.Sprintf("%s %s, in %s", replica.Name, state, units.FormatBytes(int64(replica.DiskBytes))))
+			lines = append(lines, fmt.Sprintf("%s %s, in %s", replica.Name, state, units.Bytes(int64(replica.DiskBytes))))
 		}
 	}
 	return lines

@@ -149,7 +149,7 @@ func (r *scanner) run(ctx context.Context) error {
 func (r *scanner) config(resumed bool) jetstream.ConsumerConfig {
 	config := jetstream.ConsumerConfig{HeadersOnly: r.scan.HeadersOnly}
 	switch filters := r.scan.Filters; {
-	case r.leader != nil && slices.Equal(filters, r.leader.CachedInfo().Config.Subjects):
+	case r.leader != nil && !r.scan.Latest && slices.Equal(filters, r.leader.CachedInfo().Config.Subjects):
 		// With a filter, the server opens up to half of the stream's blocks to count what is pending.
 	case len(filters) == 1:
 		config.FilterSubject = filters[0]
