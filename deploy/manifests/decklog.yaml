@@ -55,6 +55,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   podSelector:
     matchLabels:
@@ -157,6 +158,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -197,6 +199,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 ---
 # Source: decklog/templates/rbac.yaml
 apiVersion: v1
@@ -226,13 +229,14 @@ metadata:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: decklog-nats-single
+  name: decklog-nats-c45ffa2d
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
-    app.kubernetes.io/component: nats-single
+    app.kubernetes.io/component: nats-c45ffa2d
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 data:
   nats.conf: |
     server_name: $SERVER_NAME
@@ -466,6 +470,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: ["decklog-credentials"], verbs: [get, update]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
@@ -481,6 +486,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: decklog-credentials.decklog}
 subjects:
   - {kind: ServiceAccount, name: decklog-credentials, namespace: "decklog"}
@@ -534,6 +540,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   selector:
     app.kubernetes.io/name: decklog
@@ -553,6 +560,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats-peers
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -656,10 +664,7 @@ spec:
           - --nats-user=collector
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "429496729"
           - name: DECKLOG_NATS_PASSWORD
             valueFrom:
               secretKeyRef:
@@ -777,10 +782,7 @@ spec:
           - --nats-user=replicator
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "214748364"
           - name: POD_NAMESPACE
             valueFrom:
               fieldRef:
@@ -900,10 +902,7 @@ spec:
           - --nats-user=index
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "322122547"
           - name: DECKLOG_NATS_PASSWORD
             valueFrom:
               secretKeyRef:
@@ -951,6 +950,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   serviceName: decklog-nats-peers
   replicas: 1
@@ -967,8 +967,6 @@ spec:
         app.kubernetes.io/instance: "decklog"
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
-      annotations:
-        decklog.io/config-checksum: c45ffa2dab5b65a3e98c47a961fafe96ec66a60489f7a7884e8e6ac0c35a3f48
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -1006,10 +1004,7 @@ spec:
           - /etc/nats-config/nats.conf
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "1717986918"
           - name: POD_NAME
             valueFrom:
               fieldRef:
@@ -1108,7 +1103,7 @@ spec:
             capabilities: {drop: [ALL]}
       volumes:
         - configMap:
-            name: decklog-nats-single
+            name: decklog-nats-c45ffa2d
           name: config
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   volumeClaimTemplates:
@@ -1124,15 +1119,20 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-credentials-e0883098
+  name: decklog-credentials-169e171f
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    argocd.argoproj.io/sync-wave: "-2"
 spec:
   backoffLimit: 6
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
   template:
     metadata:
       labels:
@@ -1166,10 +1166,7 @@ spec:
           - --passwords=admin,system,route,auditor,collector,index,replicator
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "107374182"
           resources:
             limits:
               memory: 128Mi
@@ -1185,7 +1182,7 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-setup-f3c6a315
+  name: decklog-setup-acc35616
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
@@ -1194,6 +1191,9 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   backoffLimit: 6
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
   template:
     metadata:
       labels:
@@ -1222,6 +1222,7 @@ spec:
           - setup
           - --wait=3m
           - --replicas=1
+          - --rollback-safe
           - --retention=90d
           - --max-bytes=17179869184
           - --cluster-name=default
@@ -1231,10 +1232,7 @@ spec:
           - --nats-user=admin
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "107374182"
           - name: DECKLOG_NATS_PASSWORD
             valueFrom:
               secretKeyRef:
