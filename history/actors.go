@@ -85,7 +85,7 @@ func (l *Log) joiner(q Query, live bool) *joiner {
 // stateJoiner spares a state the evidence on all the objects that are not in it, such as Pods that are long gone.
 func (l *Log) stateJoiner(q Query, state []record.Record) *joiner {
 	j := l.joiner(q, false)
-	if q.Name == "" && len(state) <= indexapi.MaxOnly/2 {
+	if q.Name == "" && len(state) <= indexapi.MaxOnly {
 		for i := range state {
 			j.objects = append(j.objects, state[i].Address.Object)
 		}

@@ -30,8 +30,9 @@ func (s Stream) scanInOrder(ctx context.Context, scan Scan, yield func(Message, 
 	if rest.StartsByTime() {
 		request.StoredSince = scan.StoredSince
 	}
-	if scan.only != nil {
-		request.Only = *scan.only
+	// Without this hint the index gives more than is needed, which is still quicker than the stream.
+	if room := min(indexapi.MaxRequestBytes, int(s.JetStream.Conn().MaxPayload())); scan.only != nil && fits(*scan.only, room) {
+		request.Only, request.PageBytes = *scan.only, indexapi.MaxPageBytes
 	}
 	for page := s.ask(ctx, scan.Filter, request); ; {
 		if page.err != nil {
@@ -80,6 +81,15 @@ func (s Stream) scanInOrder(ctx context.Context, scan Scan, yield func(Message, 
 		}
 		page = next()
 	}
+}
+
+// fits reports whether a request that names subjects stays within its limits.
+func fits(subjects []string, room int) bool {
+	const otherFields, punctuation = 8 << 10, 3
+	for _, subject := range subjects {
+		room -= len(subject) + punctuation
+	}
+	return len(subjects) <= indexapi.MaxOnly && room >= otherFields
 }
 
 // askLater is [Stream.ask] when the result is called for, or with ahead, at once and in the background.
