@@ -31,6 +31,7 @@ type readFlags struct {
 	strict        bool
 	consumerName  string
 	installation  string
+	noIndex       bool
 	export        exportFlags
 	selection     selectionFlags
 	// live is for a command that waits for new records.
@@ -64,6 +65,7 @@ func (f *readFlags) add(command *cobra.Command) {
 	command.Args = cobra.MaximumNArgs(2)
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	flags := command.Flags()
+	flags.BoolVar(&f.noIndex, "no-index", false, "read the log itself, even if an index is running")
 	flags.BoolVar(&f.strict, "strict", false, "exit with status 1 if the answer may be incomplete")
 	f.selection.addForObjects(flags, &f.query)
 }
