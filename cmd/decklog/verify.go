@@ -72,7 +72,8 @@ newest seal that this prints, and give it to a later run with --seal.`,
 	return command
 }
 
-func (a *app) verify(ctx context.Context, path string, f *readFlags, trust evidence.Trust, console *render.Console) (*evidence.Report, error) {
+func (a *app) verify(ctx context.Context, path string, f *readFlags, trust evidence.Trust, console *render.Console) (*evidence.Report,
+	error) {
 	if path != "" {
 		file, err := a.openExport(path, a.progress(console))
 		if err != nil {

@@ -96,7 +96,8 @@ func forwardPort(w http.ResponseWriter, request *http.Request, address string) {
 func (r *release) checkLaptop(t *testing.T, server *pod, shop, bank string) {
 	r.startNode(t, 1)
 	start := func(user, command string, args ...string) *testenv.Process {
-		args = append([]string{command, "--installation", r.namespace, "--kubeconfig", r.plane.KubeconfigFor(t, r.plane.Token(user))}, args...)
+		args = append([]string{command, "--installation", r.namespace, "--kubeconfig", r.plane.KubeconfigFor(t, r.plane.Token(user))},
+			args...)
 		return testenv.StartDecklog(t, args...)
 	}
 	as := func(user, command string, args ...string) testenv.Result {

@@ -144,7 +144,8 @@ func (i *Installation) explain(err error, namespace string) error {
 		return err
 	}
 	role := strings.TrimSuffix(i.Name+suffix+"-"+namespace, "-")
-	return fmt.Errorf("%w; an administrator grants that with `kubectl -n %s create rolebinding NAME --role=%s --user=USER`", err, i.Namespace, role)
+	return fmt.Errorf("%w; an administrator grants that with `kubectl -n %s create rolebinding NAME --role=%s --user=USER`", err,
+		i.Namespace, role)
 }
 
 // Login is a read-only login to an installation's NATS.
