@@ -146,7 +146,7 @@ func (s *selector) keepsUser(e *Entry) bool {
 		s.warnOfUnknownUser(e)
 	}
 	wanted := func(user string) bool { return user != "" && (s.User == "" || user == s.User) && s.Users.Match(user) }
-	return wanted(e.User) || e.Actor != nil && wanted(e.Actor.Impersonator)
+	return wanted(e.User) || e.Actor != nil && slices.ContainsFunc([]string{e.Actor.Impersonator, e.Actor.Session, e.Actor.Role}, wanted)
 }
 
 // leaves reports whether the object was in the selection before this change, and is known not to be after it.

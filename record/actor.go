@@ -28,9 +28,13 @@ type Actor struct {
 	Groups []string `json:"groups,omitempty"`
 	// Impersonator is who logged in, if that is someone else. Admission cannot see it.
 	Impersonator string `json:"impersonator,omitempty"`
-	Verb         string `json:"verb"`
-	Subresource  string `json:"subresource,omitempty"`
-	UserAgent    string `json:"userAgent,omitempty"`
+	// Session is the name that the caller gave its IAM session on EKS, usually the person's. Role is the name of its
+	// login, if that did not end in the session already. User, or else Impersonator, is then Role:Session.
+	Session     string `json:"session,omitempty"`
+	Role        string `json:"role,omitempty"`
+	Verb        string `json:"verb"`
+	Subresource string `json:"subresource,omitempty"`
+	UserAgent   string `json:"userAgent,omitempty"`
 	// SourceIPs ends with the address that the API server saw. The client can make up the others.
 	SourceIPs []string `json:"sourceIPs,omitempty"`
 

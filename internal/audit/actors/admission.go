@@ -14,6 +14,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/decklog/decklog/internal/audit/auditlog"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -34,7 +35,7 @@ func (s *Service) serveAdmission(w http.ResponseWriter, r *http.Request) error {
 	}
 	var review admissionv1.AdmissionReview
 	if err := json.Unmarshal(data, &review); err != nil {
-		return describeJSON(err)
+		return auditlog.DescribeJSON(err)
 	}
 	if review.Request == nil || review.Request.UID == "" {
 		return errors.New("not an AdmissionReview: it lacks request.uid")
@@ -84,5 +85,5 @@ func admissionClaim(r *admissionv1.AdmissionRequest, now time.Time) (claim, bool
 	}
 	actor.UID = target.UID
 	object, filed := locate(subjects.Kind{Group: r.Resource.Group, Resource: r.Resource.Resource}, r.Namespace, cmp.Or(target.Name, r.Name))
-	return claim{object, actor}, filed
+	return claim{object, withSession(actor, r.UserInfo.Extra["sessionName"])}, filed
 }

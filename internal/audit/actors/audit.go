@@ -1,76 +1,33 @@
 package actors
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/decklog/decklog/internal/audit/auditlog"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
-// auditEvent is the part of an audit.k8s.io/v1 Event that matters here.
-type auditEvent struct {
-	AuditID          string    `json:"auditID"`
-	Level            string    `json:"level"`
-	Stage            string    `json:"stage"`
-	RequestURI       string    `json:"requestURI"`
-	Verb             string    `json:"verb"`
-	User             identity  `json:"user"`
-	ImpersonatedUser *identity `json:"impersonatedUser"`
-	SourceIPs        []string  `json:"sourceIPs"`
-	UserAgent        string    `json:"userAgent"`
-	ObjectRef        struct {
-		APIGroup    string `json:"apiGroup"`
-		Resource    string `json:"resource"`
-		Subresource string `json:"subresource"`
-		Namespace   string `json:"namespace"`
-		Name        string `json:"name"`
-		// ResourceVersion is copied from the request's body, at any level.
-		ResourceVersion string `json:"resourceVersion"`
-	} `json:"objectRef"`
-	ResponseStatus struct {
-		Code    int `json:"code"`
-		Details struct {
-			UID string `json:"uid"`
-		} `json:"details"`
-	} `json:"responseStatus"`
-	RequestObject  json.RawMessage `json:"requestObject"`
-	ResponseObject json.RawMessage `json:"responseObject"`
-	Received       time.Time       `json:"requestReceivedTimestamp"`
-	StageTime      time.Time       `json:"stageTimestamp"`
-	Annotations    struct {
-		Truncated string `json:"audit.k8s.io/truncated"`
-	} `json:"annotations"`
-}
-
-var errNotAnEvent = errors.New("not a Kubernetes audit event: it lacks auditID, stage or requestReceivedTimestamp")
-
-func (e *auditEvent) check() error {
-	if e.AuditID == "" || e.Stage == "" || e.Received.IsZero() {
-		return errNotAnEvent
-	}
-	return nil
-}
-
-// claims returns nothing for a read, a failure, a dry run, or a write that is known to have changed nothing.
-func (e *auditEvent) claims(source record.Source) []claim {
+// auditClaims returns nothing for a read, a failure, a dry run, or a write that is known to have changed nothing.
+func auditClaims(e *auditlog.Event, source record.Source) []claim {
 	ref := e.ObjectRef
 	effect, writes := effectOf(e.Verb, ref.Subresource)
-	if !writes || e.Stage != "ResponseComplete" || e.ResponseStatus.Code/100 != 2 || e.dryRun(effect) {
+	if !writes || e.Stage != "ResponseComplete" || e.ResponseStatus.Code/100 != 2 || isDryRun(e, effect) {
 		return nil
 	}
 	// An apply or an update can create.
 	if e.ResponseStatus.Code == http.StatusCreated && ref.Subresource == "" {
 		effect = record.Created
 	}
-	actor := e.actor(source, effect)
+	actor := auditActor(e, source, effect)
 	response := readBody(e.ResponseObject)
 	answered := response.Metadata
 	if answered.UID != "" {
@@ -97,6 +54,11 @@ func (e *auditEvent) claims(source record.Source) []claim {
 	}
 	if e.Verb != "deletecollection" || response.Items == nil {
 		add(cmp.Or(ref.Name, answered.Name))
+		// Unless the answer shows an older object, it stands for both, and the join finds which of them happened.
+		if born := answered.CreationTimestamp; e.MayHaveCreated && (born.IsZero() || !born.Before(e.Received.Truncate(time.Second))) {
+			actor.Effect, actor.RequestID = record.Created, actor.RequestID+"/create"
+			add(ref.Name)
+		}
 		return claims
 	}
 	// The answer lists the objects as they were before the request.
@@ -109,20 +71,22 @@ func (e *auditEvent) claims(source record.Source) []claim {
 	return claims
 }
 
-func (e *auditEvent) dryRun(effect record.Type) bool {
+func isDryRun(e *auditlog.Event, effect record.Type) bool {
 	_, query, _ := strings.Cut(e.RequestURI, "?")
 	// Like the API server, go on with the pairs that parse.
 	values, _ := url.ParseQuery(query)
 	return values.Has("dryRun") || effect == record.Deleted && readBody(e.RequestObject).dryRun()
 }
 
-func (e *auditEvent) actor(source record.Source, effect record.Type) record.Actor {
+func auditActor(e *auditlog.Event, source record.Source, effect record.Type) record.Actor {
+	// AKS puts a string in the place of a large body.
+	bodyDropped := e.Annotations.Truncated != "" || bytes.HasPrefix(e.RequestObject, []byte(`"`))
 	actor := record.Actor{
 		User: e.User.Username, Groups: e.User.Groups,
 		Verb: e.Verb, Subresource: e.ObjectRef.Subresource, UserAgent: e.UserAgent, SourceIPs: e.SourceIPs,
 		Source: source, RequestID: e.AuditID, Began: e.Received.UTC(), Ended: e.Received.UTC(), Effect: effect,
 		// Clients send a delete's options, dryRun among them, in the body.
-		MaybeDryRun: effect == record.Deleted && (!strings.HasPrefix(e.Level, "Request") || e.Annotations.Truncated != ""),
+		MaybeDryRun: effect == record.Deleted && (!strings.HasPrefix(e.Level, "Request") || bodyDropped),
 	}
 	if e.StageTime.After(e.Received) {
 		actor.Ended = e.StageTime.UTC()
@@ -130,7 +94,7 @@ func (e *auditEvent) actor(source record.Source, effect record.Type) record.Acto
 	if as := e.ImpersonatedUser; as != nil && as.Username != "" {
 		actor.User, actor.Groups, actor.Impersonator = as.Username, as.Groups, e.User.Username
 	}
-	return actor
+	return withSession(actor, e.User.Extra.SessionName)
 }
 
 const maxBatch = 64 << 20
@@ -141,7 +105,7 @@ var errNotABatch = errors.New("not an audit.k8s.io/v1 EventList")
 func (s *Service) serveAudit(w http.ResponseWriter, r *http.Request) error {
 	claims, err := readBatch(r.Body)
 	if err != nil {
-		return describeJSON(err)
+		return auditlog.DescribeJSON(err)
 	}
 	if err := s.take(r.Context(), record.FromAudit, claims); err != nil {
 		w.Header().Set("Retry-After", "2")
@@ -192,32 +156,15 @@ func readItems(decoder *json.Decoder) ([]claim, error) {
 	}
 	var claims []claim
 	for decoder.More() {
-		var event auditEvent
+		var event auditlog.Event
 		if err := decoder.Decode(&event); err != nil {
 			return nil, err
 		}
-		if err := event.check(); err != nil {
+		if err := event.Check(); err != nil {
 			return nil, err
 		}
-		claims = append(claims, event.claims(record.FromAudit)...)
+		claims = append(claims, auditClaims(&event, record.FromAudit)...)
 	}
 	_, err = decoder.Token()
 	return claims, err
-}
-
-// describeJSON rewords the decoder's errors, which can quote their input.
-func describeJSON(err error) error {
-	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return errors.New("not valid JSON")
-	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("the field %q has the wrong type", mismatch.Field)
-	}
-	if _, ok := errors.AsType[*time.ParseError](err); ok {
-		return errors.New("a timestamp is not in RFC 3339 form")
-	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("the JSON ends too early")
-	}
-	return err
 }

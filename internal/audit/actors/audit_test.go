@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/decklog/decklog/internal/audit/auditlog"
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -21,8 +22,9 @@ func TestWhatAnAuditEventClaims(t *testing.T) {
 		`{"requestURI":"/x?a=1&dryRun=All"}`: "",
 		`{"responseStatus":{"code":201}}`:    "shop/configmaps/web created",
 		`{"requestObject":{"dryRun":["All"]},"responseObject":{"metadata":7}}`: "shop/configmaps/web updated",
-		`{"verb":"delete"}`:                   "shop/configmaps/web deleted, maybe a dry run",
-		`{"verb":"delete","level":"Request"}`: "shop/configmaps/web deleted",
+		`{"verb":"delete"}`: "shop/configmaps/web deleted, maybe a dry run",
+		`{"verb":"delete","level":"Request","requestObject":"skipped-too-big-size-object"}`:                             "shop/configmaps/web deleted, maybe a dry run",
+		`{"verb":"delete","level":"Request"}`:                                                                           "shop/configmaps/web deleted",
 		`{"verb":"delete","level":"Request","annotations":{"audit.k8s.io/truncated":"true"}}`:                           "shop/configmaps/web deleted, maybe a dry run",
 		`{"verb":"delete","responseObject":{"metadata":{"deletionTimestamp":"2026-01-01T11:00:00Z"}}}`:                  "",
 		`{"verb":"create","objectRef":{"subresource":"eviction"},"requestObject":{"deleteOptions":{"dryRun":["All"]}}}`: "",
@@ -30,11 +32,11 @@ func TestWhatAnAuditEventClaims(t *testing.T) {
 		`{"verb":"create","objectRef":{"resource":"namespaces","namespace":""}}`:                                        "web/namespaces/web created",
 		`{"objectRef":{"resource":"nodes","namespace":""}}`:                                                             "",
 	} {
-		var e auditEvent
+		var e auditlog.Event
 		testenv.Must(t, json.Unmarshal([]byte(event("shop", "web", now)), &e))
 		testenv.Must(t, json.Unmarshal([]byte(fields), &e))
 		var got string
-		for _, c := range e.claims(record.FromAudit) {
+		for _, c := range auditClaims(&e, record.FromAudit) {
 			if got += c.object.String() + " " + string(c.actor.Effect); c.actor.MaybeDryRun {
 				got += ", maybe a dry run"
 			}

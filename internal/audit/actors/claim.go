@@ -32,7 +32,9 @@ type claim struct {
 
 func (c claim) record(log subjects.Log) (record.Record, error) {
 	a := c.actor
-	for _, text := range []*string{&a.User, &a.Impersonator, &a.UserAgent, &a.Subresource, &a.RequestID, &a.UID, &a.FromVersion, &a.Version} {
+	for _, text := range []*string{
+		&a.User, &a.Impersonator, &a.Role, &a.Session, &a.UserAgent, &a.Subresource, &a.RequestID, &a.UID, &a.FromVersion, &a.Version,
+	} {
 		*text = clip(*text)
 	}
 	a.Groups = clipAll(a.Groups[:min(len(a.Groups), maxGroups)])
@@ -40,7 +42,12 @@ func (c claim) record(log subjects.Log) (record.Record, error) {
 	r, err := record.NewNote(log.Actor(c.object), record.ActorNote, a.Began, a)
 	// The ID leaves out the source, so that an import knows what the webhook
 	// stored. It does not rest on the audit ID alone, which a client can choose.
-	r.ID = record.NewID(r.Subject, a.RequestID+" "+strconv.FormatInt(a.Began.UnixMicro(), 10)+" "+a.User)
+	// It leaves out the session too, as it did in releases that stored none.
+	user := a.User
+	if a.Role != "" && a.Impersonator == "" {
+		user = a.Role
+	}
+	r.ID = record.NewID(r.Subject, a.RequestID+" "+strconv.FormatInt(a.Began.UnixMicro(), 10)+" "+user)
 	return r, err
 }
 
@@ -59,10 +66,23 @@ func clipAll(texts []string) []string {
 	return clipped
 }
 
-// identity is a user in an audit event.
-type identity struct {
-	Username string   `json:"username"`
-	Groups   []string `json:"groups"`
+// withSession tells apart the people who share an IAM role on EKS, as role:session. The role stays
+// in the name because callers choose their session's, and could otherwise pass for any user.
+func withSession(actor record.Actor, sessions []string) record.Actor {
+	login := &actor.User
+	if actor.Impersonator != "" {
+		login = &actor.Impersonator
+	}
+	// A node's session is its instance, and EKS's own parts have a new one each time.
+	if len(sessions) == 0 || sessions[0] == "" || strings.HasPrefix(*login, "system:") || strings.HasPrefix(*login, "eks:") {
+		return actor
+	}
+	actor.Session = sessions[0]
+	// A cluster may map the session into the user's name already, with - for @.
+	if !strings.HasSuffix(*login, actor.Session) && !strings.HasSuffix(*login, strings.ReplaceAll(actor.Session, "@", "-")) {
+		actor.Role, *login = *login, *login+":"+actor.Session
+	}
+	return actor
 }
 
 // locate returns where the log files an object, or false if it never does.
@@ -109,6 +129,7 @@ type metadata struct {
 	Name              string    `json:"name"`
 	UID               string    `json:"uid"`
 	ResourceVersion   string    `json:"resourceVersion"`
+	CreationTimestamp time.Time `json:"creationTimestamp"`
 	DeletionTimestamp time.Time `json:"deletionTimestamp"`
 	GraceSeconds      int64     `json:"deletionGracePeriodSeconds"`
 }

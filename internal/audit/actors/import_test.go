@@ -3,59 +3,38 @@ package actors
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-
+	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/audit/auditlog"
 	"github.com/decklog/decklog/internal/test/testenv"
+	"github.com/decklog/decklog/internal/test/testlog"
+	"github.com/decklog/decklog/record"
 )
 
-func gzipped(text string) string {
-	var out bytes.Buffer
-	writer := gzip.NewWriter(&out)
-	_, _ = writer.Write([]byte(text)) // A buffer takes everything.
-	writer.Close()
-	return out.String()
+type imported struct {
+	Tally
+	skipped []int
+	gained  int
+	err     error
 }
 
-func TestEveryFormOfAuditLogIsRead(t *testing.T) {
-	a, b := event("shop", "a", time.Now()), event("shop", "b", time.Now())
-	lines := a + "\n" + b + "\n"
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(lines)
-	testenv.Must(t, err)
-	subscription := func(event string) string {
-		return gzipped(fmt.Sprintf(`{"messageType":"DATA_MESSAGE","logEvents":[{"id":"1","timestamp":1,"message":%q}]}`, event))
-	}
-	for form, text := range map[string]string{
-		"lines":             lines,
-		"Windows":           "\ufeff" + a + "\r\n\r\n" + b,
-		"UTF-16":            utf16,
-		"gzip":              gzipped(a+"\n") + gzipped(b),
-		"a webhook's batch": batch(a, b),
-		"an array":          "[" + a + "," + b + "]",
-		"export to S3":      gzipped("2026-12-25T07:00:00.000Z " + a + "\n2026-12-25T07:00:01.000Z " + b + "\n"),
-		"filter-log-events": fmt.Sprintf("{\n    \"events\": [\n        {\n \"message\": %q\n },\n {\"message\": %q}\n    ],\n    \"searchedLogStreams\": []\n}\n", a, b),
-		"Logs Insights":     fmt.Sprintf("[\n  {\"@timestamp\": \"now\", \"@message\": %s},\n  {\"@message\": %q}\n]", a, b),
-		"Firehose":          gzipped(gzipped(`{"messageType":"CONTROL_MESSAGE","logEvents":[{"message":"hello"}]}`) + subscription(a) + subscription(b)),
-	} {
-		var names []string
-		err := readLog(strings.NewReader(text), func(_ int, event *auditEvent, fault error) error {
-			if fault == nil {
-				names = append(names, event.ObjectRef.Name)
-			}
-			return fault
-		})
-		if err != nil {
-			t.Fatalf("%s: %v", form, err)
-		}
-		if !slices.Equal(names, []string{"a", "b"}) {
-			t.Errorf("%s: read %q", form, names)
-		}
-	}
+func (b *bench) importLog(cluster, text string) (result imported) {
+	ctx := b.t.Context()
+	importer, err := NewImporter(ctx, b.js, testLog, ImportOptions{FromCluster: cluster})
+	testenv.Must(b.t, err)
+	defer importer.Close()
+	readErr := importer.Import(ctx, strings.NewReader(text), func(at auditlog.Place, _ error) { result.skipped = append(result.skipped, at.Line) })
+	_, finishErr := importer.Finish(ctx)
+	result.gained, _, err = importer.Gained(ctx)
+	testenv.Must(b.t, err)
+	result.Tally, result.err = importer.Tally, errors.Join(readErr, finishErr)
+	return result
 }
 
 func TestImportKeepsWhatItCanAndAddsNothingTwice(t *testing.T) {
@@ -64,19 +43,75 @@ func TestImportKeepsWhatItCanAndAddsNothingTwice(t *testing.T) {
 	text := strings.Join([]string{
 		event("shop", "a", now), `{"auditID":"cut off`, event("other", "x", now), `{"level":"info"}`, event("shop", "a", now), event("shop", "b", now),
 	}, "\n")
-	run := func(text string) (Tally, []int, error) {
-		importer, err := NewImporter(t.Context(), b.js, testLog, false)
-		testenv.Must(t, err)
-		var skipped []int
-		err = importer.Import(t.Context(), strings.NewReader(text), func(line int, _ error) { skipped = append(skipped, line) })
-		return importer.Tally, skipped, err
+	got, want := b.importLog("", text), Tally{Events: 4, Added: 2, Known: 1, Unrecorded: 1, Unreadable: 2}
+	if got.err != nil || got.Tally != want || !slices.Equal(got.skipped, []int{2, 4}) {
+		t.Fatalf("got %+v", got)
 	}
-	tally, skipped, err := run(text)
-	if want := (Tally{Events: 4, Added: 2, Known: 1, Unrecorded: 1, Unreadable: 2}); err != nil || tally != want || !slices.Equal(skipped, []int{2, 4}) {
-		t.Fatalf("got %+v, skipped lines %v, %v", tally, skipped, err)
+	var zipped bytes.Buffer
+	writer := gzip.NewWriter(&zipped)
+	fmt.Fprintln(writer, text+"\n"+event("shop", "c", now))
+	writer.Close()
+	if got = b.importLog("", zipped.String()[:zipped.Len()-4]); got.err == nil || got.Added != 1 || got.Known != 3 || b.stored() != "a b c" {
+		t.Errorf("from a gzip file that is cut short: %+v, stored %q", got, b.stored())
 	}
-	damaged := gzipped(text + "\n" + event("shop", "c", now) + "\n")
-	if tally, _, err = run(damaged[:len(damaged)-4]); err == nil || tally.Added != 1 || tally.Known != 3 || b.stored() != "a b c" {
-		t.Errorf("from a gzip file that is cut short: %+v, %v, stored %q", tally, err, b.stored())
+}
+
+func TestImportTakesOneCluster(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	id := func(group, cluster string) string {
+		return "/SUBSCRIPTIONS/1/RESOURCEGROUPS/" + group + "/PROVIDERS/MICROSOFT.CONTAINERSERVICE/MANAGEDCLUSTERS/" + cluster
+	}
+	var text string
+	for name, cluster := range map[string]string{"a": id("EU", "PROD"), "b": id("US", "PROD"), "c": id("EU", "PREPROD")} {
+		text += fmt.Sprintf(`{"category":"kube-audit","resourceId":%q,"properties":{"log":%q}}`+"\n", cluster, event("shop", name, time.Now()))
+	}
+	for wanted, choices := range map[string]string{"": "1/eu/preprod, 1/eu/prod, 1/us/prod", "prod": "of 1/eu/prod, 1/us/prod", "dev": "1/us/prod"} {
+		if got := b.importLog(wanted, text); got.err == nil || !strings.Contains(got.err.Error(), choices) || b.stored() != "" {
+			t.Errorf("for %q: %+v, stored %q", wanted, got, b.stored())
+		}
+	}
+	got := b.importLog("eu/Prod", text+event("shop", "nameless", time.Now()))
+	if got.err != nil || got.Tally != (Tally{Events: 1, Added: 1, OtherClusters: 2, Unreadable: 1}) || b.stored() != "a" {
+		t.Errorf("got %+v, stored %q", got, b.stored())
+	}
+	if got := b.importLog(id("us", "prod"), text); got.err != nil || b.stored() != "a b" {
+		t.Errorf("got %+v, stored %q", got, b.stored())
+	}
+}
+
+func TestImportNamesThePeopleBehindARoleAndCountsTheGain(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	writer := testlog.New(t, b.js, string(testLog))
+	b.recording("bank", record.RecordingOn, time.Time{})
+	write := func(name, user, session string) string {
+		change := writer.Put(record.Updated, "bank/configmaps/"+name, "")
+		login := fmt.Sprintf(`"username":%q,"extra":{"sessionName":[%q]}`, user, session)
+		return strings.Replace(event("bank", name, change.Time), `"username":"alice"`, login, 1) + "\n"
+	}
+	first := write("a", "admins", "alice@example.com") + write("b", "admins", "bob")
+	second := write("c", "admins/carol-example.com", "carol@example.com") + write("d", "system:node:one", "i-123")
+	unmatched := event("bank", "never-changed", time.Now())
+	for i, text := range []string{first + unmatched, first + second} {
+		if got := b.importLog("", text); got.err != nil || got.gained != 2 {
+			t.Errorf("import %d: %+v", i, got)
+		}
+	}
+	log := history.Log{Source: history.Stream{JetStream: b.js, Cluster: string(testLog)}}
+	for user, want := range map[string]string{
+		"":                  "admins:alice@example.com admins:bob admins/carol-example.com system:node:one",
+		"bob":               "admins:bob",
+		"admins":            "admins:alice@example.com admins:bob",
+		"carol@example.com": "admins/carol-example.com",
+	} {
+		var users []string
+		for entry, err := range log.Replay(t.Context(), history.Query{Namespace: "bank", User: user}) {
+			testenv.Must(t, err)
+			users = append(users, entry.User)
+		}
+		if strings.Join(users, " ") != want {
+			t.Errorf("--user %q finds %q", user, users)
+		}
 	}
 }

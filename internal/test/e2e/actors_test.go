@@ -30,7 +30,7 @@ import (
 	"github.com/decklog/decklog/subjects"
 )
 
-// actorsRig is one API server whose writes go into three logs, each with its own source of names.
+// actorsRig is one API server whose writes go into several logs, each with its own source of names.
 type actorsRig struct {
 	plane      *testenv.ControlPlane
 	nats       *testenv.NATS
@@ -79,6 +79,7 @@ func newActorsRig(t *testing.T) *actorsRig {
 		"webhook":   {"--audit-listen", audit, "--audit-tls-cert", certFile, "--audit-tls-key", keyFile, "--audit-token-file", tokenFile},
 		"admission": {"--admission-listen", admission, "--admission-tls-cert", certFile, "--admission-tls-key", keyFile},
 		"file":      nil,
+		"gke":       nil,
 	} {
 		listen := testenv.FreeAddress()
 		probes[listen] = testenv.StartDecklog(t, append([]string{"collector", "--kubeconfig", rig.plane.Kubeconfig, "--nats-url", rig.nats.URL,
@@ -217,6 +218,7 @@ func TestActorsOfARealAPIServer(t *testing.T) {
 			t.Errorf("the second import says: %s", out)
 		}
 	})
+	t.Run("GKE's form of the audit file", func(t *testing.T) { rig.checkGKE(t, deeds) })
 	t.Run("tail waits for the batch", func(t *testing.T) {
 		tail.AwaitOutput(t, "io.decklog.v1.deleted")
 		deeds.expectUsers(t, tail.Stdout())
