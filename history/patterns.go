@@ -64,12 +64,17 @@ func (p Patterns) Match(name string) bool {
 	if p.IsZero() {
 		return true
 	}
-	fits := func(glob string) bool {
+	included := len(p.include) == 0 || slices.Contains(p.texts, name) || fitsAny(p.include, name)
+	return included && !fitsAny(p.exclude, name)
+}
+
+func (p Patterns) excludes(name string) bool { return name != "" && fitsAny(p.exclude, name) }
+
+func fitsAny(globs []string, name string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool {
 		matched, _ := path.Match(withoutSlashes(glob), withoutSlashes(name)) // The glob was checked.
 		return matched || glob == name
-	}
-	included := len(p.include) == 0 || slices.Contains(p.texts, name) || slices.ContainsFunc(p.include, fits)
-	return included && !slices.ContainsFunc(p.exclude, fits)
+	})
 }
 
 // Select returns q with the kinds and names of TYPE[/NAME]. It is [Log.Resolve], but NAME may be

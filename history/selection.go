@@ -146,7 +146,13 @@ func (s *selector) keepsUser(e *Entry) bool {
 		s.warnOfUnknownUser(e)
 	}
 	wanted := func(user string) bool { return user != "" && (s.User == "" || user == s.User) && s.Users.Match(user) }
-	return wanted(e.User) || e.Actor != nil && slices.ContainsFunc([]string{e.Actor.Impersonator, e.Actor.Session, e.Actor.Role}, wanted)
+	if e.Actor == nil {
+		return wanted(e.User)
+	}
+	// On EKS, role:session also goes by each of its halves.
+	login := cmp.Or(e.Actor.Impersonator, e.User)
+	names := []string{login, e.Actor.Session, e.Actor.Role}
+	return login != e.User && wanted(e.User) || slices.ContainsFunc(names, wanted) && !slices.ContainsFunc(names, s.Users.excludes)
 }
 
 // leaves reports whether the object was in the selection before this change, and is known not to be after it.

@@ -29,7 +29,7 @@ func auditClaims(e *auditlog.Event, source record.Source) []claim {
 	}
 	actor := auditActor(e, source, effect)
 	response := readBody(e.ResponseObject)
-	answered := response.Metadata
+	answered, earliest := response.Metadata, e.Received.Add(-e.Spread)
 	if answered.UID != "" {
 		actor.UID, actor.Version = answered.UID, answered.ResourceVersion
 	}
@@ -40,7 +40,7 @@ func auditClaims(e *auditlog.Event, source record.Source) []claim {
 		if actor.FromVersion = ref.ResourceVersion; actor.FromVersion == actor.Version {
 			return nil
 		}
-	case effect == record.Deleted && answered.doomedBefore(e.Received):
+	case effect == record.Deleted && answered.doomedBefore(earliest):
 		return nil
 	case effect == record.Deleted && e.ResponseStatus.Details.UID != "":
 		actor.UID, actor.Gone = e.ResponseStatus.Details.UID, true
@@ -55,7 +55,7 @@ func auditClaims(e *auditlog.Event, source record.Source) []claim {
 	if e.Verb != "deletecollection" || response.Items == nil {
 		add(cmp.Or(ref.Name, answered.Name))
 		// Unless the answer shows an older object, it stands for both, and the join finds which of them happened.
-		if born := answered.CreationTimestamp; e.MayHaveCreated && (born.IsZero() || !born.Before(e.Received.Truncate(time.Second))) {
+		if born := answered.CreationTimestamp; e.MayHaveCreated && (born.IsZero() || !born.Before(earliest.Truncate(time.Second))) {
 			actor.Effect, actor.RequestID = record.Created, actor.RequestID+"/create"
 			add(ref.Name)
 		}
@@ -90,6 +90,10 @@ func auditActor(e *auditlog.Event, source record.Source, effect record.Type) rec
 	}
 	if e.StageTime.After(e.Received) {
 		actor.Ended = e.StageTime.UTC()
+	}
+	// Writes that overlap have no order, and get no name by their order. Of two deletes, the one that was logged first counts.
+	if effect != record.Deleted {
+		actor.Began, actor.Ended = actor.Began.Add(-e.Spread), actor.Ended.Add(e.Spread)
 	}
 	if as := e.ImpersonatedUser; as != nil && as.Username != "" {
 		actor.User, actor.Groups, actor.Impersonator = as.Username, as.Groups, e.User.Username

@@ -100,13 +100,16 @@ func TestImportNamesThePeopleBehindARoleAndCountsTheGain(t *testing.T) {
 	}
 	log := history.Log{Source: history.Stream{JetStream: b.js, Cluster: string(testLog)}}
 	for user, want := range map[string]string{
-		"":                  "admins:alice@example.com admins:bob admins/carol-example.com system:node:one",
+		"!bob,!system:*":    "admins:alice@example.com admins/carol-example.com",
+		"*":                 "admins:alice@example.com admins:bob admins/carol-example.com system:node:one",
 		"bob":               "admins:bob",
 		"admins":            "admins:alice@example.com admins:bob",
 		"carol@example.com": "admins/carol-example.com",
 	} {
+		patterns, err := history.ParsePatterns(user)
+		testenv.Must(t, err)
 		var users []string
-		for entry, err := range log.Replay(t.Context(), history.Query{Namespace: "bank", User: user}) {
+		for entry, err := range log.Replay(t.Context(), history.Query{Namespace: "bank", Users: patterns}) {
 			testenv.Must(t, err)
 			users = append(users, entry.User)
 		}

@@ -93,9 +93,8 @@ type gkeEntry struct {
 	}
 }
 
-// gkeSpread is how far a request is taken to reach to either side of its entry's one timestamp, which may be
-// its start or its end. Requests that are closer than that then have no order, and get no name by their order.
-const gkeSpread = 50 * time.Millisecond
+// gkeSpread is about as long as a write takes.
+const gkeSpread = 25 * time.Millisecond
 
 func (r *reader) readGKE(o object) error {
 	var g gkeEntry
@@ -132,7 +131,7 @@ func (g *gkeEntry) event() *Event {
 		AuditID: g.operation.ID, Level: "Metadata", Stage: "ResponseComplete",
 		Verb: p.MethodName[strings.LastIndex(p.MethodName, ".")+1:], ObjectRef: gkeObject(p.ResourceName, p.MethodName),
 		User: User{Username: p.AuthenticationInfo.PrincipalEmail}, UserAgent: p.RequestMetadata.CallerSuppliedUserAgent,
-		RequestObject: p.Request, ResponseObject: p.Response, Received: g.timestamp.Add(-gkeSpread), StageTime: g.timestamp.Add(gkeSpread),
+		RequestObject: p.Request, ResponseObject: p.Response, Received: g.timestamp, Spread: gkeSpread,
 	}
 	if e.AuditID == "" {
 		e.AuditID = g.insertID

@@ -31,6 +31,9 @@ type Event struct {
 		Truncated string `json:"audit.k8s.io/truncated"`
 	} `json:"annotations"`
 
+	// Spread is set for a log with one timestamp, which may be the request's start or its end.
+	// The request is taken to reach that far to either side of Received.
+	Spread time.Duration `json:"-"`
 	// MayHaveCreated is set for a patch in a log that does not tell 201 Created from 200 OK.
 	MayHaveCreated bool `json:"-"`
 }

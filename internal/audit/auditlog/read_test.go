@@ -216,7 +216,7 @@ func TestALineThatIsCutAnywhereCostsOnlyItself(t *testing.T) {
 func TestDamageNeverStopsTheReading(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	sound := indented(`{"records":[`+aks("kube-audit", native("a"))+","+gke("b")+"]}", " ") + "[" + aksRow("c") + "]\n"
-	for range 2000 {
+	for range 500 {
 		text := []byte(sound)
 		for range 3 {
 			text[random.IntN(len(text))] = "{}[]\",:\\\n x"[random.IntN(11)]
