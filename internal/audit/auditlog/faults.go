@@ -15,6 +15,8 @@ var (
 	errCutOff     = errors.New("cut off")
 	errTooLong    = fmt.Errorf("an entry is longer than %d MiB", maxValue>>20)
 
+	// csvQuotes is how JSON starts in a cell of CSV.
+	csvQuotes  = []byte(`"{""`)
 	requestID  = regexp.MustCompile(`\\?"(?:auditID|insertId)\\?": ?\\?"([-\w]{1,64})\\?"`)
 	base64Text = regexp.MustCompile(`^(H4sI|eyJ)[A-Za-z0-9+/=]+\s*$`)
 )
@@ -32,6 +34,8 @@ func describeText(line []byte) error {
 	switch {
 	case bytes.Contains(line, []byte(" AUDIT: id=")):
 		return errors.New("the legacy audit format, which has no object versions: give the API server --audit-log-format=json")
+	case bytes.Contains(line, csvQuotes):
+		return errors.New("a row of CSV, but the file's first line is no header with log_s, AuditId or @message")
 	case base64Text.Match(line):
 		return errors.New("base64: pipe it through `base64 -d`")
 	}

@@ -68,7 +68,7 @@ func (r *reader) other() { r.yield(Entry{}) }
 
 var (
 	yamlStart = regexp.MustCompile(`^\s*(#.*\s+)*(---\s|(insertId|protoPayload|kind|apiVersion|events):\s)`)
-	csvHeader = regexp.MustCompile(`^([^{\n]*?([,;\t]))?"?(log_s|AuditId|@?message|protoPayload\.\w+)\b"?([,;\t])?[^{\n]*\n`)
+	csvHeader = regexp.MustCompile(`(?i)^([^{\n]*?([,;\t]))? *"?(log_s|AuditId|@?message|protoPayload\.\w+)\b"?([,;\t])?[^{\n]*\n`)
 )
 
 // Read visits the entries of a log, until visit returns an error.
@@ -162,7 +162,7 @@ func (r *reader) readCSV(in io.Reader, separator rune) error {
 	// A quote that is never closed would otherwise take in the rest of the file.
 	limited := &io.LimitedReader{R: in, N: maxValue}
 	rows := csv.NewReader(limited)
-	rows.Comma = separator
+	rows.Comma, rows.TrimLeadingSpace = separator, separator != '\t'
 	columns, err := rows.Read()
 	for i, name := range columns {
 		columns[i] = strings.TrimSuffix(strings.TrimSpace(name), " [UTC]")
@@ -175,10 +175,11 @@ func (r *reader) readCSV(in io.Reader, separator rune) error {
 		switch {
 		case limited.N == 0:
 			return errTooLong
+		case len(cells) > 0 && strings.TrimSpace(strings.Join(cells, "")) == "":
 		case damaged:
 			r.at.Line, err = fault.StartLine, nil
 			r.fail(fmt.Errorf("not a whole row of CSV: %w", fault.Err))
-		case err == nil && strings.Join(cells, "") != "":
+		case err == nil:
 			r.at.Line, _ = rows.FieldPos(0)
 			row, _ := json.Marshal(cells) // Strings always encode.
 			r.unwrap(row, wrapping{columns: columns})

@@ -158,7 +158,7 @@ func TestEveryFormIsRead(t *testing.T) {
 		"@0-1/shop/prod": {
 			"storage account":  aks("kube-audit", a) + "\n" + aks("kube-audit-admin", b),
 			"Event Hub":        `{"records": [` + aks("kube-audit", a) + "," + aks("guard", "hello") + "," + aks("kube-audit", b) + "]}",
-			"AzureDiagnostics": "Category,log_s,ResourceId\r\n" + csvRow("kube-audit", a, aksCluster) + csvRow("kube-audit", b, aksCluster),
+			"AzureDiagnostics": "Category, Log_s, ResourceId\r\n \r\n" + csvRow("kube-audit", a, aksCluster) + csvRow("kube-audit", b, aksCluster),
 			"az":               indented("["+aksRow("a")+","+aksRow("b")+"]", "  "),
 			"REST":             table,
 			"REST, indented":   indented(table, "  "),
@@ -188,6 +188,7 @@ func TestBadEntriesAreNamedAndTheRestIsRead(t *testing.T) {
 		"[INFO] secret\n" + a:                                                "line 1: plain text, not an audit event; a",
 		`{"level":"info"}` + "\n" + a:                                        "line 1: not a Kubernetes audit event",
 		when + ` AUDIT: id="1" user="secret"`:                                "line 1: the legacy audit format",
+		"Title\nlog_s\n" + csvRow(a):                                         "line 1: plain text, not an audit event; line 2: plain text, not an audit event; line 3: a row of CSV",
 		`{"class_uid":6003}`:                                                 "line 1: an OCSF event",
 		`{"logName":"x","protopayload_auditlog":{}}`:                         "line 1: a row of a BigQuery sink",
 		"Obj\x01secret":                                                      "it is Avro",

@@ -136,7 +136,7 @@ func (s *splitter) quotesJSON() bool {
 func (s *splitter) skipText(afterValue bool) {
 	start, _ := s.in.Peek(maxPrefix)
 	start, _, _ = bytes.Cut(start, []byte("\n"))
-	if opening := bytes.Index(start, []byte(`{"`)); opening > 0 {
+	if opening := bytes.Index(start, []byte(`{"`)); opening > 0 && !bytes.Contains(start, csvQuotes) {
 		s.discard(opening)
 		return
 	}

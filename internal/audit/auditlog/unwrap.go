@@ -184,7 +184,7 @@ func isOtherLog(o object) bool {
 	case o["logname"] != nil:
 		return o["protopayload"] == nil && o["protopayload_auditlog"] == nil
 	case category != "":
-		return !strings.HasPrefix(strings.ToLower(category), "kube-audit")
+		return !strings.HasPrefix(strings.ToLower(strings.TrimSpace(category)), "kube-audit")
 	}
 	part, _, _ := strings.Cut(stream, "-")
 	return (part == "kube" || part == "authenticator" || part == "cloud") && !strings.Contains(stream, "audit")
