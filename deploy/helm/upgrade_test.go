@@ -101,6 +101,7 @@ func TestRefusedUpgradeLeavesAWorkingInstallation(t *testing.T) {
 	r.refuses(t, "audit: {enabled: false}", "The log stays on that volume")
 	r.refuses(t, "nats: {replicas: 3}", "Back up the log")
 	r.refuses(t, "nats: {storage: {size: 50Gi}}", "Growing a volume")
+	r.refuses(t, "index: {storage: {size: 50Gi}}", "StatefulSet decklog-index has volumes of size 20Gi")
 	r.refuses(t, "nats: {tls: {serverSecret: absent}}", "in Secret absent")
 	r.refuses(t, "{credentials: {existingSecret: decklog-credentials}, ui: {enabled: true}}", "no password for ui")
 

@@ -18,6 +18,7 @@ A Deployment with its Service, disruption budget and network policy. It takes de
 {{- $target := dict "port" .port "scheme" (.scheme | default "HTTP") -}}
 {{- $_ := set $container "livenessProbe" (dict "httpGet" (merge (dict "path" "/healthz") $target) "timeoutSeconds" 5 "failureThreshold" 6) -}}
 {{- $_ := set $container "readinessProbe" (dict "httpGet" (merge (dict "path" "/readyz") $target) "timeoutSeconds" 5 "periodSeconds" 5) -}}
+{{- with .claim }}{{ include "decklog.checkStorage" (list $.root $.component (dict "size" .resources.requests.storage "storageClassName" .storageClassName)) }}{{ end -}}
 apiVersion: apps/v1
 kind: {{ empty .claim | ternary "Deployment" "StatefulSet" }}
 metadata: {{- include "decklog.metadata" $id | nindent 2 }}

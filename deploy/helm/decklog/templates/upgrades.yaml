@@ -20,7 +20,8 @@ refused here, before anything changes. `helm template` and Argo CD cannot look a
 {{- $root := first . -}}
 {{- $name := print $root.Values.name "-" (index . 1) -}}
 {{- $storage := last . -}}
-{{- range ((lookup "apps/v1" "StatefulSet" $root.Release.Namespace $name).spec).volumeClaimTemplates -}}
+{{- $running := $root.Release.IsUpgrade | ternary (lookup "apps/v1" "StatefulSet" $root.Release.Namespace $name) dict -}}
+{{- range ($running.spec).volumeClaimTemplates -}}
   {{- $size := .spec.resources.requests.storage -}}
   {{- $class := .spec.storageClassName | default "" -}}
   {{- if or (ne (include "decklog.bytes" $size) (include "decklog.bytes" $storage.size)) (ne $class ($storage.storageClassName | default "")) -}}
