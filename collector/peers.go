@@ -44,7 +44,7 @@ func (c *Collector) answerCheckups(ctx context.Context) error {
 	host, _ := os.Hostname()
 	flags, rules := c.sharedFlags(), c.config.redactionRules()
 	subscription, err := checkup.Serve(conn, log, func() checkup.Report {
-		return checkup.Report{Collector: host, Problems: c.problems.list(), Flags: flags, Redaction: rules}
+		return checkup.Report{Collector: host, Version: c.config.Version, Problems: c.problems.list(), Flags: flags, Redaction: rules}
 	})
 	if err != nil {
 		return err

@@ -133,6 +133,7 @@ func (e *evidence) changeOf(r *record.Record) change {
 	c := change{
 		sequence: r.Sequence, previous: r.Previous, kind: r.Type, uid: r.UID, version: r.ResourceVersion,
 		inferred: r.Inferred, earliest: r.Time.Add(-watchLag), seen: r.Time,
+		pod: r.Address.Object.Kind == subjects.Kind{Resource: "pods"},
 	}
 	for _, delay := range e.delays {
 		// Catching up goes on for a while after the watch has resumed.

@@ -28,7 +28,7 @@ type change struct {
 	sequence, previous uint64
 	kind               record.Type
 	uid, version       string
-	inferred           bool
+	inferred, pod      bool
 	// The write happened between earliest and seen.
 	earliest, seen time.Time
 }
@@ -113,6 +113,18 @@ func (rs *writes) byAnswer(c change) (verdict, bool) {
 	return verdict{by: unanimous(found), exact: true, heard: true}, len(found) > 0
 }
 
+// byRemoval finds the request behind a Pod's last update. To remove a Pod at once, the API server
+// first gives it a deletionTimestamp, and then answers with the version of the removal.
+func (rs *writes) byRemoval(c, next *change) (verdict, bool) {
+	if !c.pod || c.kind != record.Updated || c.inferred || next.kind != record.Deleted || next.inferred || next.uid != c.uid {
+		return verdict{}, false
+	}
+	found := only(rs.byVersion[next.version], func(r *write) bool {
+		return r.deletes() && r.certain() && r.UID == c.uid && r.Began.Before(c.seen.Add(clockSkew))
+	})
+	return verdict{by: unanimous(found), exact: true, heard: true}, len(found) > 0
+}
+
 // judge returns a verdict for each of one object's changes, which are in the log's order.
 func judge(changes []change, own, unnamed *writes) []verdict {
 	verdicts := make([]verdict, len(changes))
@@ -120,7 +132,10 @@ func judge(changes []change, own, unnamed *writes) []verdict {
 	answered := make([]bool, len(changes))
 	for i := range changes {
 		c := &changes[i]
-		if verdicts[i], answered[i] = own.byAnswer(*c); answered[i] || c.inferred {
+		if verdicts[i], answered[i] = own.byAnswer(*c); !answered[i] && i+1 < len(changes) {
+			verdicts[i], answered[i] = own.byRemoval(c, &changes[i+1])
+		}
+		if answered[i] || c.inferred {
 			continue
 		}
 		var before string

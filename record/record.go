@@ -69,7 +69,7 @@ type Record struct {
 	Kind            string
 	UID             string
 	ResourceVersion string
-	// Manager is the field manager that wrote last: a tool, not a person.
+	// Manager is the field manager that wrote last: a tool, not a person. An update has one only if it was that tool's work.
 	Manager  string
 	Position Position
 	// Previous is the stream sequence of this subject's previous record, or 0.

@@ -2,13 +2,13 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/audit/diff"
+	"github.com/decklog/decklog/internal/audit/restore"
 	"github.com/decklog/decklog/internal/cli/render"
 )
 
@@ -52,7 +52,7 @@ func (a *app) getCommand() *cobra.Command {
 	f.export.add(command)
 	addMomentFlag(command.Flags(), &at, "at", "show the state at `WHEN` (default now)")
 	command.Flags().BoolVar(&f.query.Deleted, "last", false, "include the final state of deleted objects")
-	command.Flags().BoolVar(&clean, "clean", false, "drop the fields that the server sets, so that the objects can be applied again")
+	command.Flags().BoolVar(&clean, "clean", false, "leave out what the server and controllers make, so that one kubectl apply brings the objects back")
 	return command
 }
 
@@ -69,11 +69,12 @@ func (r *reading) notFound(deleted []history.Entry, at history.Moment) error {
 }
 
 func (r *reading) printState(entries []history.Entry, clean bool) (err error) {
-	found := len(entries)
+	found, plan := len(entries), restore.Plan{Objects: entries}
 	if clean {
-		entries = r.clean(entries)
+		plan = restore.Prepare(entries, r.query.Name != "")
+		defer r.explain(plan)
 	}
-	switch {
+	switch entries = plan.Objects; {
 	case r.query.Name != "" && found == 1 && len(entries) == 1 && r.printer.Format != render.Text:
 		err = r.printer.Document(json.RawMessage(entries[0].Data))
 	case found == 0:
@@ -82,24 +83,27 @@ func (r *reading) printState(entries []history.Entry, clean bool) (err error) {
 	case len(entries) > 0:
 		err = r.printer.Objects(entries)
 	}
-	if err == nil && len(entries) < found {
-		return fmt.Errorf("--clean left out %d of %d objects, as applying them would store wrong values; restore those from their source", found-len(entries), found)
+	if lost := len(plan.Lost); err == nil && lost > 0 {
+		return fmt.Errorf("--clean left out %d of %d objects, as applying them would store wrong values; restore those from their source",
+			lost, found)
 	}
 	return err
 }
 
-// clean returns the entries that can be applied again, and says why the others cannot.
-func (r *reading) clean(entries []history.Entry) (cleaned []history.Entry) {
-	for _, entry := range entries {
-		var err error
-		if entry.Data, err = diff.Clean(entry.Data); entry.Omitted != "" {
-			err = errors.New("the log lacks its manifest")
+// explain says what --clean left out or changed.
+func (r *reading) explain(plan restore.Plan) {
+	const mostNames = 8
+	for _, note := range plan.Notes {
+		var names []string
+		for _, entry := range note.Objects[:min(mostNames, len(note.Objects))] {
+			names = append(names, render.Name(entry))
 		}
-		if err != nil {
-			r.console.Note("cannot clean %s: %v", render.Name(&entry), err)
-		} else {
-			cleaned = append(cleaned, entry)
+		if more := len(note.Objects) - mostNames; more > 0 {
+			names = append(names, fmt.Sprintf("and %d more", more))
 		}
+		r.console.Note("%s: %s", note.Text, strings.Join(names, ", "))
 	}
-	return cleaned
+	for _, lost := range plan.Lost {
+		r.console.Note("cannot clean %s: %v", render.Name(lost.Entry), lost.Err)
+	}
 }

@@ -46,7 +46,7 @@ type Change struct {
 	// These describe the object, unless it is Absent.
 	Identity         manifest.Identity
 	APIVersion, Kind string
-	Manager          string
+	LastWrite        manifest.LastWrite
 	Body             []byte
 	// Omitted says why Body holds only the identity.
 	Omitted string
@@ -90,6 +90,7 @@ type head struct {
 	unixTime int64
 	// uid and version are fingerprints, which take a fifth of the room.
 	uid, version, contentHash uint64
+	writes                    writeMarks
 	state                     state
 }
 

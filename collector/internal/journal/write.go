@@ -91,6 +91,9 @@ func (w *Writer) Write(ctx context.Context, c *Change) (Outcome, error) {
 		}
 		done = next == step{}
 	}
+	if c.Origin != Absent && !current.head.ahead(c.Epoch, c) {
+		current.head.writes = marksOf(c)
+	}
 	w.remember(c.Subject, current.head)
 	current.outcome.Late = c.Late && current.head.inEpoch(c.Epoch) && versions.Reached(current.head.position.Version, c.AsOf)
 	note := record.Recording{Namespace: address.Object.Namespace, State: record.RecordingOff}
@@ -144,7 +147,7 @@ func (w *writing) append(ctx context.Context, next step) error {
 	c := w.change
 	r := record.Record{
 		Subject: c.Subject, Address: w.address, APIVersion: c.APIVersion, Kind: c.Kind, UID: c.Identity.UID,
-		ResourceVersion: c.Identity.ResourceVersion, Manager: c.Manager, Omitted: c.Omitted, Data: c.Body,
+		ResourceVersion: c.Identity.ResourceVersion, Manager: c.LastWrite.Manager, Omitted: c.Omitted, Data: c.Body,
 	}
 	r.Address.Object.Name = c.Identity.Name
 	if next.aboutHead {
@@ -161,8 +164,8 @@ func (w *writing) append(ctx context.Context, next step) error {
 			r.ManifestRef, r.Omitted = nil, "the oversized manifest is with the previous record"
 		}
 	}
-	if next.recordType == record.Deleted {
-		// managedFields says who wrote last, not who deleted.
+	// managedFields says who wrote last, which need not be who made this change.
+	if next.recordType == record.Deleted || next.recordType == record.Updated && !w.head.writtenByManager(c) {
 		r.Manager = ""
 	}
 	r.Type, r.Time, r.Position, r.Inferred = next.recordType, c.Time, next.position, next.inferred

@@ -26,7 +26,7 @@ func (s *session) describe(change *journal.Change, object []byte) {
 	policy, id := &s.spec.Policy, change.Identity
 	change.Subject, change.APIVersion, change.Kind = s.subject(id), policy.APIVersion, policy.KindName
 	var err error
-	if change.Body, change.Manager, err = s.cleaner.Clean(object, id); err != nil {
+	if change.Body, change.LastWrite, err = s.cleaner.Clean(object, id); err != nil {
 		change.Body, change.Omitted = manifest.Stub(policy.APIVersion, policy.KindName, id), "the manifest could not be scanned for secrets"
 	}
 	if s.watch.OfNamespaces() {

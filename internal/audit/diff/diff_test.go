@@ -28,8 +28,15 @@ func TestFields(t *testing.T) {
 		{`{"a":null}`, `{"b":{}}`, "a null>;b >{};"},
 		{`{}`, `{"data":{"ca.crt":"x"}}`, `data["ca.crt"] >"x";`},
 		{`{"a":{"b":1}}`, `{"a":[1]}`, `a {"b":1}>[1];`},
-		{`{"l":[{"name":"a","v":1}]}`, `{"l":[{"name":"z"},{"name":"a","v":2}]}`, `l[a].v 1>2;l[z] >{"name":"z"};`},
-		{`{"l":[{"name":"a"},{"name":"b"}]}`, `{"l":[{"name":"b"},{"name":"a"}]}`, `l[0].name "a">"b";l[1].name "b">"a";`},
+		{`{"l":[{"name":"a","v":1}]}`, `{"l":[{"name":"z"},{"name":"a","v":2}]}`, `l[z] >{"name":"z"};l[a].v 1>2;`},
+		{`{"l":[{"name":"a"},{"name":"b"}]}`, `{"l":[{"name":"b"},{"name":"a"}]}`, "l reordered;"},
+		{`{"l":[{"name":"a","v":1},{"name":"b"}]}`, `{"l":[{"name":"b"},{"name":"a","v":2}]}`, "l[a].v 1>2;l reordered;"},
+		{`{"l":[{"port":80,"to":1},{"port":81,"to":2}]}`, `{"l":[{"port":81,"to":3},{"port":80,"to":4}]}`, "l[0].to 2>3;l[1].to 1>4;l reordered;"},
+		{`{"l":[{"a":1},{"a":2}]}`, `{"l":[{"a":0},{"a":1},{"a":2}]}`, `l[0] >{"a":0};`},
+		{`{"l":[{"a":1},{"a":1}]}`, `{"l":[{"a":2},{"a":1}]}`, `l[0].a 1>2;`},
+		{`{"l":[{"port":80}]}`, `{"l":[{"port":8080}]}`, "l[0].port 80>8080;"},
+		{`{"a":"\u003c","b":{"x":1,"y":2}}`, `{"a":"<","b":{"y":2, "x":1}}`, ""},
+		{`{"a":"2026-01-01T00:00:00Z","b":1,"image":"x"}`, `{"b":2,"image":"y"}`, `image "x">"y";b 1>2;a "2026-01-01T00:00:00Z">;`},
 		{`{"l":[1]}`, `{"l":[1,2]}`, "l [1]>[1,2];"},
 		{`{"a":"hmac-sha256:01:aa","b":"hmac-sha256:01:bb"}`, `{"a":"hmac-sha256:01:aa","b":"hmac-sha256:01:cc"}`, "b changed;"},
 		{`{"a":"hmac-sha256:01:aa","b":"redacted:"}`, `{"a":"hmac-sha256:02:bb","b":"redacted:"}`, "a unknown;b unknown;"},
@@ -39,6 +46,8 @@ func TestFields(t *testing.T) {
 			switch {
 			case f.Unknown:
 				got += f.Path + " unknown;"
+			case f.Reordered:
+				got += f.Path + " reordered;"
 			case f.Redacted:
 				got += f.Path + " changed;"
 			default:
@@ -115,23 +124,5 @@ func TestKubectlReadsTheYAMLBackAndFieldsMissNothing(t *testing.T) {
 			t.Fatalf("wrong fields from %s to %s", previous, manifest)
 		}
 		previous = manifest
-	}
-}
-
-func TestClean(t *testing.T) {
-	for manifest, want := range map[string]string{
-		`{"metadata":{"name":"a","uid":"u","resourceVersion":"1","ownerReferences":[]},"spec":{"n":9007199254740993},"status":{}}`: `{"metadata":{"name":"a"},"spec":{"n":9007199254740993}}`,
-		`{"apiVersion":"v1","kind":"Service","spec":{"clusterIP":"10.0.0.1","clusterIPs":["10.0.0.1"]}}`:                           `{"apiVersion":"v1","kind":"Service","spec":{}}`,
-		`{"apiVersion":"v1","kind":"Service","spec":{"clusterIP":"None"}}`:                                                         `{"apiVersion":"v1","kind":"Service","spec":{"clusterIP":"None"}}`,
-		`{"data":{"password":"redacted:"}}`:                "it is redacted, so the log does not have the value of data.password",
-		`{"spec":{"env":[{"value":"hmac-sha256:01:aa"}]}}`: "it is redacted, so the log does not have the value of spec.env[0].value",
-	} {
-		got, err := diff.Clean([]byte(manifest))
-		if err != nil {
-			got = []byte(err.Error())
-		}
-		if string(got) != want {
-			t.Errorf("got %s, want %s", got, want)
-		}
 	}
 }

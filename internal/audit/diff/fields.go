@@ -1,21 +1,29 @@
-// Package diff compares manifests, and writes them as YAML. Numbers keep their
-// exact digits throughout.
+// Package diff compares manifests, and writes them as YAML. It works on the JSON as it is
+// stored, so numbers keep their exact digits, and its work grows only with a manifest's size.
 package diff
 
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"maps"
-	"regexp"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/decklog/decklog/internal/core/manifest"
+)
+
+// Past these limits, a field stands for all that lies below it.
+const (
+	maxFields = 10_000
+	maxDepth  = 64
+	maxPath   = 1024
 )
 
 // Field is one difference between two manifests.
 type Field struct {
-	// Path is such as spec.containers[web].image. A list's items go by their name or type if they can.
+	// Path is such as spec.containers[web].image. A list's items go by their name or type if
+	// they can, and otherwise by their index in the newer list.
 	Path string `json:"path"`
 	// Before and After are JSON, or empty where the field is absent.
 	Before json.RawMessage `json:"before,omitempty"`
@@ -24,21 +32,34 @@ type Field struct {
 	Redacted bool `json:"redacted,omitempty"`
 	// Unknown is true if the digests cannot be compared, so the value may be unchanged.
 	Unknown bool `json:"unknown,omitempty"`
+	// Reordered is true for a list whose items changed places. What changed in them has fields of its own.
+	Reordered bool `json:"reordered,omitempty"`
+	// Shortened is true if the differences below this field are too many or too deep to list.
+	Shortened bool `json:"shortened,omitempty"`
 }
 
-// absent stands for a missing field, which is not the same as null.
-type absent struct{}
-
-// Fields returns what differs between two manifests, by path, less the fields
-// that change with every write. Either manifest may be nil.
+// Fields returns what differs between two manifests, the most telling first, less
+// the fields that change with every write. Either manifest may be nil.
 func Fields(before, after []byte) ([]Field, error) {
-	old, current, err := decodeBoth(before, after)
-	if err != nil {
-		return nil, err
-	}
-	var fields []Field
-	compare("", old, current, &fields)
-	return fields, nil
+	fields, err := compareManifests(before, after)
+	sortByImportance(fields)
+	return fields, err
+}
+
+// Leaves returns a manifest's fields in the order of their paths, as [Fields] spells them. A list of plain values is one field.
+func Leaves(object []byte) ([]Field, error) {
+	object, err := checked(object)
+	c := comparison{leaves: true}
+	c.objects("", nil, object, 0)
+	return c.fields, err
+}
+
+// Leaves returns the fields inside one that was added, the most telling first.
+func (f Field) Leaves() []Field {
+	c := comparison{leaves: true}
+	c.values(f.Path, nil, f.After, 1)
+	sortByImportance(c.fields)
+	return c.fields
 }
 
 // StatusOnly reports whether an update that changed these fields changed nothing but the status.
@@ -51,125 +72,129 @@ func (f Field) InStatus() bool {
 	return f.Path == "status" || strings.HasPrefix(f.Path, "status.") || strings.HasPrefix(f.Path, "status[")
 }
 
-// JSON objects have no schema here, so this package works on generic values.
-type object = map[string]any
+var errNotObject = errors.New("the manifest is not a JSON object")
 
-func decode(manifest []byte) (object, error) {
-	if manifest == nil {
+// checked returns a manifest without the space around it. The rest of the package trusts its form.
+func checked(object []byte) ([]byte, error) {
+	if object == nil {
 		return nil, nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(manifest))
-	decoder.UseNumber()
-	var value object
-	if err := decoder.Decode(&value); err != nil {
-		return nil, fmt.Errorf("the manifest is not a JSON object: %w", err)
+	if object = bytes.TrimSpace(object); !isObject(object) || !json.Valid(object) {
+		return nil, errNotObject
 	}
-	return value, nil
+	return object, nil
 }
 
-func decodeBoth(before, after []byte) (old, current object, err error) {
-	if old, err = decode(before); err != nil {
-		return nil, nil, err
+func compareManifests(before, after []byte) (fields []Field, err error) {
+	if before, err = checked(before); err != nil {
+		return nil, err
 	}
-	if current, err = decode(after); err != nil {
-		return nil, nil, err
+	if after, err = checked(after); err != nil {
+		return nil, err
 	}
-	for _, side := range []object{old, current} {
-		remove(child(side, "metadata"), "resourceVersion", "generation", "managedFields")
-	}
-	return old, current, nil
+	var c comparison
+	c.objects("", before, after, 0)
+	return c.fields, nil
 }
 
-func child(parent object, path ...string) object {
-	for _, key := range path {
-		parent, _ = parent[key].(object)
-	}
-	return parent
+// comparison collects differences. In its methods, a nil value is an absent one.
+type comparison struct {
+	fields []Field
+	// leaves also goes into the items that a list gained.
+	leaves bool
 }
 
-func remove(parent object, keys ...string) {
-	for _, key := range keys {
-		delete(parent, key)
+func (c *comparison) full() bool { return len(c.fields) > maxFields }
+
+func (c *comparison) values(path string, before, after []byte, depth int) {
+	if bytes.Equal(before, after) && !bytes.Contains(before, []byte(keylessDigest)) {
+		return
+	}
+	// Going into an object or a list that came or went names what it holds.
+	both := func(is func([]byte) bool) bool {
+		return is(before) && is(after) || before == nil && is(after) && !isEmpty(after) || after == nil && is(before) && !isEmpty(before)
+	}
+	objects, lists := both(isObject), both(isList)
+	start, tooDeep := len(c.fields), depth >= maxDepth || len(path) > maxPath
+	switch {
+	case !objects && !lists:
+		c.whole(path, before, after)
+		return
+	case tooDeep:
+	case objects:
+		c.objects(path, before, after, depth)
+	default:
+		c.lists(path, before, after, depth)
+	}
+	if tooDeep || c.full() && len(c.fields) > start {
+		c.fields = append(c.fields[:start], Field{Path: path, Before: before, After: after, Shortened: true, Unknown: bytes.Equal(before, after)})
 	}
 }
 
-func compare(path string, before, after any, fields *[]Field) {
-	oldObject, wasObject := before.(object)
-	newObject, isObject := after.(object)
-	// Going into an object that came or went names its keys.
-	if wasObject && isObject || len(oldObject) > 0 && after == (absent{}) || len(newObject) > 0 && before == (absent{}) {
-		for _, key := range keysOf(oldObject, newObject) {
-			compare(join(path, key), lookUp(oldObject, key), lookUp(newObject, key), fields)
+func (c *comparison) objects(path string, before, after []byte, depth int) {
+	old, current := membersOf(before, path == "metadata"), membersOf(after, path == "metadata")
+	// The manifest itself has no path, so it is never shortened.
+	for len(old)+len(current) > 0 && (depth == 0 || !c.full()) {
+		var was, is member
+		switch {
+		case len(current) == 0 || len(old) > 0 && old[0].key < current[0].key:
+			was, old = old[0], old[1:]
+			is.key = was.key
+		case len(old) == 0 || old[0].key > current[0].key:
+			is, current = current[0], current[1:]
+		default:
+			was, is, old, current = old[0], current[0], old[1:], current[1:]
 		}
-		return
+		c.values(join(path, is.key), was.value, is.value, depth+1)
 	}
-	oldList, wasList := before.([]any)
-	newList, isList := after.([]any)
-	if wasList && isList && compareLists(path, oldList, newList, fields) {
-		return
+}
+
+// whole compares two values without going into them.
+func (c *comparison) whole(path string, before, after []byte) {
+	oldKey, wasRedacted := digestKey(before)
+	newKey, redacted := digestKey(after)
+	field := Field{
+		Path: path, Before: unescaped(before), After: unescaped(after),
+		Redacted: wasRedacted || redacted, Unknown: wasRedacted && redacted && (oldKey != newKey || oldKey == ""),
 	}
-	field := Field{Path: path, Before: encode(before), After: encode(after), Redacted: isRedacted(before) || isRedacted(after), Unknown: incomparable(before, after)}
 	if field.Unknown || !bytes.Equal(field.Before, field.After) {
-		*fields = append(*fields, field)
+		c.fields = append(c.fields, field)
 	}
 }
 
-// compareLists reports false if the items cannot be paired.
-func compareLists(path string, before, after []any, fields *[]Field) bool {
-	for _, key := range []string{"name", "type"} {
-		oldNames, oldItems := named(before, key)
-		newNames, newItems := named(after, key)
-		if oldItems == nil || newItems == nil || !slices.Equal(kept(oldNames, newItems), kept(newNames, oldItems)) {
-			continue
+type member struct {
+	key   string
+	value []byte
+}
+
+// membersOf returns an object's members in the order of their keys. With steady it leaves out the metadata that every write changes.
+func membersOf(object []byte, steady bool) (members []member) {
+	for raw, value := range manifest.Members(object) {
+		if key := string(raw); !steady || key != "resourceVersion" && key != "generation" && key != "managedFields" {
+			members = append(members, member{key, value})
 		}
-		for _, name := range keysOf(oldItems, newItems) {
-			oldItem, newItem := lookUp(oldItems, name), lookUp(newItems, name)
-			if oldItems[name] == nil || newItems[name] == nil {
-				*fields = append(*fields, Field{Path: path + "[" + name + "]", Before: encode(oldItem), After: encode(newItem)})
-			} else {
-				compare(path+"["+name+"]", oldItem, newItem, fields)
-			}
-		}
-		return true
 	}
-	if len(before) != len(after) {
-		return false
-	}
-	for i := range before {
-		compare(path+"["+strconv.Itoa(i)+"]", before[i], after[i], fields)
-	}
-	return true
+	slices.SortStableFunc(members, func(a, b member) int { return strings.Compare(a.key, b.key) })
+	return members
 }
 
-// named indexes a list by a key of its items, or returns nil if that does not tell them apart.
-func named(list []any, key string) (names []string, items object) {
-	items = object{}
-	for _, item := range list {
-		fields, _ := item.(object)
-		name, _ := fields[key].(string)
-		if name == "" || items[name] != nil || isRedacted(name) {
-			return nil, nil
-		}
-		names, items[name] = append(names, name), item
-	}
-	return names, items
-}
+func isObject(value []byte) bool { return len(value) > 0 && value[0] == '{' }
+func isList(value []byte) bool   { return len(value) > 0 && value[0] == '[' }
+func isString(value []byte) bool { return len(value) > 0 && value[0] == '"' }
 
-func kept(names []string, other object) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return other[name] == nil })
-}
+// isEmpty takes an object or a list.
+func isEmpty(container []byte) bool { return len(bytes.TrimSpace(container[1:])) == 1 }
 
-func keysOf(a, b object) []string {
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
-	slices.Sort(keys)
-	return slices.Compact(keys)
-}
-
-func lookUp(parent object, key string) any {
-	if value, ok := parent[key]; ok {
+// unescaped spells a string as people would. The API server escapes <, > and &.
+func unescaped(value []byte) []byte {
+	if !isString(value) || !bytes.Contains(value, []byte(`\u`)) {
 		return value
 	}
-	return absent{}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(manifest.Text(value)) // A string always encodes.
+	return bytes.TrimSpace(out.Bytes())
 }
 
 func join(path, key string) string {
@@ -180,37 +205,4 @@ func join(path, key string) string {
 		return key
 	}
 	return path + "." + key
-}
-
-func encode(value any) json.RawMessage {
-	if value == (absent{}) {
-		return nil
-	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // It came from JSON.
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
-}
-
-// digest matches what the collector writes in place of a value, and captures its key's id.
-var digest = regexp.MustCompile(`^(?:redacted:|hmac-sha256:([0-9a-f]+):[0-9a-f]+)$`)
-
-func digestKey(value any) (id string, redacted bool) {
-	text, _ := value.(string)
-	if match := digest.FindStringSubmatch(text); match != nil {
-		return match[1], true
-	}
-	return "", false
-}
-
-func isRedacted(value any) bool {
-	_, redacted := digestKey(value)
-	return redacted
-}
-
-func incomparable(before, after any) bool {
-	oldKey, wasRedacted := digestKey(before)
-	newKey, redacted := digestKey(after)
-	return wasRedacted && redacted && (oldKey != newKey || oldKey == "")
 }

@@ -1,115 +1,198 @@
 package diff
 
 import (
-	"encoding/json"
-	"fmt"
-	"maps"
+	"bufio"
+	"errors"
+	"io"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
-	udiff "github.com/aymanbagabas/go-udiff"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/decklog/decklog/internal/core/escape"
+	"github.com/decklog/decklog/internal/core/manifest"
 )
 
-// YAML writes a JSON object as kubectl would, with exact numbers and with control characters escaped.
-func YAML(manifest []byte) (string, error) {
-	value, err := decode(manifest)
+// maxShown is the most YAML that [YAML] returns.
+const maxShown = 4 << 20
+
+// WriteYAML writes a valid JSON object as kubectl would, with exact numbers and with control characters escaped.
+// It writes line by line: a YAML library would first build a tree, at some hundred bytes for each value.
+func WriteYAML(out io.Writer, object []byte) error {
+	w := yamlWriter{out: bufio.NewWriter(out)}
+	return w.document(object)
+}
+
+// YAML returns a manifest as [WriteYAML] writes it, for display. Past 4 MiB it ends with a note.
+func YAML(object []byte) (string, error) {
+	object, err := checked(object)
 	if err != nil {
 		return "", err
 	}
-	return toYAML(value)
+	text := limitedText{room: maxShown}
+	if errors.Is(WriteYAML(&text, object), errNoRoom) {
+		return text.wholeLines() + "# shortened to 4 MiB; `decklog get -o yaml` prints all of it\n", nil
+	}
+	return text.String(), nil
 }
 
-func toYAML(value object) (string, error) {
-	if value == nil {
-		return "", nil
-	}
-	var out strings.Builder
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent()
-	if err := encoder.Encode(node(value)); err != nil {
-		return "", fmt.Errorf("write YAML: %w", err)
-	}
-	err := encoder.Close()
-	// The encoder leaves these raw, but node has put them inside double quotes.
-	return escape.Runes(out.String(), hidden, func(r rune) string { return fmt.Sprintf(`\u%04X`, r) }), err
+var errNoRoom = errors.New("the text is too long")
+
+// limitedText keeps the start of what is written to it.
+type limitedText struct {
+	builder strings.Builder
+	room    int
 }
 
-func hidden(r rune) bool { return r != '\n' && r != '\t' && escape.IsControl(r) }
-
-// misread matches strings that kubectl's YAML 1.1 would take for something
-// else, and those that a block would not keep exactly.
-var misread = regexp.MustCompile(`^(?:(?i:y|n|yes|no|on|off)|<<|=|[-+]?\d[\d_]*(?::[0-5]?\d)+(?:\.[\d_]*)?)$|^\s`)
-
-func node(value any) *yaml.Node {
-	switch value := value.(type) {
-	case object:
-		mapping := &yaml.Node{Kind: yaml.MappingNode}
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			mapping.Content = append(mapping.Content, node(key), node(value[key]))
-		}
-		return mapping
-	case []any:
-		sequence := &yaml.Node{Kind: yaml.SequenceNode}
-		for _, item := range value {
-			sequence.Content = append(sequence.Content, node(item))
-		}
-		return sequence
-	case string:
-		scalar := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
-		if misread.MatchString(value) || strings.ContainsFunc(value, hidden) {
-			scalar.Style = yaml.DoubleQuotedStyle
-		}
-		return scalar
-	case json.Number:
-		return &yaml.Node{Kind: yaml.ScalarNode, Value: value.String()}
+func (t *limitedText) Write(data []byte) (int, error) {
+	n, _ := t.builder.Write(data[:min(len(data), t.room)])
+	if t.room -= n; n < len(data) {
+		return n, errNoRoom
 	}
-	return &yaml.Node{Kind: yaml.ScalarNode, Value: string(encode(value))}
+	return n, nil
 }
 
-// Unified returns the hunks of a unified diff between two manifests as YAML, less
-// the fields that change with every write. Either manifest may be nil.
-func Unified(before, after []byte) (string, error) {
-	old, current, err := decodeBoth(before, after)
-	if err != nil {
-		return "", err
-	}
-	maskIncomparable(old, current)
-	oldText, err := toYAML(old)
-	if err != nil {
-		return "", err
-	}
-	newText, err := toYAML(current)
-	if err != nil {
-		return "", err
-	}
-	unified, err := udiff.ToUnified("a", "b", oldText, udiff.Lines(oldText, newText), udiff.DefaultContextLines)
-	return strings.TrimPrefix(unified, "--- a\n+++ b\n"), err
+func (t *limitedText) String() string { return t.builder.String() }
+
+func (t *limitedText) wholeLines() string {
+	return t.String()[:strings.LastIndexByte(t.String(), '\n')+1]
 }
 
-// maskIncomparable keeps a change of key from looking like a change of every value.
-func maskIncomparable(before, after any) {
-	const mask = "(redacted, unknown whether changed)"
-	switch old := before.(type) {
-	case object:
-		current, _ := after.(object)
-		for key := range old {
-			if incomparable(old[key], current[key]) {
-				old[key], current[key] = mask, mask
-			}
-			maskIncomparable(old[key], current[key])
+type yamlWriter struct {
+	out *bufio.Writer
+	// forDiff leaves out the metadata that every write changes, and gives each line of
+	// a text a line of its own, unescaped, even where YAML could not read that back.
+	forDiff bool
+	// masked has the values not to show, by their place in the manifest.
+	masked map[*byte]bool
+}
+
+// write leaves a failure for Flush to report.
+func (w *yamlWriter) write(texts ...string) {
+	for _, text := range texts {
+		_, _ = w.out.WriteString(text)
+	}
+}
+
+var spaces = strings.Repeat(" ", 2*maxDepth+2)
+
+func (w *yamlWriter) document(object []byte) error {
+	switch {
+	case object == nil:
+	case isEmpty(object):
+		w.write("{}\n")
+	default:
+		w.object(object, 0, false, false)
+	}
+	return w.out.Flush()
+}
+
+// object writes members at a level of indentation. With begun, the first line has its indentation already.
+func (w *yamlWriter) object(object []byte, level int, begun, steady bool) {
+	// YAML allows a longer key only in its explicit form.
+	const longestKey = 1000
+	for i, m := range membersOf(object, steady) {
+		if i > 0 || !begun {
+			w.write(spaces[:2*level])
 		}
-	case []any:
-		current, _ := after.([]any)
-		for i := range min(len(old), len(current)) {
-			if incomparable(old[i], current[i]) {
-				old[i], current[i] = mask, mask
-			}
-			maskIncomparable(old[i], current[i])
+		if key := inline(m.key); len(key) > longestKey {
+			w.write("? ", key, "\n", spaces[:2*level], ":")
+		} else {
+			w.write(key, ":")
+		}
+		switch {
+		case !opens(m.value, level):
+			w.scalar(m.value, level)
+		case isObject(m.value):
+			w.write("\n")
+			w.object(m.value, level+1, false, w.forDiff && level == 0 && m.key == "metadata")
+		default:
+			w.write("\n")
+			w.list(m.value, level, false)
 		}
 	}
+}
+
+func (w *yamlWriter) list(list []byte, level int, begun bool) {
+	for item := range manifest.Elements(list) {
+		if !begun {
+			w.write(spaces[:2*level])
+		}
+		begun = false
+		switch w.write("-"); {
+		case !opens(item, level):
+			w.scalar(item, level)
+		case isObject(item):
+			w.write(" ")
+			w.object(item, level+1, true, false)
+		default:
+			w.write(" ")
+			w.list(item, level+1, true)
+		}
+	}
+}
+
+// opens reports whether a value is spread over lines. One that lies too deep stays JSON, which is YAML too.
+func opens(value []byte, level int) bool {
+	return (isObject(value) || isList(value)) && !isEmpty(value) && level < maxDepth
+}
+
+// scalar ends the line that a key or a dash began.
+func (w *yamlWriter) scalar(value []byte, level int) {
+	switch text := manifest.Text(value); {
+	case w.masked[&value[0]]:
+		w.write(" (redacted, unknown whether changed)\n")
+	case !isString(value):
+		w.write(" ", string(escape.JSON(value)), "\n")
+	case strings.Contains(text, "\n") && (w.forDiff || fitsBlock(text)):
+		w.block(text, level+1)
+	default:
+		w.write(" ", inline(text), "\n")
+	}
+}
+
+func (w *yamlWriter) block(text string, level int) {
+	switch {
+	case strings.HasSuffix(text, "\n\n"):
+		w.write(" |+\n")
+	case strings.HasSuffix(text, "\n"):
+		w.write(" |\n")
+	default:
+		w.write(" |-\n")
+	}
+	for line := range strings.Lines(text) {
+		if line != "\n" {
+			w.write(spaces[:2*level])
+		}
+		w.write(strings.TrimSuffix(line, "\n"), "\n")
+	}
+}
+
+func unprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
+
+// fitsBlock reports whether YAML reads a text back exactly from a literal block.
+func fitsBlock(text string) bool {
+	return !strings.ContainsAny(text[:1], " \t\n") && !strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && r != '\t' && unprintable(r) })
+}
+
+var (
+	// misread matches what kubectl's YAML 1.1 would not take for a string, though YAML 1.2 does.
+	misread = regexp.MustCompile(`^(?:(?i:y|n|yes|no|on|off)|<<|=|[-+]?\d[\d_]*(?::[0-5]?\d)+(?:\.[\d_]*)?)$`)
+	// punctuated matches the starts of a string that YAML would take for its own syntax.
+	punctuated = regexp.MustCompile("^(?:[ #,\\[\\]{}&*!|>'\"%@`]|[-?:](?: |$)|---|\\.\\.\\.)")
+)
+
+// inline returns a string on one line, quoted only if it must be.
+func inline(text string) string {
+	node := yaml.Node{Kind: yaml.ScalarNode, Value: text}
+	switch {
+	case strings.ContainsFunc(text, unprintable), node.ShortTag() != "!!str", misread.MatchString(text):
+		return strconv.Quote(strings.ToValidUTF8(text, string(utf8.RuneError)))
+	case punctuated.MatchString(text), strings.Contains(text, ": "), strings.Contains(text, " #"), strings.ContainsAny(text[len(text)-1:], " :"):
+		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
+	}
+	return text
 }

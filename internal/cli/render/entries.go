@@ -2,15 +2,12 @@ package render
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/decklog/decklog/history"
-	"github.com/decklog/decklog/internal/audit/diff"
 	"github.com/decklog/decklog/record"
 )
 
@@ -93,82 +90,4 @@ func author(e *history.Entry) string {
 		return "via " + Safe(e.Manager)
 	}
 	return ""
-}
-
-// Summary says in one safe line which fields an entry changed, and what is special about it.
-func Summary(e *history.Entry) string {
-	var parts []string
-	switch {
-	case e.Omitted != "":
-		parts = append(parts, "(manifest omitted)")
-	case e.Before != nil && e.Type != record.Deleted:
-		fields, err := diff.Fields(e.Before, e.Data)
-		if err != nil {
-			parts = append(parts, "(damaged manifest)")
-		}
-		if e.Type != record.Updated {
-			fields = slices.DeleteFunc(fields, func(f diff.Field) bool { return f.Unknown })
-		}
-		if len(fields) > 0 {
-			parts = append(parts, describeFields(fields))
-		}
-	}
-	if e.Inferred {
-		parts = append(parts, "(inferred)")
-	}
-	return strings.Join(parts, " ")
-}
-
-func describeFields(fields []diff.Field) string {
-	const most = 4
-	// What a person changed comes before what controllers then reported.
-	var first, last []diff.Field
-	for _, field := range fields {
-		if field.InStatus() || field.Unknown || strings.HasPrefix(field.Path, "metadata.annotations") {
-			last = append(last, field)
-		} else {
-			first = append(first, field)
-		}
-	}
-	var parts []string
-	for _, field := range append(first, last...)[:min(most, len(fields))] {
-		parts = append(parts, describeField(field))
-	}
-	if len(fields) > most {
-		parts = append(parts, fmt.Sprintf("and %d more", len(fields)-most))
-	}
-	return Safe(strings.Join(parts, ", "))
-}
-
-func describeField(f diff.Field) string {
-	before, beforeFits := brief(f.Before)
-	after, afterFits := brief(f.After)
-	switch path := shorten(f.Path, 120); {
-	case f.Unknown:
-		return path + " (unknown whether changed)"
-	case f.After == nil:
-		return path + " removed"
-	case f.Before == nil && (f.Redacted || !afterFits):
-		return path + " added"
-	case f.Before == nil:
-		return path + ": " + after + " (new)"
-	case f.Redacted || !beforeFits || !afterFits:
-		return path + " changed"
-	default:
-		return path + ": " + before + " → " + after
-	}
-}
-
-// brief reports whether a value is short enough to show on a line.
-func brief(value json.RawMessage) (string, bool) {
-	const longest = 64
-	text := string(value)
-	if len(text) > longest {
-		return "", false
-	}
-	// A string keeps its quotes where it could be mistaken for something else.
-	if inner := strings.Trim(text, `"`); inner != "" && text[0] == '"' && !strings.ContainsAny(inner, ` ,\`) && !json.Valid([]byte(inner)) {
-		return inner, true
-	}
-	return text, true
 }

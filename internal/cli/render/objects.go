@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -17,15 +18,18 @@ func (p *Printer) Objects(entries []history.Entry) error {
 	if p.Format == Text {
 		return p.objectTable(entries)
 	}
-	list := struct {
-		APIVersion string            `json:"apiVersion"`
-		Items      []json.RawMessage `json:"items"`
-		Kind       string            `json:"kind"`
-	}{APIVersion: "v1", Kind: "List", Items: make([]json.RawMessage, len(entries))}
+	// An encoder would refuse the list around a manifest that is nested as deeply as JSON may be.
+	list := []byte(`{"apiVersion":"v1","items":[`)
 	for i := range entries {
-		list.Items[i] = entries[i].Data
+		if !json.Valid(entries[i].Data) {
+			return fmt.Errorf("the manifest in record %d is damaged", entries[i].Sequence)
+		}
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = append(list, entries[i].Data...)
 	}
-	return p.Document(list)
+	return p.document(append(list, `],"kind":"List"}`...))
 }
 
 func (p *Printer) objectTable(entries []history.Entry) error {
@@ -50,21 +54,22 @@ func (p *Printer) Document(value any) error {
 	var document bytes.Buffer
 	encoder := json.NewEncoder(&document)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "    ")
 	if err := encoder.Encode(value); err != nil {
 		return fmt.Errorf("a manifest in the log is damaged: %w", err)
 	}
+	return p.document(document.Bytes())
+}
+
+func (p *Printer) document(document []byte) error {
 	if p.Format == YAML {
-		return p.yaml("", document.Bytes())
+		return p.yaml("", document)
 	}
-	_, err := p.Out.Write(escape.JSON(document.Bytes()))
-	return err
+	return writeIndented(p.Out, escape.JSON(document))
 }
 
 func (p *Printer) yaml(separator string, document []byte) error {
-	text, err := diff.YAML(document)
-	if err == nil {
-		_, err = fmt.Fprint(p.Out, separator, text)
+	if _, err := io.WriteString(p.Out, separator); err != nil {
+		return err
 	}
-	return err
+	return diff.WriteYAML(p.Out, document)
 }

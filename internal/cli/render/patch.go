@@ -35,7 +35,7 @@ func (p *Printer) entryPatch(e *history.Entry) error {
 
 func (p *Printer) hunks(before, after []byte) (string, error) {
 	unified, err := diff.Unified(before, after)
-	styles := map[byte]style{'@': cyan, '-': red, '+': green}
+	styles := map[byte]style{'@': cyan, '-': red, '+': green, '#': faint}
 	var out strings.Builder
 	for line := range strings.Lines(unified) {
 		out.WriteString(p.paint(styles[line[0]], strings.TrimSuffix(line, "\n")) + "\n")

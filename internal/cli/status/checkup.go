@@ -12,6 +12,7 @@ import (
 	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/internal/core/redaction"
 	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/record"
 )
 
 // Fault is a problem that a running collector reports.
@@ -46,12 +47,36 @@ func (r *Report) AddCheckup(ctx context.Context, source history.Stream) error {
 		}
 		return nil
 	}
+	r.addCollectors(reports)
 	for _, report := range reports {
 		for _, problem := range report.Problems {
 			r.Faults = append(r.Faults, Fault{report.Collector, problem})
 		}
 	}
 	return err
+}
+
+// addCollectors adds those that answered but are not in the log, where one collector writes the heartbeats for all.
+// Without a heartbeat none of them is recording, whatever they answer.
+func (r *Report) addCollectors(reports []checkup.Report) {
+	listed := map[string]bool{}
+	for _, c := range r.Collectors {
+		if c.Alive {
+			listed[c.Collector] = true
+		}
+	}
+	if len(listed) == 0 {
+		return
+	}
+	for _, report := range reports {
+		// Two collectors on one host have the same name.
+		if listed[report.Collector] {
+			listed[report.Collector] = false
+			continue
+		}
+		answered := record.Heartbeat{Collector: report.Collector, Version: report.Version}
+		r.Collectors = append(r.Collectors, history.Collector{Heartbeat: answered, Seen: time.Now(), Alive: true})
+	}
 }
 
 func (r *Report) faultLines() (lines []string) {

@@ -57,6 +57,8 @@ func (r *Report) collectorLines() (lines []string) {
 	running := slices.ContainsFunc(r.Collectors, func(c history.Collector) bool { return c.Alive })
 	for _, c := range r.Collectors {
 		switch {
+		case c.Alive && c.Next.IsZero():
+			lines = append(lines, fmt.Sprintf("%s (%s) is running, and has just answered", c.Collector, c.Version))
 		case c.Alive:
 			lines = append(lines, fmt.Sprintf("%s (%s) is running, last heartbeat %s", c.Collector, c.Version, ago(c.Seen)))
 		case running:
@@ -77,25 +79,6 @@ func (r *Report) lagLines() []string {
 		return []string{"no recent change"}
 	}
 	return []string{fmt.Sprintf("the newest change (seq:%d, %s) was stored %.3fs after it was seen", r.Lag.Sequence, ago(r.Lag.Seen), r.Lag.Seconds)}
-}
-
-func (r *Report) namespaceLines() (lines []string) {
-	for _, namespace := range r.Namespaces {
-		switch last := namespace.Periods[len(namespace.Periods)-1]; {
-		case last.To.IsZero() && last.Cut:
-			lines = append(lines, namespace.Name+": recorded since before "+render.Time(last.From))
-		case last.To.IsZero():
-			lines = append(lines, namespace.Name+": recorded since "+render.Time(last.From))
-		case last.Deleted:
-			lines = append(lines, namespace.Name+": deleted at "+render.Time(last.To))
-		default:
-			lines = append(lines, namespace.Name+": opted out at "+render.Time(last.To))
-		}
-	}
-	if lines == nil {
-		return []string{"none; to record one: kubectl annotate namespace NAME watch-namespace=true"}
-	}
-	return lines
 }
 
 func (r *Report) coveredLines() []string {

@@ -41,6 +41,7 @@ type Problem struct {
 type Report struct {
 	// Collector is the name that heartbeats show.
 	Collector string    `json:"collector"`
+	Version   string    `json:"version,omitempty"`
 	Problems  []Problem `json:"problems,omitempty"`
 	// Flags has the value of each flag on which all collectors must agree.
 	Flags map[string]string `json:"flags"`

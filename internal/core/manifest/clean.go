@@ -50,16 +50,16 @@ func NewCleaner(policy Policy) *Cleaner {
 	return c
 }
 
-// Clean returns a new manifest and the field manager that wrote last, if one
-// can be told. The identity is the object's own, and digests are bound to it.
-func (c *Cleaner) Clean(object []byte, id Identity) (body []byte, manager string, err error) {
+// Clean returns a new manifest and what its managedFields said of the last write.
+// The identity is the object's own, and digests are bound to it.
+func (c *Cleaner) Clean(object []byte, id Identity) (body []byte, last LastWrite, err error) {
 	// Much of an object is often dropped, so the result is sized once it is known.
 	scratch := scratches.Get().(*[scratchSize]byte)
 	defer scratches.Put(scratch)
 	pass := cleaning{Cleaner: c, id: id, in: object, out: scratch[:0], path: make([][]byte, 0, 4)}
 	start := skipSpace(object, 0)
 	if end := pass.container(start, '{', []*rule{&c.root}, descend); end == malformed || skipSpace(object, end) != len(object) {
-		return nil, "", ErrMalformed
+		return nil, LastWrite{}, ErrMalformed
 	}
 	if !pass.typed && len(pass.out) > len("{}") {
 		pass.out = slices.Replace(pass.out, 0, 1, c.typeFields...)
@@ -67,7 +67,7 @@ func (c *Cleaner) Clean(object []byte, id Identity) (body []byte, manager string
 	if cap(pass.out) == scratchSize {
 		pass.out = bytes.Clone(pass.out)
 	}
-	return pass.out, pass.manager, nil
+	return pass.out, pass.last, nil
 }
 
 const scratchSize = 32 << 10
@@ -80,7 +80,7 @@ type cleaning struct {
 	id      Identity
 	in, out []byte
 	path    [][]byte
-	manager string
+	last    LastWrite
 	typed   bool
 }
 
@@ -134,7 +134,7 @@ func (p *cleaning) member(w *walker, rules []*rule, inherited action) bool {
 		return false
 	case has(readManagers):
 		value := w.take()
-		if p.manager = lastManager(value); p.policy.KeepManagedFields {
+		if p.last = readLastWrite(value); p.policy.KeepManagedFields {
 			p.out = append(p.out, value...)
 		}
 		return p.policy.KeepManagedFields

@@ -67,31 +67,3 @@ func SplitEvent(frame []byte) (eventType, object []byte, err error) {
 	}
 	return eventType, object, nil
 }
-
-// lastManager returns the manager of the latest entry in managedFields. Times
-// there are whole seconds, so a tie between managers shows none. Nor does
-// a list with an undated entry, as the scale subresource leaves.
-func lastManager(managedFields []byte) string {
-	var manager, latest []byte
-	for entries := enter(managedFields, 0, '['); entries.next(); {
-		var name, at []byte
-		entry := enter(managedFields, entries.at, '{')
-		for entry.next() {
-			switch key, value := entry.key(), entry.take(); string(key) {
-			case "manager":
-				name = unquote(value)
-			case "time":
-				at = unquote(value)
-			}
-		}
-		if entries.at = entry.at; len(at) == 0 {
-			return ""
-		}
-		if order := bytes.Compare(at, latest); order > 0 {
-			manager, latest = name, at
-		} else if order == 0 && !bytes.Equal(name, manager) {
-			manager = nil
-		}
-	}
-	return string(manager)
-}

@@ -110,9 +110,9 @@ func TestScanningAgreesWithEncodingJSON(t *testing.T) {
 		for name, value := range want["data"].(object) {
 			want["data"].(object)[name] = key.Digest([]byte(value.(string)), "secrets", id.Namespace, id.Name, "data", name)
 		}
-		body, manager, err := cleaner.Clean(data, id)
-		if err != nil || manager != "new" || !reflect.DeepEqual(decode(t, body), want) {
-			t.Fatalf("%v, manager %q\n  in %s\n got %s\nwant %v", err, manager, data, body, want)
+		body, last, err := cleaner.Clean(data, id)
+		if err != nil || last.Manager != "new" || !reflect.DeepEqual(decode(t, body), want) {
+			t.Fatalf("%v, manager %q\n  in %s\n got %s\nwant %v", err, last.Manager, data, body, want)
 		}
 	}
 }
@@ -164,9 +164,9 @@ func TestRedactionPathsAsPeopleTypeThem(t *testing.T) {
 func TestAManagerThatCannotBeToldIsNotNamed(t *testing.T) {
 	for _, other := range []string{`{"manager":"b","time":"2020"}`, `{"manager":"b","subresource":"scale"}`} {
 		in := `{"metadata":{"managedFields":[` + other + `,{"manager":"a","time":"2020"}]}}`
-		body, manager, err := manifest.NewCleaner(manifest.Policy{KeepManagedFields: true}).Clean([]byte(in), manifest.Identity{})
-		if err != nil || manager != "" || !bytes.Contains(body, []byte("managedFields")) {
-			t.Errorf("%s, %q, %v", body, manager, err)
+		body, last, err := manifest.NewCleaner(manifest.Policy{KeepManagedFields: true}).Clean([]byte(in), manifest.Identity{})
+		if err != nil || last.Manager != "" || !bytes.Contains(body, []byte("managedFields")) {
+			t.Errorf("%s, %q, %v", body, last.Manager, err)
 		}
 	}
 }

@@ -1,0 +1,121 @@
+package manifest
+
+import (
+	"bytes"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Members yields the keys and raw values of a JSON object. It ends where the JSON is malformed.
+func Members(object []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		for w := enter(object, 0, '{'); w.next(); {
+			if value := w.take(); value == nil || !yield(w.key(), value) {
+				return
+			}
+		}
+	}
+}
+
+// Elements yields the raw values of a JSON array. It ends where the JSON is malformed.
+func Elements(array []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for w := enter(array, 0, '['); w.next(); {
+			if value := w.take(); value == nil || !yield(value) {
+				return
+			}
+		}
+	}
+}
+
+// keylessDigest replaces a value if the collector has no key, so two of them may hide different values.
+const keylessDigest = "redacted:"
+
+// IsDigest reports whether a string stands in for a redacted value.
+func IsDigest(text string) bool {
+	return strings.HasPrefix(text, "hmac-sha256:") || text == keylessDigest
+}
+
+// HasController reports whether one of an object's owners is its controller.
+func HasController(object []byte) bool {
+	for owner := range Elements(Field(object, "metadata", "ownerReferences")) {
+		if string(Field(owner, "controller")) == "true" {
+			return true
+		}
+	}
+	return false
+}
+
+// Values are the raw values that a path leads to in one manifest, by their place in it.
+type Values map[string][]byte
+
+// Values returns what the path leads to, less the metadata that changes with every write. As in
+// redaction, a path that leaves out [*] still reaches into every item of a list. An item can also go by its key.
+func (p Path) Values(object []byte) Values {
+	found := Values{}
+	found.collect(object, p, "")
+	return found
+}
+
+// MayDiffer is false if the values are known to be the same.
+func (v Values) MayDiffer(other Values) bool {
+	hidden := []byte(`"` + keylessDigest + `"`)
+	return !maps.EqualFunc(v, other, func(a, b []byte) bool { return bytes.Equal(a, b) && !bytes.Contains(a, hidden) })
+}
+
+// StatusOnly reports whether two manifests are known to differ in nothing but their status.
+func StatusOnly(before, after []byte) bool {
+	old, current := Path{anyStep}.Values(before), Path{anyStep}.Values(after)
+	delete(old, ".status")
+	delete(current, ".status")
+	return len(current) > 0 && !old.MayDiffer(current)
+}
+
+func (v Values) collect(value []byte, path Path, place string) {
+	if len(path) == 0 && place != ".metadata" {
+		// Two items of a list can have the same key.
+		v[place] = append(v[place], value...)
+		return
+	}
+	if len(path) == 0 {
+		for key, member := range Members(value) {
+			if !slices.Contains([]string{"resourceVersion", "generation", "managedFields"}, string(key)) {
+				v.collect(member, nil, place+"."+string(key))
+			}
+		}
+		return
+	}
+	for key, member := range Members(value) {
+		// A key with dots in it also matches as several steps.
+		steps := min(len(path), 1+bytes.Count(key, []byte(".")))
+		if path[0] == anyStep || path[0] == string(key) {
+			v.collect(member, path[1:], place+"."+string(key))
+		} else if strings.Join(path[:steps], ".") == string(key) {
+			v.collect(member, path[steps:], place+"."+string(key))
+		}
+	}
+	index := 0
+	for item := range Elements(value) {
+		position := strconv.Itoa(index)
+		index++
+		key := itemKey(item, position)
+		if path[0] == anyStep || path[0] == position || path[0] == key {
+			v.collect(item, path[1:], place+"["+key+"]")
+		} else if item[0] == '{' {
+			v.collect(item, path, place+"["+key+"]")
+		}
+	}
+}
+
+// itemKey tells a list's item from the others, so that moving it changes none of its fields.
+func itemKey(item []byte, position string) string {
+	for _, name := range []string{"name", "type"} {
+		if key := Text(item, name); key != "" {
+			return key
+		}
+	}
+	return position
+}

@@ -1,0 +1,2 @@
+tag: "1.0"
+database: db-1
