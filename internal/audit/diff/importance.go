@@ -55,7 +55,7 @@ func (f Field) importance() importance {
 		return detail
 	case f.Path == "metadata.deletionTimestamp":
 		return phase
-	case isTime(f.Before) && isTime(f.After):
+	case isTime(f.Before) && isTime(f.After) && (isString(f.Before) || isString(f.After)):
 		return timestamp
 	case f.Before == nil && isObject(f.After) && !isEmpty(f.After) && !f.Shortened:
 		// A new item matters as much as the most telling of its fields.
