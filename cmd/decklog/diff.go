@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+
 	"github.com/spf13/cobra"
 
 	"github.com/decklog/decklog/internal/cli/render"
@@ -31,7 +33,7 @@ func (a *app) diffCommand() *cobra.Command {
 				printed := false
 				for _, difference := range differences {
 					change, err := render.NewChange(difference)
-					if err != nil {
+					if err = cmp.Or(err, ctx.Err()); err != nil {
 						return err
 					}
 					if change.Change == record.Updated && len(change.Fields) == 0 {

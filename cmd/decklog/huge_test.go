@@ -3,6 +3,7 @@ package main
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/internal/test/testlog"
@@ -25,12 +26,26 @@ func TestHugeAndDeepObjectsTakeLittleMemory(t *testing.T) {
 		"history -p": "# shortened to 10,000", "get -o json": "[[[2]]]", "get -o yaml": "[[[2]]]", "get --clean": "[[[2]]]",
 	} {
 		process := testenv.Start(t, binary, append(strings.Fields(command), "-n", "shop", "--nats-url", server.URL), testenv.Home(t)...)
+		peak := peakMemoryUntilEnd(process)
 		if status := process.Wait(); status != 0 || !strings.Contains(process.Stdout(), want) {
 			t.Errorf("%s: status %d, and no %q: %s", command, status, want, process.Stderr())
 		}
-		peak, processor := process.Usage()
-		if t.Logf("%s: %d MiB, %s", command, peak>>20, processor); peak > 200<<20 {
+		if t.Logf("%s: %d MiB", command, peak>>20); peak > 200<<20 {
 			t.Errorf("%s took %d MiB", command, peak>>20)
 		}
 	}
+}
+
+// peakMemoryUntilEnd keeps asking, because the figure that the kernel gives for an ended child includes its parent's memory.
+func peakMemoryUntilEnd(process *testenv.Process) (peak int64) {
+	for deadline := time.Now().Add(testenv.Patience); time.Now().Before(deadline); {
+		bytes, _ := process.PeakMemory()
+		peak = max(peak, bytes)
+		select {
+		case <-process.Done():
+			return peak
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+	return peak
 }

@@ -115,6 +115,9 @@ func (s *Server) compare(ctx context.Context, r request) (listing, error) {
 		return result, err
 	}
 	for _, d := range differences {
+		if err := ctx.Err(); err != nil {
+			return result, err
+		}
 		row := rowOf(cmp.Or(d.After, d.Before))
 		if row.Verdict = verdictOn(d); d.Before != nil && d.After != nil {
 			row.Before = d.Before.Sequence

@@ -71,6 +71,9 @@ func (s *Server) record(ctx context.Context, r request) (detail, error) {
 		result.NoDiff = "The log holds no earlier state of this object."
 		return result, nil
 	}
+	if err := ctx.Err(); err != nil {
+		return detail{}, err
+	}
 	result.Diff, result.NoDiff = unified(before, after)
 	return result, nil
 }
