@@ -20,6 +20,8 @@ type Match struct {
 	// BeganUnseen is true if the log may lack the change that really began the interval: the object
 	// matched when it was first seen, or the log has a hole between Began and the window.
 	BeganUnseen bool
+	// EndedUnseen is true if the object was only found not to match any longer, as after a gap.
+	EndedUnseen bool
 }
 
 // CheckFind is [Log.Check] for the answer of [Log.Find]. [Log.Warn] hears the rest during the search.
@@ -50,8 +52,11 @@ func (l *Log) Find(ctx context.Context, q Query) ([]Match, error) {
 		if err != nil {
 			return nil, err
 		}
-		// The state at Since has shown that every other object did not match.
-		f.step(&e, !q.Since.IsZero())
+		// An object that is deleted at the very start of the window is no part of the state then.
+		goneAtStart := e.Type == record.Deleted && !q.Since.IsZero() && q.Since.includes(&e.Record) && f.open[e.Subject] == nil
+		if !goneAtStart || q.Where != nil && !q.Where.aboutState() {
+			f.step(&e, !q.Since.IsZero())
+		}
 	}
 	return f.result(ctx)
 }
@@ -87,6 +92,7 @@ func (f *finder) matches(e *Entry) (matched, known bool) {
 }
 
 // step begins or ends an interval with an object's next record. A record that cannot be judged does neither.
+// With followsState, an object's records before the window are known not to have ended in a match.
 func (f *finder) step(e *Entry, followsState bool) {
 	last := f.known[e.Subject]
 	// A stopped record repeats a namespace's last state, even after its deletion.
@@ -97,7 +103,8 @@ func (f *finder) step(e *Entry, followsState bool) {
 	matched, known := f.matches(e)
 	interval := f.open[e.Subject]
 	if interval != nil && (known && !matched || interval.Began.UID != e.UID) {
-		interval.Ended, interval = withoutManifests(e), nil
+		interval.Ended, interval.EndedUnseen = withoutManifests(e), e.Inferred || e.Type == record.Snapshot || interval.Began.UID != e.UID
+		interval = nil
 		delete(f.open, e.Subject)
 	}
 	if interval == nil && matched {
@@ -110,7 +117,7 @@ func (f *finder) step(e *Entry, followsState bool) {
 	}
 	if e.Type == record.Deleted {
 		if interval != nil {
-			interval.Ended = withoutManifests(e)
+			interval.Ended, interval.EndedUnseen = withoutManifests(e), e.Inferred
 		}
 		delete(f.open, e.Subject)
 	}
@@ -202,6 +209,10 @@ func (f *finder) result(ctx context.Context) (intervals []Match, err error) {
 	for e, err := range f.log.Attribute(ctx, f.Query, records) {
 		if err != nil {
 			return nil, err
+		}
+		// Whoever wrote last during a gap need not be the one who made the difference.
+		if e.Inferred && e.Type != record.Deleted {
+			e.User, e.Actor, e.Attribution, e.Manager = "", nil, "", ""
 		}
 		*marks[i] = e
 		i++

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,6 +30,8 @@ type readFlags struct {
 	consumerName  string
 	export        exportFlags
 	selection     selectionFlags
+	// formats are those that -o takes beyond text, JSON and YAML.
+	formats []render.Format
 	// live is for a command that waits for new records.
 	live  bool
 	query history.Query
@@ -42,28 +42,43 @@ func (f *readFlags) addShared(command *cobra.Command) {
 	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace to read")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "read every namespace")
 	flags.StringVar(&f.consumerName, "consumer-name", "", "for a NATS login that may use only the consumers `NAME`-0 to NAME-7")
-	addOutputFlag(command, &f.format)
+	addOutputFlag(command, &f.format, f.formats...)
 }
 
-func addOutputFlag(command *cobra.Command, format *render.Format) {
-	*format = render.Text
-	command.Flags().FuncP("output", "o", "`format`: text, json or yaml (default text)", func(text string) error {
-		if *format = render.Format(strings.ToLower(text)); !slices.Contains([]render.Format{render.Text, render.JSON, render.YAML}, *format) {
-			return errors.New("choose text, json or yaml")
+// listFormats are for the commands whose answer is a list that ends.
+var listFormats = []render.Format{render.Wide, render.CSV, render.CustomColumns, render.JSONPath}
+
+// addOutputFlag offers text, JSON, YAML and more.
+func addOutputFlag(command *cobra.Command, format *render.Format, more ...render.Format) {
+	var names []string
+	for _, name := range append([]render.Format{render.Text, render.JSON, render.YAML}, more...) {
+		if name == render.CustomColumns || name == render.JSONPath {
+			name += "="
 		}
-		return nil
+		names = append(names, string(name))
+	}
+	*format = render.Text
+	usage := "`format`: " + strings.ReplaceAll(strings.Join(names, ", "), "=", "=...") + " (default text)"
+	command.Flags().FuncP("output", "o", usage, func(text string) (err error) {
+		*format, err = render.ParseFormat(text, more...)
+		return err
 	})
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+	completions := cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)
+	_ = command.RegisterFlagCompletionFunc("output", completions) // The flag exists.
+}
+
+// addForOne adds the flags of a command that takes TYPE/NAME.
+func (f *readFlags) addForOne(command *cobra.Command) {
+	f.addShared(command)
+	command.Args = cobra.MaximumNArgs(2)
+	command.ValidArgsFunction = cobra.NoFileCompletions
+	command.Flags().BoolVar(&f.strict, "strict", false, "exit with status 1 if the answer may be incomplete")
 }
 
 // add adds the flags of a command that takes TYPE[/NAME].
 func (f *readFlags) add(command *cobra.Command) {
-	f.addShared(command)
-	command.Args = cobra.MaximumNArgs(2)
-	command.ValidArgsFunction = cobra.NoFileCompletions
-	flags := command.Flags()
-	flags.BoolVar(&f.strict, "strict", false, "exit with status 1 if the answer may be incomplete")
-	f.selection.addForObjects(flags, &f.query)
+	f.addForOne(command)
+	f.selection.addForObjects(command.Flags(), &f.query)
 }
 
 // addMomentFlag adds a flag that takes a WHEN.
@@ -92,9 +107,12 @@ func (f *changeFlags) add(command *cobra.Command) {
 	f.selection.addForChanges(flags, &f.query)
 	addPayloadFlag(flags, &f.payload)
 	command.PreRunE = func(*cobra.Command, []string) error {
-		if f.payload == payload.Change && f.format == render.Text {
+		if f.payload == payload.Change && f.showsFields() {
 			return usagef("--payload change is a form of CloudEvent: add -o json")
 		}
 		return nil
 	}
 }
+
+// showsFields reports whether the format lists the fields that changed, and not a CloudEvent.
+func (f *changeFlags) showsFields() bool { return f.format.IsText() || f.format == render.CSV }

@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) getCommand() *cobra.Command {
-	var f readFlags
+	f := readFlags{formats: listFormats}
 	var at history.Moment
 	var clean bool
 	command := &cobra.Command{
@@ -75,7 +75,7 @@ func (r *reading) printState(entries []history.Entry, clean bool) (err error) {
 		defer r.explain(plan)
 	}
 	switch entries = plan.Objects; {
-	case r.query.Name != "" && found == 1 && len(entries) == 1 && r.printer.Format != render.Text:
+	case r.query.Name != "" && found == 1 && len(entries) == 1 && r.printer.Format.IsDocument():
 		err = r.printer.Document(json.RawMessage(entries[0].Data))
 	case found == 0:
 		r.console.Note("No objects found in %s.", r.scope())

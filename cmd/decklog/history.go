@@ -7,11 +7,10 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/payload"
-	"github.com/decklog/decklog/internal/cli/render"
 )
 
 func (a *app) historyCommand() *cobra.Command {
-	var f changeFlags
+	f := changeFlags{readFlags: readFlags{formats: listFormats}}
 	command := &cobra.Command{
 		Use:     "history [TYPE[/NAME]]",
 		Aliases: []string{"replay"},
@@ -50,7 +49,7 @@ func (a *app) historyCommand() *cobra.Command {
 
 func (f *changeFlags) prepare(r *reading) {
 	r.printer.Patch = f.patch
-	r.query.WithBefore = f.format == render.Text || f.payload == payload.Change || r.query.Labels != nil
+	r.query.WithBefore = f.showsFields() || f.payload == payload.Change || r.query.Labels != nil
 }
 
 func (f *changeFlags) print(r *reading, entries iter.Seq2[history.Entry, error]) (printed int, err error) {
@@ -66,5 +65,5 @@ func (f *changeFlags) print(r *reading, entries iter.Seq2[history.Entry, error])
 		}
 		printed++
 	}
-	return printed, nil
+	return printed, r.printer.EndEntries()
 }

@@ -113,7 +113,7 @@ func (a *app) readObjects(ctx context.Context, f *readFlags, args []string, answ
 			}
 		}
 		r.printer.Namespaces = q.Namespace == ""
-		defer noteMissingFields(*q, r.console.Note)
+		defer noteMissingFields(*q, r.console.NoteOnce)
 		return answer(r)
 	})
 }

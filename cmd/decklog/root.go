@@ -113,7 +113,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	root.AddCommand(a.runCommand(), a.collectorCommand(), a.replicatorCommand(), a.forwardCommand(), a.uiCommand())
 
 	// Reading the log.
-	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())
+	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.blameCommand(), a.findCommand(), a.statusCommand())
 
 	// Evidence.
 	root.AddCommand(a.keygenCommand(), a.verifyCommand(), a.exportCommand())

@@ -9,12 +9,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/subjects"
 )
 
 func (a *app) tailCommand() *cobra.Command {
-	f := changeFlags{readFlags: readFlags{live: true}}
+	f := changeFlags{readFlags: readFlags{live: true, formats: []render.Format{render.Wide, render.CSV, render.JSONPath}}}
 	command := &cobra.Command{
 		Use:     "tail [TYPE[/NAME]]",
 		GroupID: groupReading,
@@ -77,6 +78,7 @@ func (r *reading) keepChecking(ctx context.Context, q history.Query, strict bool
 	for {
 		warnings, err := r.checkChanges(ctx, q)
 		r.warn(warnings)
+		noteMissingFields(q, r.console.NoteOnce)
 		if err != nil && ctx.Err() == nil {
 			r.console.Note("cannot tell whether changes are missing; still trying: %v", err)
 		}

@@ -25,6 +25,7 @@ type Console struct {
 	// live means that someone is waiting for each line, and for ever.
 	live   bool
 	warned map[string]bool
+	noted  sync.Map
 	// progress is true while a progress line is on the screen.
 	progress bool
 	read     uint64
@@ -54,6 +55,14 @@ func (c *Console) Note(format string, args ...any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.note(fmt.Sprintf(format, args...))
+}
+
+// NoteOnce is [Console.Note] for what may be found again and again.
+func (c *Console) NoteOnce(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if _, repeated := c.noted.LoadOrStore(text, true); !repeated {
+		c.Note("%s", text)
+	}
 }
 
 func (c *Console) note(text string) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"unicode/utf8"
 
@@ -33,21 +34,16 @@ type Printer struct {
 
 	// Lines are written as they come, so these columns widen as needed.
 	sequenceWidth, namespaceWidth, nameWidth int
+	// rows are those of custom columns so far.
+	rows        [][]string
+	wroteHeader bool
 }
 
-// Entry writes one record: in text a line with the fields that changed, which
-// needs [history.Entry.Before], and otherwise a structured CloudEvent.
+// Entry writes one record: in text and CSV a line with the fields that changed, which needs
+// [history.Entry.Before], and otherwise a structured CloudEvent. Call [Printer.EndEntries] after the last.
 func (p *Printer) Entry(e *history.Entry) error {
-	if p.Format == JSON || p.Format == YAML {
-		event, err := e.MarshalJSON()
-		if err != nil {
-			return err
-		}
-		if p.Format == YAML {
-			return p.yaml("---\n", event)
-		}
-		_, err = p.Out.Write(append(event, '\n'))
-		return err
+	if !p.Format.IsText() {
+		return entryListing.write(p, e)
 	}
 	when := Time(e.Time) + "  " + pad(history.Moment{Sequence: e.Sequence}.String(), &p.sequenceWidth)
 	columns := []string{p.paint(faint, when), p.paint(cmp.Or(changeStyles[e.Type], cyan), fmt.Sprintf("%-8s", Safe(string(e.Type))))}
@@ -56,10 +52,14 @@ func (p *Printer) Entry(e *history.Entry) error {
 	}
 	name := Name(e)
 	columns = append(columns, p.paint(bold, name)+pad(name, &p.nameWidth)[len(name):])
-	if summary := Summary(e); summary != "" {
+	most := fieldsInLine
+	if p.Format == Wide {
+		most = math.MaxInt
+	}
+	if summary := summarize(e, most); summary != "" {
 		columns = append(columns, summary)
 	}
-	if by := author(e); by != "" {
+	if by := p.credit(e); by != "" {
 		columns = append(columns, p.paint(faint, by))
 	}
 	if _, err := fmt.Fprintln(p.Out, strings.TrimRight(strings.Join(columns, "  "), " ")); err != nil || !p.Patch {

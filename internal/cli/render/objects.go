@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/diff"
@@ -15,8 +13,11 @@ import (
 
 // Objects writes a state: a table, or a v1 List.
 func (p *Printer) Objects(entries []history.Entry) error {
-	if p.Format == Text {
+	if p.Format.IsText() {
 		return p.objectTable(entries)
+	}
+	if !p.Format.IsDocument() {
+		return objectListing.writeAll(p, entries)
 	}
 	// An encoder would refuse the list around a manifest that is nested as deeply as JSON may be.
 	list := []byte(`{"apiVersion":"v1","items":[`)
@@ -39,14 +40,9 @@ func (p *Printer) objectTable(entries []history.Entry) error {
 	rows := [][]string{{"NAMESPACE", "NAME", "LAST RECORD", "TIME", "SEQUENCE", "BY"}}
 	for i := range entries {
 		e := &entries[i]
-		rows = append(rows, []string{e.Address.Object.Namespace, Name(e), string(e.Type), Time(e.Time), fmt.Sprint(e.Sequence), strings.TrimPrefix(author(e), "by ")})
+		rows = append(rows, []string{e.Address.Object.Namespace, Name(e), string(e.Type), Time(e.Time), fmt.Sprint(e.Sequence), p.byColumn(e)})
 	}
-	if !p.Namespaces {
-		for i := range rows {
-			rows[i] = slices.Delete(rows[i], 0, 1)
-		}
-	}
-	return Table(p.Out, rows)
+	return p.namespacedTable(rows)
 }
 
 // Document writes a value that encodes as a JSON object, as YAML or as indented JSON.
@@ -63,6 +59,13 @@ func (p *Printer) Document(value any) error {
 func (p *Printer) document(document []byte) error {
 	if p.Format == YAML {
 		return p.yaml("", document)
+	}
+	if name, template := p.Format.split(); name == JSONPath {
+		text, err := applyTemplate(template, document)
+		if err == nil {
+			_, err = p.Out.Write(text)
+		}
+		return err
 	}
 	return writeIndented(p.Out, escape.JSON(document))
 }
