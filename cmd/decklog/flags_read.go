@@ -28,6 +28,7 @@ type readFlags struct {
 	format        render.Format
 	strict        bool
 	consumerName  string
+	noIndex       bool
 	export        exportFlags
 	selection     selectionFlags
 	// formats are those that -o takes beyond text, JSON and YAML.
@@ -72,6 +73,7 @@ func (f *readFlags) addForOne(command *cobra.Command) {
 	f.addShared(command)
 	command.Args = cobra.MaximumNArgs(2)
 	command.ValidArgsFunction = cobra.NoFileCompletions
+	command.Flags().BoolVar(&f.noIndex, "no-index", false, "read the log itself, even if an index is running")
 	command.Flags().BoolVar(&f.strict, "strict", false, "exit with status 1 if the answer may be incomplete")
 }
 

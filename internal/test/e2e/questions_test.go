@@ -9,19 +9,27 @@ import (
 	"testing"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/keys"
 	"github.com/decklog/decklog/internal/test/testenv"
 )
 
 // TestTheDocumentedQuestions acts out the story of docs/audit.md, runs its commands in a shell, and compares their output.
 func TestTheDocumentedQuestions(t *testing.T) {
 	t.Parallel()
-	rig := newAnswersRig(t, "serviceaccount")
+	dir := t.TempDir()
+	rig := &answersRig{nats: testenv.NewNATS(t), auditFile: filepath.Join(dir, "audit.log"), keyFile: filepath.Join(dir, "key")}
+	testenv.Must(t, keys.Generate().Save(rig.keyFile))
+	rig.plane = testenv.NewControlPlane(t, testenv.Options{
+		APIServerFlags: []string{"--audit-policy-file=../../../deploy/audit-policy.yaml", "--audit-log-path=" + rig.auditFile},
+	})
+	rig.plane.Kubectl(t, "", "create", "clusterrolebinding", "people", "--clusterrole=cluster-admin", "--group=people")
 	as := func(user, command string) {
 		t.Helper()
 		rig.plane.Kubectl(t, "", append([]string{"--token", rig.plane.Token(user), "-n", "shop"}, strings.Fields(command)...)...)
 	}
 	as("admin", "create namespace shop")
 	as("admin", "annotate namespace shop watch-namespace=true")
+	as("admin", "create serviceaccount default")
 	rig.startCollector(t)
 	rig.await(t, "get serviceaccounts -n shop", "serviceaccount/default")
 	as("alice", "create configmap settings --from-literal mode=fast")
