@@ -82,6 +82,7 @@ func (f *field) value(raw []byte) ref.Val {
 
 // object is a JSON object as a CEL map. As in Kubernetes, a member that is null counts as absent.
 type object struct {
+	// raw starts with the object, and may go on after it.
 	raw   []byte
 	place *field
 	// members is made when it is needed.
@@ -111,7 +112,7 @@ func (o *object) lookUp(key ref.Val) (ref.Val, *field) {
 	var value ref.Val
 	if o.members != nil || len(o.raw) > scanLimit {
 		value, _ = o.split().Find(key)
-	} else if value = place.value(manifest.Field(o.raw, string(name))); value == types.NullValue {
+	} else if value = place.value(manifest.Enter(o.raw, string(name))); value == types.NullValue {
 		value = nil
 	}
 	place.sought, place.found = place.key != anyKey, place.found || value != nil
@@ -139,8 +140,16 @@ func (o *object) Contains(key ref.Val) ref.Val {
 	return types.Bool(value != nil)
 }
 
+// exact returns the object's JSON alone. Malformed JSON has no end, so it gives all of that.
+func (o *object) exact() []byte {
+	if whole := manifest.Field(o.raw); whole != nil {
+		return whole
+	}
+	return o.raw
+}
+
 func (o *object) Equal(other ref.Val) ref.Val {
-	if twin, ok := other.(*object); ok && bytes.Equal(o.raw, twin.raw) {
+	if twin, ok := other.(*object); ok && bytes.HasPrefix(twin.raw, o.exact()) {
 		return types.True
 	}
 	return o.split().Equal(other)

@@ -41,7 +41,7 @@ func BenchmarkBlameAndFind(b *testing.B) {
 			var err error
 			q.Where, err = history.ParseExpression(c.where)
 			testenv.Must(b, err)
-			compare(b, "times-replay", 3, func() {
+			compare(b, "times-replay", 2, func() {
 				if matches, err := log.Find(b.Context(), q); err != nil || len(matches) < c.matches {
 					b.Fatalf("%d matches, %v", len(matches), err)
 				}

@@ -31,6 +31,19 @@ func Elements(array []byte) iter.Seq[[]byte] {
 	}
 }
 
+// Enter is [Field] for a value that will only be searched in turn. It saves
+// finding the end of an object or an array, which is returned with all that follows it.
+func Enter(object []byte, key string) []byte {
+	w := seek(object, []string{key})
+	switch {
+	case w.at == malformed:
+		return nil
+	case object[w.at] == '{' || object[w.at] == '[':
+		return object[w.at:]
+	}
+	return w.take()
+}
+
 // keylessDigest replaces a value if the collector has no key, so two of them may hide different values.
 const keylessDigest = "redacted:"
 
