@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"sync/atomic"
 
@@ -53,9 +54,12 @@ type FieldPath struct {
 
 type fieldUse struct{ sought, found atomic.Bool }
 
+// bareItemName is a list's item as lines of history name it. Without quotes, subjects[system:masters] would read as a slice.
+var bareItemName = regexp.MustCompile(`\[(\pL[^\]'"]*)\]`)
+
 // ParseFieldPath reads a path such as spec.replicas, spec.containers[*].image, spec.containers[web] or data['tls.key'].
 func ParseFieldPath(text string) (FieldPath, error) {
-	path, err := manifest.ParseAnyPath(text)
+	path, err := manifest.ParseAnyPath(bareItemName.ReplaceAllString(text, `['$1']`))
 	return FieldPath{text: text, path: path, use: new(fieldUse)}, err
 }
 

@@ -67,6 +67,7 @@ func TestSelectionOfChanges(t *testing.T) {
 		`metadata.labels["a.b/c"]`:   {labelled, deleted},
 		"data.password":              {secret, rotated},
 		"spec.containers[b].imagine": nil,
+		"subjects[system:masters]":   nil,
 	} {
 		field, err := history.ParseFieldPath(path)
 		testenv.Must(t, err)

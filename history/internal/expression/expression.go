@@ -52,11 +52,16 @@ type Program struct {
 	comparesDigests bool
 	// expectsNull is true if the expression compares object with null.
 	expectsNull bool
+	// strictLoop is true for filter, map and the like. Unlike exists and all, they fail if any one item lacks a field.
+	strictLoop bool
 
 	mu     sync.Mutex
 	fields field
 	// digest is a redacted field that the present evaluation has read.
 	digest *field
+	// uneven is one that it has found in some items of a list, and not in others.
+	uneven      *field
+	evaluations int
 	// lacked has the keys that evaluations have failed on.
 	lacked map[string]bool
 }
@@ -112,6 +117,9 @@ func (p *Program) note(e ast.Expr) {
 		if literal := comparedWith(e, "object"); literal != nil && literal.Type() == types.NullType {
 			p.expectsNull, p.ReadsChange = true, true
 		}
+	case ast.ComprehensionKind:
+		_, absorbsErrors := e.AsComprehension().AccuInit().AsLiteral().(types.Bool)
+		p.strictLoop = p.strictLoop || !absorbsErrors
 	case ast.SelectKind:
 		name := e.AsSelect().FieldName()
 		p.words[name] = p.words[name] || !e.AsSelect().IsTestOnly()
@@ -150,7 +158,8 @@ func checkChange(e ast.Expr) error {
 func (p *Program) Match(in Input) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.digest = nil
+	p.digest, p.uneven = nil, nil
+	p.evaluations++
 	v := &variables{object: p.fields.value(in.Object), oldObject: p.fields.value(in.OldObject), change: types.String(in.Change)}
 	v.user = types.String(in.User)
 	if in.Change == record.Deleted {
@@ -189,6 +198,9 @@ func (p *Program) evaluate(v *variables) (bool, error) {
 	}
 	// cel-go exports no type for these errors.
 	if key, lacking := strings.CutPrefix(err.Error(), "no such key: "); lacking {
+		if p.strictLoop && p.uneven != nil {
+			return false, fmt.Errorf("only some items have %s, which stops filter and map; use exists, or test for it with has", p.uneven.path())
+		}
 		if p.words[key] && !p.ReadsOldObject {
 			p.lacked[key] = true
 		}
@@ -206,7 +218,7 @@ func (p *Program) MissingFields() (paths []string) {
 	defer p.mu.Unlock()
 	sought := map[string]bool{}
 	p.fields.walk(func(f *field) {
-		if sought[f.key] = sought[f.key] || f.sought; f.sought && !f.found {
+		if sought[f.key] = sought[f.key] || f.sought; f.sought && f.lastFound == 0 {
 			paths = append(paths, f.path())
 		}
 	})

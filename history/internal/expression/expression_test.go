@@ -37,6 +37,8 @@ func TestMatch(t *testing.T) {
 		{`object.spec.containers.exists(c, c.securityContext.privileged)`, created, "true"},
 		{`object.spec.containers.exists(c, c.securityContext.privileged)`, large, "true"},
 		{`object.spec.containers.all(c, c.securityContext.privileged)`, created, "false"},
+		{`size(object.spec.containers.filter(c, c.securityContext.privileged)) > 0`, created, "only some items have"},
+		{`size(object.spec.containers.filter(c, c.stdin)) > 0`, created, "false"},
 		{`object.spec.priority == 9007199254740993 && object.spec.priority != 9007199254740992`, created, "true"},
 		{`object.spec.share < 1 && object.metadata.labels["a.b/c"] == "d&e" && "a.b/c" in object.metadata.labels`, created, "true"},
 		{`object.metadata.labels == {"a.b/c": "d&e"} && size(object.metadata) == 2 && !has(object.metadata.creationTimestamp)`, created, "true"},

@@ -14,11 +14,13 @@ import (
 
 // field is a place in manifests, and remembers whether any had it. The items of a list share the list's.
 type field struct {
-	program       *Program
-	parent        *field
-	key           string
-	children      map[string]*field
-	sought, found bool
+	program  *Program
+	parent   *field
+	key      string
+	children map[string]*field
+	sought   bool
+	// lastFound and lastMissed number the evaluations that last did so, from 1.
+	lastFound, lastMissed int
 }
 
 // anyKey stands for the keys that the expression does not name, of which there is no end.
@@ -36,6 +38,18 @@ func (f *field) child(key string) *field {
 	}
 	f.children[key] = &field{program: f.program, parent: f, key: key}
 	return f.children[key]
+}
+
+func (f *field) noteLookUp(found bool) {
+	f.sought = f.key != anyKey
+	if found {
+		f.lastFound = f.program.evaluations
+	} else {
+		f.lastMissed = f.program.evaluations
+	}
+	if f.lastFound == f.lastMissed {
+		f.program.uneven = f
+	}
 }
 
 func (f *field) path() string {
@@ -115,7 +129,7 @@ func (o *object) lookUp(key ref.Val) (ref.Val, *field) {
 	} else if value = place.value(manifest.Enter(o.raw, string(name))); value == types.NullValue {
 		value = nil
 	}
-	place.sought, place.found = place.key != anyKey, place.found || value != nil
+	place.noteLookUp(value != nil)
 	return value, place
 }
 

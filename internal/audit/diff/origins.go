@@ -35,7 +35,7 @@ func (o *origin[Change]) child(key string) *origin[Change] {
 	if child := o.children[key]; child != nil {
 		return child
 	}
-	return &origin[Change]{change: o.change}
+	return &origin[Change]{change: o.change, unknown: o.unknown}
 }
 
 // Update takes the object's next manifest, and the change that led to it.
@@ -115,7 +115,7 @@ func (o *origin[Change]) replace(before, after []byte, change Change) {
 		o.unknown = o.unknown || bytes.Contains(after, []byte(keylessDigest))
 	// A new key or a new redaction rule changes what is stored, whether or not anyone changed the value.
 	case c.fields[0].Unknown, digest.Match(before) != digest.Match(after):
-		o.unknown = true
+		o.unknown, o.children = true, nil
 	default:
 		// The copy lets go of the rest of that manifest.
 		*o = origin[Change]{change: change, before: bytes.Clone(before)}
