@@ -49,7 +49,7 @@ func (a *app) clustersCommand() *cobra.Command {
 				}
 				rows := [][]string{{"CURRENT", "NAME", "MESSAGES", "SIZE", "FROM", "TO"}}
 				for _, s := range summaries {
-					row := []string{"", s.Name, fmt.Sprint(s.Messages), units.Bytes(s.Bytes), "", ""}
+					row := []string{"", s.Name, fmt.Sprint(s.Messages), units.Bytes(int64(s.Bytes)), "", ""}
 					if s.Current {
 						row[0] = "*"
 					}
@@ -113,7 +113,8 @@ func (a *app) noteOwner(ctx context.Context, stream history.Stream, console *ren
 	case current >= 0:
 		console.Note("%s, but kube context %q is cluster %q; give --cluster-name %[3]s for that", reading, kubeContext, names[current])
 	case own == clusters.Other:
-		console.Note("%s, which is not the cluster of kube context %q; --cluster-name %s says that you mean it", reading, kubeContext, a.cluster)
+		console.Note("%s, which is not the cluster of kube context %q; --cluster-name %s says that you mean it", reading, kubeContext,
+			a.cluster)
 	case len(names) > 1 || names[0] != a.cluster:
 		console.Note("%s; this NATS has %s, so choose with --cluster-name", reading, strings.Join(names, ", "))
 	case own == clusters.Unconfirmed:

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/decklog/decklog/history"
 )
 
 func (a *app) findCommand() *cobra.Command {
@@ -23,20 +25,21 @@ and --ignore-status select among the changes that began an interval.
   decklog find pods -f shop-q4.jsonl.gz --where 'object.spec.hostNetwork' --expect-none`,
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
-			return a.readObjects(ctx, &f, args, func(r *reading) error {
-				warnings, err := r.log.CheckFind(ctx, r.query)
+			return a.readObjectsOfClusters(ctx, &f, args, func(all readings) error {
+				warn, err := all.check(func(r *reading) ([]history.Warning, error) { return r.log.CheckFind(ctx, r.query) })
 				if err != nil {
 					return err
 				}
-				matches, err := r.log.Find(ctx, r.query)
+				matches, err := gather(all, func(r *reading) ([]history.Match, error) { return r.log.Find(ctx, r.query) })
 				if err != nil {
 					return err
 				}
+				r := all[0]
 				err = r.printer.Matches(matches)
 				if len(matches) == 0 {
 					r.console.Note("No matches found in %s.", r.scope())
 				}
-				r.warn(warnings)
+				warn()
 				// The verdict comes before a failure to print, which a closed pipe would turn into success.
 				switch {
 				case expectNone && len(matches) > 0:
@@ -49,6 +52,7 @@ and --ignore-status select among the changes that began an interval.
 		},
 	}
 	f.add(command)
+	f.addClusters(command)
 	f.export.add(command)
 	flags := command.Flags()
 	f.selection.addForChanges(flags, &f.query)

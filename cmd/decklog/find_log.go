@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/cli/clusters"
 	"github.com/decklog/decklog/internal/cli/installation"
 	"github.com/decklog/decklog/internal/core/natsconn"
 )
@@ -64,7 +65,7 @@ func (a *app) findLog(ctx context.Context, f *readFlags) (natsconn.Options, erro
 	nearby, nearbyErr := a.findRun()
 	if nearby.URL == "" && nearbyErr == nil {
 		nearby = a.givenOptions()
-		nearbyErr = a.lookForLog(ctx, nearby)
+		nearbyErr = a.lookForLog(ctx, nearby, len(f.clusters) > 0)
 	}
 	if _, err := a.kubeConfig(); nearbyErr == nil || err != nil {
 		return nearby, nearbyErr
@@ -77,7 +78,7 @@ func (a *app) findLog(ctx context.Context, f *readFlags) (natsconn.Options, erro
 }
 
 // lookForLog returns why a server is not the one to read.
-func (a *app) lookForLog(ctx context.Context, options natsconn.Options) error {
+func (a *app) lookForLog(ctx context.Context, options natsconn.Options, anyCluster bool) error {
 	js, err := a.dial(options)
 	if err != nil {
 		return err
@@ -85,6 +86,11 @@ func (a *app) lookForLog(ctx context.Context, options natsconn.Options) error {
 	defer js.Conn().Close()
 	if _, err = (history.Stream{JetStream: js, Cluster: a.cluster}).Info(ctx); errors.Is(err, history.ErrDenied) {
 		return nil
+	}
+	if errors.Is(err, history.ErrNoLog) && anyCluster {
+		if names, _ := clusters.List(ctx, js); len(names) > 0 {
+			return nil
+		}
 	}
 	return err
 }

@@ -15,6 +15,9 @@ import (
 	"github.com/decklog/decklog/internal/core/natsconn"
 )
 
+// defaultNATS is a variable so that a test can put a server of its own there.
+var defaultNATS = nats.DefaultURL
+
 func (a *app) addNATSFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.nats.URL, "nats-url", "", "NATS servers (default $NATS_URL, a 'decklog run' on this machine, then "+nats.DefaultURL+")")
 	flags.StringVar(&a.nats.User, "nats-user", "", "NATS user name (default $NATS_USER)")
@@ -56,7 +59,7 @@ func (a *app) givenOptions() natsconn.Options {
 	} {
 		*field = cmp.Or(*field, os.Getenv(variable))
 	}
-	options.URL = cmp.Or(options.URL, nats.DefaultURL)
+	options.URL = cmp.Or(options.URL, defaultNATS)
 	return options
 }
 

@@ -29,6 +29,7 @@ type readFlags struct {
 	strict        bool
 	consumerName  string
 	installation  string
+	clusters      []string
 	noIndex       bool
 	export        exportFlags
 	selection     selectionFlags

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -29,30 +30,43 @@ func (a *app) getCommand() *cobra.Command {
 			if clean && f.format == render.Text {
 				f.format = render.YAML
 			}
-			return a.readObjects(ctx, &f, args, func(r *reading) error {
-				warnings, err := r.log.CheckState(ctx, r.query, at)
+			if clean && len(f.clusters) > 0 {
+				return usagef("--clean prints what to apply to one cluster: give --cluster-name in place of --clusters")
+			}
+			if err := f.checkMoments(at); err != nil {
+				return err
+			}
+			return a.readObjectsOfClusters(ctx, &f, args, func(all readings) error {
+				warn, err := all.check(func(r *reading) ([]history.Warning, error) { return r.log.CheckState(ctx, r.query, at) })
 				if err != nil {
 					return err
 				}
-				defer r.warn(warnings)
-				entries, err := r.log.State(ctx, r.query, at)
+				defer warn()
+				entries, err := gather(all, func(r *reading) ([]history.Entry, error) { return r.log.State(ctx, r.query, at) })
 				if err != nil {
 					return err
 				}
+				r := all[0]
 				if len(entries) == 0 && r.query.Name != "" && r.query.Where == nil && !r.query.IgnoreOwned {
-					r.query.Deleted = true
-					deleted, _ := r.log.State(ctx, r.query, at) // It only improves the message.
-					return r.notFound(deleted, at)
+					var absences []string
+					for _, r := range all {
+						r.query.Deleted = true
+						deleted, _ := r.log.State(ctx, r.query, at) // It only improves the message.
+						absences = append(absences, r.about(r.notFound(deleted, at)).Error())
+					}
+					return errors.New(strings.Join(absences, ", and "))
 				}
 				return r.printState(entries, clean)
 			})
 		},
 	}
 	f.add(command)
+	f.addClusters(command)
 	f.export.add(command)
 	addMomentFlag(command.Flags(), &at, "at", "show the state at `WHEN` (default now)")
 	command.Flags().BoolVar(&f.query.Deleted, "last", false, "include the final state of deleted objects")
-	command.Flags().BoolVar(&clean, "clean", false, "leave out what the server and controllers make, so that one kubectl apply brings the objects back")
+	command.Flags().BoolVar(&clean, "clean", false,
+		"leave out what the server and controllers make, so that one kubectl apply brings the objects back")
 	return command
 }
 
@@ -75,7 +89,7 @@ func (r *reading) printState(entries []history.Entry, clean bool) (err error) {
 		defer r.explain(plan)
 	}
 	switch entries = plan.Objects; {
-	case r.query.Name != "" && found == 1 && len(entries) == 1 && r.printer.Format.IsDocument():
+	case r.query.Name != "" && found == 1 && len(entries) == 1 && r.printer.Format.IsDocument() && !r.printer.Clusters:
 		err = r.printer.Document(json.RawMessage(entries[0].Data))
 	case found == 0:
 		r.console.Note("No objects found in %s.", r.scope())

@@ -22,14 +22,17 @@ func (a *app) historyCommand() *cobra.Command {
   decklog replay -A --since 2026-12-01 --until 2026-12-24 -o json`,
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
-			return a.readObjects(ctx, &f.readFlags, args, func(r *reading) error {
-				f.prepare(r)
-				warnings, err := r.checkChanges(ctx, r.query)
+			return a.readObjectsOfClusters(ctx, &f.readFlags, args, func(all readings) error {
+				for _, r := range all {
+					f.prepare(r)
+				}
+				warn, err := all.check(func(r *reading) ([]history.Warning, error) { return r.checkChanges(ctx, r.query) })
 				if err != nil {
 					return err
 				}
-				defer r.warn(warnings)
-				printed, err := f.print(r, r.log.Replay(ctx, r.query))
+				defer warn()
+				r := all[0]
+				printed, err := f.print(r, all.replay(ctx))
 				if err != nil {
 					return err
 				}
@@ -41,6 +44,7 @@ func (a *app) historyCommand() *cobra.Command {
 		},
 	}
 	f.add(command)
+	f.addClusters(command)
 	f.export.add(command)
 	addMomentFlag(command.Flags(), &f.query.Since, "since", "start at `WHEN` (default the first record)")
 	addMomentFlag(command.Flags(), &f.query.Until, "until", "end at `WHEN` (default now)")

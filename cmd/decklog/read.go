@@ -22,6 +22,8 @@ type reading struct {
 	query   history.Query
 	console *render.Console
 	printer *render.Printer
+	// prefix names the cluster in warnings and errors, if a command reads several.
+	prefix string
 }
 
 // openSource opens the log that the flags name.
@@ -34,6 +36,9 @@ func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Cons
 		return nil, nil, err
 	}
 	stream := history.Stream{JetStream: js, Cluster: a.cluster, ConsumerName: f.consumerName, NoIndex: f.noIndex, Notes: console}
+	if !a.clusterNamed && len(f.clusters) == 0 {
+		a.noteOwner(ctx, stream, console)
+	}
 	return stream, js.Conn().Close, nil
 }
 
@@ -88,35 +93,34 @@ func (e safeError) Unwrap() error { return e.error }
 
 // readObjects is read for a command that takes TYPE[/NAME] or TYPE NAME.
 func (a *app) readObjects(ctx context.Context, f *readFlags, args []string, answer func(*reading) error) error {
-	selection := strings.TrimSpace(strings.Join(args, "/"))
-	if len(args) > 1 && strings.Contains(args[0], "/") || strings.HasPrefix(selection, "/") || strings.HasSuffix(selection, "/") {
-		return usagef("give one TYPE or TYPE/NAME, such as deploy/web")
+	return a.readObjectsOfClusters(ctx, f, args, func(all readings) error { return answer(all[0]) })
+}
+
+// selectObjects completes a reading's query from TYPE[/NAME] and the flags.
+func (a *app) selectObjects(ctx context.Context, f *readFlags, r *reading, selection string) (err error) {
+	q := &r.query
+	if *q, err = f.selection.resolve(ctx, r.log, *q, selection, r.console.Note); err != nil {
+		return err
 	}
-	return a.read(ctx, f, func(r *reading) (err error) {
-		q := &r.query
-		if *q, err = f.selection.resolve(ctx, r.log, *q, selection, r.console.Note); err != nil {
+	switch {
+	case len(q.Kinds) == 1 && q.Kinds[0] == subjects.NamespaceObject("").Kind:
+		q.Namespace = cmp.Or(q.Name, q.Namespace)
+	// The kube context's namespace says nothing about other clusters.
+	case q.Namespace == "" && !f.allNamespaces && len(f.clusters) == 0:
+		if q.Namespace, err = a.defaultNamespace(ctx, r); err != nil {
 			return err
 		}
-		switch {
-		case len(q.Kinds) == 1 && q.Kinds[0] == subjects.NamespaceObject("").Kind:
-			q.Namespace = cmp.Or(q.Name, q.Namespace)
-		case q.Namespace == "" && !f.allNamespaces:
-			if q.Namespace, err = a.defaultNamespace(ctx, r); err != nil {
-				return err
-			}
+	}
+	// A namespace that is being followed may yet opt in.
+	if q.Namespace != "" {
+		if _, err = r.log.Namespace(ctx, q.Namespace); f.live && errors.Is(err, history.ErrUnknown) {
+			r.console.Note("%v; waiting for it", err)
+		} else if err != nil {
+			return err
 		}
-		// A namespace that is being followed may yet opt in.
-		if q.Namespace != "" {
-			if _, err = r.log.Namespace(ctx, q.Namespace); f.live && errors.Is(err, history.ErrUnknown) {
-				r.console.Note("%v; waiting for it", err)
-			} else if err != nil {
-				return err
-			}
-		}
-		r.printer.Namespaces = q.Namespace == ""
-		defer noteMissingFields(*q, r.console.NoteOnce)
-		return answer(r)
-	})
+	}
+	r.printer.Namespaces = q.Namespace == ""
+	return nil
 }
 
 // defaultNamespace returns the kube context's namespace if it is recorded, and otherwise "" for all.
@@ -141,6 +145,7 @@ func (r *reading) checkChanges(ctx context.Context, q history.Query) ([]history.
 // answer holds all that was vouched for, and warn afterwards, so that the warnings stay in view.
 func (r *reading) warn(warnings []history.Warning) {
 	for _, warning := range warnings {
+		warning.Text = r.prefix + warning.Text
 		r.console.Warn(warning)
 	}
 }

@@ -103,9 +103,9 @@ func expandClusters(ctx context.Context, stream history.Stream, words []string) 
 // readObjectsOfClusters is [app.readObjects] for a command that takes --clusters.
 // A cluster whose log lacks the namespace or the type is a warning, unless they all do.
 func (a *app) readObjectsOfClusters(ctx context.Context, f *readFlags, args []string, answer func(readings) error) error {
-	selection, err := joinSelection(args)
-	if err != nil {
-		return err
+	selection := strings.TrimSpace(strings.Join(args, "/"))
+	if len(args) > 1 && strings.Contains(args[0], "/") || strings.HasPrefix(selection, "/") || strings.HasSuffix(selection, "/") {
+		return usagef("give one TYPE or TYPE/NAME, such as deploy/web")
 	}
 	return a.readClusters(ctx, f, func(all readings) error {
 		var usable readings
@@ -124,7 +124,7 @@ func (a *app) readObjectsOfClusters(ctx context.Context, f *readFlags, args []st
 			return lacks[0]
 		}
 		for _, lack := range lacks {
-			defer usable[0].console.Warn(history.Warning{Cause: history.NotRecorded, Text: lack.Error()})
+			usable[0].console.Warn(history.Warning{Cause: history.NotRecorded, Text: lack.Error()})
 		}
 		defer noteMissingFields(usable[0].query, usable[0].console.NoteOnce)
 		return answer(usable)

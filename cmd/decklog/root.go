@@ -119,7 +119,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 
 	// Reading the log.
 	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())
-	root.AddCommand(a.blameCommand(), a.findCommand(), a.atCommand())
+	root.AddCommand(a.blameCommand(), a.findCommand(), a.atCommand(), a.clustersCommand())
 
 	// Evidence.
 	root.AddCommand(a.keygenCommand(), a.verifyCommand(), a.exportCommand())
@@ -137,6 +137,9 @@ DECKLOG_NATS_URL for --nats-url.`,
 // prepare fills in flags from the environment and checks the shared ones.
 func (a *app) prepare(command *cobra.Command) error {
 	err := flagsFromEnvironment(command.Flags())
+	if strings.ContainsAny(a.cluster, ",*") && command.Flags().Lookup("clusters") != nil {
+		return errors.New("--cluster-name takes one name: for several, use --clusters")
+	}
 	if err = errors.Join(err, command.ValidateRequiredFlags(), command.ValidateFlagGroups(), subjects.CheckCluster(a.cluster)); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"strings"
 
@@ -21,32 +22,22 @@ func (a *app) statusCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
-			return a.read(ctx, &f, func(r *reading) error {
-				report, err := status.Read(ctx, r.log, r.query.Namespace)
+			return a.readClusters(ctx, &f, func(all readings) error {
+				var problems []string
+				reports, err := gather(all, func(r *reading) ([]*status.Report, error) {
+					report, err := r.status(ctx)
+					if err != nil {
+						return nil, err
+					}
+					for _, problem := range report.Problems() {
+						problems = append(problems, r.prefix+problem)
+					}
+					return []*status.Report{report}, nil
+				})
 				if err != nil {
 					return err
 				}
-				if stream, ok := r.source.(history.Stream); ok {
-					if err := report.AddSeals(ctx, stream); err != nil {
-						return err
-					}
-					if err := report.AddAccount(ctx, stream); err != nil {
-						return err
-					}
-					report.AddSubscriptions(ctx, stream)
-					if err := report.AddIndex(ctx, stream); err != nil {
-						return err
-					}
-					if err := report.AddCheckup(ctx, stream); err != nil {
-						return err
-					}
-				}
-				if f.format == render.Text {
-					err = report.Print(r.console)
-				} else {
-					err = r.printer.Document(report)
-				}
-				if problems := report.Problems(); strict && len(problems) > 0 {
+				if err = all[0].printStatus(reports); strict && len(problems) > 0 {
 					return errors.New(strings.Join(problems, ", and "))
 				}
 				return err
@@ -54,7 +45,47 @@ func (a *app) statusCommand() *cobra.Command {
 		},
 	}
 	f.addShared(command)
+	f.addClusters(command)
 	command.Flags().BoolVar(&strict, "strict", false,
 		"exit with status 1 if no collector is running, one reports a fault, a kind is not up to date, a clock is wrong or the log is full")
 	return command
+}
+
+func (r *reading) status(ctx context.Context) (*status.Report, error) {
+	report, err := status.Read(ctx, r.log, r.query.Namespace)
+	stream, ok := r.source.(history.Stream)
+	if err != nil || !ok {
+		return report, err
+	}
+	if err := report.AddSeals(ctx, stream); err != nil {
+		return nil, err
+	}
+	if err := report.AddAccount(ctx, stream); err != nil {
+		return nil, err
+	}
+	report.AddSubscriptions(ctx, stream)
+	if err := report.AddIndex(ctx, stream); err != nil {
+		return nil, err
+	}
+	return report, report.AddCheckup(ctx, stream)
+}
+
+func (r *reading) printStatus(reports []*status.Report) error {
+	switch p := r.printer; {
+	case !p.Clusters && p.Format == render.Text:
+		return reports[0].Print(p.Out)
+	case !p.Clusters:
+		return p.Document(reports[0])
+	case p.Format != render.Text:
+		return p.Document(map[string][]*status.Report{"clusters": reports})
+	}
+	rows := [][]string{{"CLUSTER", "STATUS"}}
+	for _, report := range reports {
+		var text strings.Builder
+		_ = report.Print(&text) // A builder takes everything.
+		for line := range strings.Lines(text.String()) {
+			rows = append(rows, []string{report.Cluster, strings.TrimSuffix(line, "\n")})
+		}
+	}
+	return render.Table(r.console, rows)
 }

@@ -138,7 +138,8 @@ func namespaceUIDs(ctx context.Context, kube *rest.Config, identities map[string
 				continue
 			}
 			uids[name] = ""
-			if found, err := client.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Get(ctx, name, metav1.GetOptions{}); err == nil {
+			if found, err := client.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Get(ctx, name,
+				metav1.GetOptions{}); err == nil {
 				uids[name] = string(found.UID)
 			}
 		}

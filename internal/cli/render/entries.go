@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -29,11 +30,13 @@ type Printer struct {
 	Colour bool
 	// Namespaces adds each object's namespace to text.
 	Namespaces bool
+	// Clusters adds each item's cluster to every format.
+	Clusters bool
 	// Patch adds a unified diff to each change in text.
 	Patch bool
 
 	// Lines are written as they come, so these columns widen as needed.
-	sequenceWidth, namespaceWidth, nameWidth int
+	clusterWidth, sequenceWidth, namespaceWidth, nameWidth int
 	// rows are those of custom columns so far.
 	rows        [][]string
 	wroteHeader bool
@@ -47,6 +50,9 @@ func (p *Printer) Entry(e *history.Entry) error {
 	}
 	when := Time(e.Time) + "  " + pad(history.Moment{Sequence: e.Sequence}.String(), &p.sequenceWidth)
 	columns := []string{p.paint(faint, when), p.paint(cmp.Or(changeStyles[e.Type], cyan), fmt.Sprintf("%-8s", Safe(string(e.Type))))}
+	if p.Clusters {
+		columns = slices.Insert(columns, 0, pad(clusterOf(e), &p.clusterWidth))
+	}
 	if p.Namespaces {
 		columns = append(columns, pad(Safe(e.Address.Object.Namespace), &p.namespaceWidth))
 	}

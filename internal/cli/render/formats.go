@@ -62,6 +62,8 @@ type listing[T any] struct {
 	cells  func(T) []string
 	// document is what the other formats show, or pick from.
 	document func(T) ([]byte, error)
+	// cluster is needed for [Printer.Clusters].
+	cluster func(T) string
 }
 
 func (l listing[T]) writeAll(p *Printer, items []T) error {
@@ -74,6 +76,9 @@ func (l listing[T]) writeAll(p *Printer, items []T) error {
 }
 
 func (l listing[T]) write(p *Printer, item T) error {
+	if p.Format == CSV && p.Clusters {
+		return p.csv(l.header, append([]string{l.cluster(item)}, l.cells(item)...))
+	}
 	if p.Format == CSV {
 		return p.csv(l.header, l.cells(item))
 	}
@@ -81,7 +86,14 @@ func (l listing[T]) write(p *Printer, item T) error {
 	if err != nil {
 		return err
 	}
-	switch name, argument := p.Format.split(); name {
+	name, argument := p.Format.split()
+	if p.Clusters {
+		document = fmt.Appendf(nil, `{"cluster":%q,%s`, l.cluster(item), bytes.TrimPrefix(document, []byte("{")))
+		if name == CustomColumns {
+			argument = "CLUSTER:.cluster," + argument
+		}
+	}
+	switch name {
 	case YAML:
 		return p.yaml("---\n", document)
 	case CustomColumns:
@@ -110,6 +122,9 @@ func (l listing[T]) end(p *Printer) error {
 // csv writes rows, with the header before the first.
 func (p *Printer) csv(header []string, rows ...[]string) error {
 	if !p.wroteHeader {
+		if p.Clusters {
+			header = append([]string{"cluster"}, header...)
+		}
 		p.wroteHeader, rows = true, append([][]string{header}, rows...)
 	}
 	for _, row := range rows {

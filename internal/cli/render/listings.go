@@ -21,6 +21,7 @@ var entryListing = listing[*history.Entry]{
 			authorCells(e)...)
 	},
 	document: (*history.Entry).MarshalJSON,
+	cluster:  clusterOf,
 }
 
 // EndEntries writes what [Printer.Entry] has held back.
@@ -35,6 +36,7 @@ var objectListing = listing[history.Entry]{
 			authorCells(&e)...)
 	},
 	document: func(e history.Entry) ([]byte, error) { return e.Data, nil },
+	cluster:  func(e history.Entry) string { return clusterOf(&e) },
 }
 
 var authorHeader = []string{"user", "impersonator", "attribution", "manager", "sourceIP", "userAgent"}
@@ -82,10 +84,15 @@ func (p *Printer) credit(e *history.Entry) string {
 // byColumn is credit below the heading BY.
 func (p *Printer) byColumn(e *history.Entry) string { return strings.TrimPrefix(p.credit(e), "by ") }
 
-// namespacedTable writes rows whose first column is the namespace, which is left out if there is only one.
+func clusterOf(e *history.Entry) string { return string(e.Address.Log) }
+
+// namespacedTable writes rows whose first columns are the cluster and the namespace. Each is left out if there is only one.
 func (p *Printer) namespacedTable(rows [][]string) error {
-	if !p.Namespaces {
-		for i := range rows {
+	for i := range rows {
+		if !p.Namespaces {
+			rows[i] = slices.Delete(rows[i], 1, 2)
+		}
+		if !p.Clusters {
 			rows[i] = rows[i][1:]
 		}
 	}

@@ -43,9 +43,11 @@ var matchListing = listing[history.Match]{
 	header: []string{"namespace", "kind", "name", "from", "to", "beganBy", "endedBy", "fromUncertain", "toUncertain"},
 	cells: func(m history.Match) []string {
 		i := intervalOf(m)
-		return []string{i.Namespace, i.Kind, i.Name, i.From, i.To, i.BeganBy, i.EndedBy, fmt.Sprint(i.FromUncertain), fmt.Sprint(i.ToUncertain)}
+		return []string{i.Namespace, i.Kind, i.Name, i.From, i.To, i.BeganBy, i.EndedBy, fmt.Sprint(i.FromUncertain),
+			fmt.Sprint(i.ToUncertain)}
 	},
 	document: func(m history.Match) ([]byte, error) { return json.Marshal(intervalOf(m)) },
+	cluster:  func(m history.Match) string { return clusterOf(m.Began) },
 }
 
 // Matches writes the answer of find.
@@ -53,7 +55,7 @@ func (p *Printer) Matches(matches []history.Match) error {
 	if !p.Format.IsText() || len(matches) == 0 {
 		return matchListing.writeAll(p, matches)
 	}
-	rows := [][]string{{"NAMESPACE", "NAME", "FROM", "TO", "FOR", "BEGAN BY", "ENDED BY"}}
+	rows := [][]string{{"CLUSTER", "NAMESPACE", "NAME", "FROM", "TO", "FOR", "BEGAN BY", "ENDED BY"}}
 	for _, m := range matches {
 		to, length, endedBy := "(not ended)", "", ""
 		if m.Ended != nil {
@@ -61,7 +63,9 @@ func (p *Printer) Matches(matches []history.Match) error {
 			length = duration.HumanDuration(m.Ended.Time.Sub(m.Began.Time))
 		}
 		from := p.moment(m.Began, m.BeganUnseen)
-		rows = append(rows, []string{m.Began.Address.Object.Namespace, Name(m.Began), from, to, length, p.byColumn(m.Began), endedBy})
+		rows = append(rows, []string{
+			clusterOf(m.Began), m.Began.Address.Object.Namespace, Name(m.Began), from, to, length, p.byColumn(m.Began), endedBy,
+		})
 	}
 	return p.namespacedTable(rows)
 }

@@ -28,19 +28,39 @@ func (p *Printer) Objects(entries []history.Entry) error {
 		if i > 0 {
 			list = append(list, ',')
 		}
-		list = append(list, entries[i].Data...)
+		if p.Clusters {
+			list = append(list, withMember(entries[i].Data, clusterOf(&entries[i]), "metadata", "annotations", "decklog.io/cluster")...)
+		} else {
+			list = append(list, entries[i].Data...)
+		}
 	}
 	return p.document(append(list, `],"kind":"List"}`...))
+}
+
+// withMember sets the text at a path in a JSON object, and decodes nothing else.
+func withMember(object []byte, text string, path ...string) []byte {
+	var value any = text
+	if len(path) > 0 {
+		var members map[string]json.RawMessage
+		if json.Unmarshal(object, &members) != nil || members == nil {
+			members = map[string]json.RawMessage{}
+		}
+		members[path[0]], value = withMember(members[path[0]], text, path[1:]...), members
+	}
+	encoded, _ := json.Marshal(value) // Its parts have just been decoded.
+	return encoded
 }
 
 func (p *Printer) objectTable(entries []history.Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	rows := [][]string{{"NAMESPACE", "NAME", "LAST RECORD", "TIME", "SEQUENCE", "BY"}}
+	rows := [][]string{{"CLUSTER", "NAMESPACE", "NAME", "LAST RECORD", "TIME", "SEQUENCE", "BY"}}
 	for i := range entries {
 		e := &entries[i]
-		rows = append(rows, []string{e.Address.Object.Namespace, Name(e), string(e.Type), Time(e.Time), fmt.Sprint(e.Sequence), p.byColumn(e)})
+		rows = append(rows, []string{
+			clusterOf(e), e.Address.Object.Namespace, Name(e), string(e.Type), Time(e.Time), fmt.Sprint(e.Sequence), p.byColumn(e),
+		})
 	}
 	return p.namespacedTable(rows)
 }
