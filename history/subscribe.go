@@ -11,19 +11,16 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/internal/core/streams"
-	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
-	"github.com/decklog/decklog/subjects"
 )
 
 const (
-	// stateKey, in a consumer's metadata, is there until the state has been
-	// handled. It holds the sequence of the last record of it that was.
-	stateKey = "decklog.state-after"
+	// description marks the consumers that subscriptions made.
+	description = "decklog subscription"
+	stateKey    = streams.StateKey
 	// sinceKey holds the time before which a subscription wants nothing.
 	sinceKey = "decklog.since"
 	// ackWait is how soon a record goes to another subscriber when its own has died.
@@ -59,12 +56,26 @@ type Subscription struct {
 //
 // The log's source must be a [Stream].
 func (l *Log) Subscribe(ctx context.Context, s Subscription, handle func(context.Context, Entry) error) error {
+	return l.SubscribeAsync(ctx, s, 1, func(ctx context.Context, entry Entry, done func(error)) { done(handle(ctx, entry)) })
+}
+
+// SubscribeAsync is [Log.Subscribe] for a handler that works on several entries
+// at once, as one that sends batches does. It still calls handle in order and
+// from one goroutine, but does not wait for the result: that is given to done,
+// exactly once and from any goroutine. At most limit entries, and 12 MiB, are
+// unfinished at a time. An error ends the subscription, and SubscribeAsync
+// returns only when every entry's done has been called.
+//
+// The stored position follows the oldest unfinished entry. So a later call
+// repeats that entry and all after it, in order, even those that were done.
+func (l *Log) SubscribeAsync(ctx context.Context, s Subscription, limit int, handle func(ctx context.Context, e Entry, done func(error))) error {
 	stream, ok := l.Source.(Stream)
 	if !ok {
 		return errors.New("a durable subscription needs a log in JetStream")
 	}
 	s.Query.Until, s.Query.Deleted = Moment{}, false
-	sub := subscriber{Subscription: s, log: l, stream: stream, handle: handle, join: l.joiner(s.Query, true)}
+	sub := subscriber{Subscription: s, log: l, stream: stream, limit: max(limit, 1), handle: handle, caller: ctx}
+	sub.join = l.joiner(s.Query, true)
 	if err := sub.open(ctx); err != nil {
 		return fmt.Errorf("subscribe as %s: %w", s.Name, err)
 	}
@@ -86,9 +97,14 @@ func (l *Log) Subscribe(ctx context.Context, s Subscription, handle func(context
 // deleted objects, and forgets its list when the server restarts.
 type subscriber struct {
 	Subscription
-	log      *Log
-	stream   Stream
-	handle   func(context.Context, Entry) error
+	log    *Log
+	stream Stream
+	limit  int
+	handle func(context.Context, Entry, func(error))
+	// caller is the context for handle, which outlives a session's.
+	caller context.Context
+	// ackEach is set if an acknowledgement does not cover the messages before it.
+	ackEach  bool
 	join     *joiner
 	consumer jetstream.Consumer
 	config   jetstream.ConsumerConfig
@@ -118,7 +134,8 @@ func (s *subscriber) open(ctx context.Context) (err error) {
 	if s.config.FilterSubject != s.filter() {
 		return fmt.Errorf("that consumer reads %s, not %s: choose another name, or the same selection as before", cmp.Or(s.config.FilterSubject, "other subjects"), s.filter())
 	}
-	if s.config.MaxAckPending != 1 || s.config.AckPolicy != jetstream.AckExplicitPolicy {
+	s.ackEach = s.config.AckPolicy == jetstream.AckExplicitPolicy
+	if s.config.Description != description && (s.config.MaxAckPending != 1 || !s.ackEach) {
 		return errors.New("that consumer is someone else's, and would not keep records in order: choose another name")
 	}
 	s.Query.Since = Moment{}
@@ -134,11 +151,13 @@ func (s *subscriber) create(ctx context.Context) (jetstream.Consumer, error) {
 		return nil, err
 	}
 	config := jetstream.ConsumerConfig{
-		Name: s.Name, Durable: s.Name, Description: "decklog subscription", FilterSubject: s.filter(),
+		Name: s.Name, Durable: s.Name, Description: description, FilterSubject: s.filter(),
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: info.Last + 1,
-		// With more than one in flight, a record that is sent again arrives after later ones.
 		AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: 1, AckWait: ackWait,
 		Metadata: map[string]string{},
+	}
+	if s.limit > 1 {
+		config.AckPolicy = jetstream.AckAllPolicy
 	}
 	since := s.Query.Since
 	oldest := info.FirstStored
@@ -175,19 +194,8 @@ func (s *subscriber) sendState(ctx context.Context) error {
 		return nil
 	}
 	done, _ := strconv.ParseUint(text, 10, 64) // A damaged position sends the whole state again.
-	saved := time.Now()
-	for entry, err := range s.stateAfter(ctx, done) {
-		if err = cmp.Or(err, ctx.Err()); err == nil {
-			entry.Type = record.Snapshot
-			err = s.handle(ctx, entry)
-		}
-		if err != nil {
-			return errors.Join(err, s.save(ctx, stateKey, strconv.FormatUint(done, 10)))
-		}
-		if done = entry.Sequence; time.Since(saved) > time.Second && s.stream.JetStream.Conn().IsConnected() {
-			_ = s.save(ctx, stateKey, strconv.FormatUint(done, 10)) // The next save makes up for it.
-			saved = time.Now()
-		}
+	if err := s.handleState(ctx, &done); err != nil {
+		return errors.Join(err, s.save(ctx, stateKey, strconv.FormatUint(done, 10)))
 	}
 	// The state must never be sent again after a change has been.
 	for {
@@ -197,6 +205,32 @@ func (s *subscriber) sendState(ctx context.Context) error {
 		}
 		streams.Pause(ctx)
 	}
+}
+
+// handleState hands over the part of the state that follows the sequence done, and moves that on.
+func (s *subscriber) handleState(ctx context.Context, done *uint64) error {
+	reading, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	saved := time.Now()
+	w := &window{limit: s.limit, fail: fail, commit: func(slots []*slot) {
+		*done = slots[len(slots)-1].sequence
+		if time.Since(saved) > time.Second && s.stream.JetStream.Conn().IsConnected() {
+			_ = s.save(ctx, stateKey, strconv.FormatUint(*done, 10)) // The next save makes up for it.
+			saved = time.Now()
+		}
+	}}
+	for entry, err := range s.stateAfter(reading, *done) {
+		if err = cmp.Or(err, w.awaitRoom(reading)); err != nil {
+			fail(err)
+			break
+		}
+		entry.Type = record.Snapshot
+		place := &slot{sequence: entry.Sequence}
+		w.add(place)
+		s.handle(ctx, entry, w.handOver(place, &entry))
+	}
+	w.drain(ctx)
+	return context.Cause(reading)
 }
 
 // stateAfter yields the part of the state whose records follow a sequence, through outages.
@@ -224,105 +258,26 @@ func (s *subscriber) stateAfter(ctx context.Context, done uint64) iter.Seq2[Entr
 	}
 }
 
-// save sets a key of the consumer's metadata, or for "" removes it. It works after ctx has ended.
+// save sets a key of the consumer's metadata, or for "" removes it.
 func (s *subscriber) save(ctx context.Context, key, value string) error {
+	return s.update(ctx, func(config *jetstream.ConsumerConfig) {
+		if config.Metadata[key] = value; value == "" {
+			delete(config.Metadata, key)
+		}
+	})
+}
+
+// update changes the consumer's settings. It works after ctx has ended.
+func (s *subscriber) update(ctx context.Context, edit func(*jetstream.ConsumerConfig)) error {
 	config := s.config
 	config.Metadata = map[string]string{}
 	maps.Copy(config.Metadata, s.config.Metadata)
-	if config.Metadata[key] = value; value == "" {
-		delete(config.Metadata, key)
-	}
+	edit(&config)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ackWait)
 	defer cancel()
 	if _, err := s.stream.JetStream.UpdateConsumer(ctx, s.stream.Log().Stream(), config); err != nil {
-		return fmt.Errorf("save the position of %s: %w", s.Name, err)
+		return fmt.Errorf("update consumer %s: %w", s.Name, err)
 	}
+	s.config = config
 	return nil
-}
-
-func (s *subscriber) sendChanges(ctx context.Context) error {
-	for ctx.Err() == nil {
-		msg, err := s.next(ctx)
-		if err != nil {
-			return fmt.Errorf("subscription %s: %w", s.Name, err)
-		}
-		meta, err := msg.Metadata()
-		if err != nil {
-			return err
-		}
-		if m := streams.MessageOf(msg, meta); s.arrive(ctx, m) {
-			if err := s.send(ctx, msg, m); err != nil {
-				_ = msg.Nak() // Otherwise it comes again after ackWait.
-				_ = s.stream.JetStream.Conn().FlushTimeout(time.Second)
-				return err
-			}
-			s.position.sequence, s.position.done = m.Sequence, m
-		}
-		ackCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ackWait)
-		_ = msg.DoubleAck(ackCtx)
-		cancel()
-	}
-	return ctx.Err()
-}
-
-// next waits for a message, through outages.
-func (s *subscriber) next(ctx context.Context) (jetstream.Msg, error) {
-	name := s.stream.Log().Stream() + "." + s.Name
-	for ctx.Err() == nil {
-		wait, cancel := context.WithTimeout(ctx, ackWait)
-		msg, err := s.consumer.Next(jetstream.FetchContext(wait))
-		cancel()
-		if err == nil {
-			return msg, nil
-		}
-		if denied := s.stream.reader().Denial("CONSUMER.MSG.NEXT." + name); denied != nil {
-			return nil, denied
-		}
-		if !errors.Is(err, nats.ErrTimeout) {
-			streams.Pause(ctx)
-		}
-		_, err = streams.Request(ctx, s.stream.reader(), "CONSUMER.INFO."+name, s.consumer.Info)
-		if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, ErrNoLog) || err != nil && s.stream.reader().Final(ctx, err) {
-			return nil, err
-		}
-		if err == nil {
-			s.noteCaughtUp(ctx)
-		}
-	}
-	return nil, ctx.Err()
-}
-
-func (s *subscriber) send(ctx context.Context, msg jetstream.Msg, m Message) error {
-	r, err := s.log.decode(m)
-	if errors.Is(err, record.ErrForeign) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	defer keepAlive(msg)()
-	if r.Address.Section == subjects.Gaps {
-		if !s.Query.hasKind(r.Address.Object.Kind) || !s.Query.Since.reachedBy(&r) {
-			return nil
-		}
-		return s.handle(ctx, Entry{Record: r})
-	}
-	for entry, err := range s.log.entries(ctx, s.Query, s.join, each([]record.Record{r})) {
-		if err != nil {
-			return err
-		}
-		return s.handle(ctx, entry)
-	}
-	return nil
-}
-
-// keepAlive tells the server that msg is being worked on, until stop is called.
-func keepAlive(msg jetstream.Msg) (stop func()) {
-	working, stop := context.WithCancel(context.Background())
-	go func() {
-		for wake.Sleep(working, ackWait/3, nil) {
-			_ = msg.InProgress() // If this is lost, the repeat is recognised.
-		}
-	}()
-	return stop
 }

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/decklog/decklog/internal/core/streams"
 )
 
 const (
@@ -22,16 +20,19 @@ const (
 // position is how far a subscriber has come. JetStream moves a consumer past
 // records that have expired, or back with a log that lost its tail, and tells nobody.
 type position struct {
-	// sequence is that of the last message that is done or was not for this subscriber.
+	// sequence is that of the last message that was handed over or was not for this subscriber.
 	sequence uint64
-	// done is the last message that this process handled.
-	done           Message
+	// last is the last message that this process handed over or left out.
+	last           Message
 	checked, saved time.Time
 }
 
 func positionOf(info *jetstream.ConsumerInfo) position {
 	caughtUp, _ := strconv.ParseUint(info.Config.Metadata[caughtUpKey], 10, 64) // A damaged one costs a needless warning.
 	acknowledged := info.Delivered.Stream - min(info.Delivered.Stream, uint64(info.NumAckPending))
+	if info.NumAckPending > 1 {
+		acknowledged = info.AckFloor.Stream
+	}
 	return position{sequence: max(caughtUp, acknowledged, max(info.Config.OptStartSeq, 1)-1)}
 }
 
@@ -63,7 +64,7 @@ func (s *subscriber) noteCaughtUp(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	info, err := streams.Request(ctx, s.stream.reader(), "CONSUMER.INFO."+s.stream.Log().Stream()+"."+s.Name, s.consumer.Info)
+	info, err := s.info(ctx)
 	if err != nil || info.NumPending > 0 || info.NumAckPending > 0 {
 		return
 	}
@@ -76,16 +77,16 @@ func (s *subscriber) noteCaughtUp(ctx context.Context) {
 // arrive reports whether a message is new. One comes again if its acknowledgement was lost.
 // The time of storing tells that from a message that takes its sequence after a rollback.
 func (s *subscriber) arrive(ctx context.Context, m Message) bool {
-	done := s.position.done
-	if m.Sequence == done.Sequence && m.Stored.Equal(done.Stored) {
+	last := s.position.last
+	if m.Sequence <= last.Sequence && !m.Stored.After(last.Stored) {
 		return false
 	}
-	if m.Sequence <= done.Sequence && m.Stored.After(done.Stored) {
+	if m.Sequence <= last.Sequence {
 		s.log.warn(Warning{Cause: RolledBack, Namespace: s.Query.Namespace, Text: fmt.Sprintf(
 			"subscription %s had reached sequence %d, but NATS lost its last writes or was restored: sequences from about %d on are being used again, for other records",
-			s.Name, done.Sequence, m.Sequence)})
+			s.Name, last.Sequence, m.Sequence)})
 		// What is known of actors goes by sequence.
-		s.join = s.log.joiner(s.Query, true)
+		*s.join = *s.log.joiner(s.Query, true)
 	}
 	if m.Sequence > s.position.sequence+1 && time.Since(s.position.checked) > positionCheck {
 		_ = s.checkExpiry(ctx)
