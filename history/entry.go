@@ -48,6 +48,9 @@ func (e Entry) MarshalJSON() ([]byte, error) {
 	attribute("sequence", fmt.Sprintf("%020d", e.Sequence))
 	attribute("user", e.User)
 	attribute("attribution", string(e.Attribution))
+	if e.Left {
+		attribute("left", "true")
+	}
 	if e.Actor != nil {
 		attribute("impersonator", e.Actor.Impersonator)
 	}

@@ -18,9 +18,7 @@ import (
 )
 
 const (
-	// description marks the consumers that subscriptions made.
-	description = "decklog subscription"
-	stateKey    = streams.StateKey
+	stateKey = streams.StateKey
 	// sinceKey holds the time before which a subscription wants nothing.
 	sinceKey = "decklog.since"
 	// ackWait is how soon a record goes to another subscriber when its own has died.
@@ -38,6 +36,11 @@ type Subscription struct {
 	// Gaps subscribes to the gap and delayed records of the query's kinds
 	// instead of to manifests. They have a filter, and so need a Name, of their own.
 	Gaps bool
+	// Spelling has the parts of the selection that the Query cannot be compared by.
+	Spelling Spelling
+	// Reselect lets an existing subscription go on from its position with another selection, and no
+	// new state. Without it, that is [ErrSelectionChanged]. The namespace, and a single kind or name, can never change.
+	Reselect bool
 	// Ready, if set, is called once the consumer exists.
 	Ready func()
 }
@@ -51,6 +54,9 @@ type Subscription struct {
 // outlasts outages of NATS, and returns when ctx ends or handle fails. A later
 // call with the same name goes on from the first entry that was not done. After
 // a crash it may repeat the last entry, or the last second's worth of the state.
+//
+// If objects can leave the selection (see [Query.ObjectsCanLeave]), the change
+// that takes one out is passed on too, with [Entry.Left] set.
 //
 // Set [Log.Warn] to hear when records expired before the subscription read them.
 //
@@ -74,6 +80,7 @@ func (l *Log) SubscribeAsync(ctx context.Context, s Subscription, limit int, han
 		return errors.New("a durable subscription needs a log in JetStream")
 	}
 	s.Query.Until, s.Query.Deleted = Moment{}, false
+	s.Query.WithLeaving = s.Query.WithLeaving || s.Query.ObjectsCanLeave()
 	sub := subscriber{Subscription: s, log: l, stream: stream, limit: max(limit, 1), handle: handle, caller: ctx}
 	sub.join = l.joiner(s.Query, true)
 	if err := sub.open(ctx); err != nil {
@@ -135,8 +142,11 @@ func (s *subscriber) open(ctx context.Context) (err error) {
 		return fmt.Errorf("that consumer reads %s, not %s: choose another name, or the same selection as before", cmp.Or(s.config.FilterSubject, "other subjects"), s.filter())
 	}
 	s.ackEach = s.config.AckPolicy == jetstream.AckExplicitPolicy
-	if s.config.Description != description && (s.config.MaxAckPending != 1 || !s.ackEach) {
+	if s.config.Description != streams.SubscriptionDescription && (s.config.MaxAckPending != 1 || !s.ackEach) {
 		return errors.New("that consumer is someone else's, and would not keep records in order: choose another name")
+	}
+	if err := s.checkSelection(ctx); err != nil {
+		return err
 	}
 	s.Query.Since = Moment{}
 	if since, set := s.config.Metadata[sinceKey]; set {
@@ -151,10 +161,13 @@ func (s *subscriber) create(ctx context.Context) (jetstream.Consumer, error) {
 		return nil, err
 	}
 	config := jetstream.ConsumerConfig{
-		Name: s.Name, Durable: s.Name, Description: description, FilterSubject: s.filter(),
+		Name: s.Name, Durable: s.Name, Description: streams.SubscriptionDescription, FilterSubject: s.filter(),
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: info.Last + 1,
 		AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: 1, AckWait: ackWait,
 		Metadata: map[string]string{},
+	}
+	if !s.Gaps {
+		config.Metadata[selectionKey] = s.selection()
 	}
 	if s.limit > 1 {
 		config.AckPolicy = jetstream.AckAllPolicy

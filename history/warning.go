@@ -39,6 +39,8 @@ const (
 	Skipped Cause = "skipped"
 	// Omitted means that a record lacks its manifest.
 	Omitted Cause = "omitted"
+	// Reselected means that a subscription goes on with another selection; see [Subscription.Reselect].
+	Reselected Cause = "reselected"
 	// RolledBack means that NATS lost records that a subscription had handled, and is using their sequences again.
 	RolledBack Cause = "rolled-back"
 )

@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -22,6 +23,8 @@ type Credentials struct {
 	HeaderFile string
 	// TokenFile has a bearer token.
 	TokenFile string
+	// Scheme goes before a token that names none, if it is not Bearer.
+	Scheme string
 	// SigningFile has Standard Webhooks secrets, one a line. Each adds a signature.
 	SigningFile string
 }
@@ -33,7 +36,7 @@ func (c Credentials) apply(header http.Header, id string, body []byte, now time.
 		use        func(lines []string) error
 	}{
 		{"--header-file", c.HeaderFile, func(lines []string) error { return addHeaders(header, lines) }},
-		{"--token-file", c.TokenFile, func(lines []string) error { return addToken(header, lines) }},
+		{"--token-file", c.TokenFile, func(lines []string) error { return addToken(header, lines, c.Scheme) }},
 		{"--signing-secret-file", c.SigningFile, func(lines []string) error { return sign(header, lines, id, body, now) }},
 	} {
 		if file.path == "" {
@@ -60,7 +63,10 @@ func AddHeader(header http.Header, text string) error {
 	if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 		return errors.New(`it has a character that HTTP does not allow; write it as "Name: value"`)
 	}
-	own := []string{"Content-Type", "Content-Length", "Transfer-Encoding", "Webhook-Id", "Webhook-Timestamp", "Webhook-Signature"}
+	own := []string{"Content-Length", "Transfer-Encoding", "Webhook-Id", "Webhook-Timestamp", "Webhook-Signature"}
+	if name == "Content-Type" {
+		return errors.New("give the Content-Type with --content-type")
+	}
 	if slices.Contains(own, name) || strings.HasPrefix(name, "Ce-") {
 		return fmt.Errorf("decklog sets %s itself; leave it out", name)
 	}
@@ -70,17 +76,28 @@ func AddHeader(header http.Header, text string) error {
 
 func addHeaders(header http.Header, lines []string) error {
 	for i, line := range lines {
-		if err := AddHeader(header, line); err != nil {
+		text, err := tidyHeader(line)
+		if err == nil {
+			err = AddHeader(header, text)
+		}
+		if err != nil {
 			return fmt.Errorf("header %d: %w", i+1, err)
 		}
 	}
 	return nil
 }
 
-func addToken(header http.Header, lines []string) error {
-	words := strings.Fields(strings.Join(lines, " "))
-	if len(words) == 2 && strings.EqualFold(words[0], "Bearer") {
-		words = words[1:]
+// schemes are the words that may stand before a token.
+var schemes = []string{"Bearer", "Splunk", "ApiKey", "Basic", "Token"}
+
+func addToken(header http.Header, lines []string, scheme string) error {
+	text, err := tidySecret(strings.Join(lines, " "))
+	if err != nil {
+		return err
+	}
+	words := strings.Fields(text)
+	if i := slices.IndexFunc(schemes, func(s string) bool { return len(words) == 2 && strings.EqualFold(s, words[0]) }); i >= 0 {
+		scheme, words = schemes[i], []string{unquote(words[1])}
 	}
 	if len(words) != 1 || strings.ContainsFunc(words[0], func(r rune) bool { return r < ' ' || r > '~' }) {
 		return errors.New("it must hold one token, of printable ASCII without spaces")
@@ -88,13 +105,17 @@ func addToken(header http.Header, lines []string) error {
 	if header.Get("Authorization") != "" {
 		return errors.New("an Authorization header is given too; keep one of them")
 	}
-	header.Set("Authorization", "Bearer "+words[0])
+	header.Set("Authorization", cmp.Or(scheme, "Bearer")+" "+words[0])
 	return nil
 }
 
 func sign(header http.Header, secrets []string, id string, body []byte, now time.Time) error {
 	signatures := make([]string, len(secrets))
 	for i, secret := range secrets {
+		secret, err := tidySecret(secret)
+		if err != nil {
+			return fmt.Errorf("secret %d: %w", i+1, err)
+		}
 		signer, err := webhooks.NewWebhook(secret)
 		if err != nil {
 			return fmt.Errorf("secret %d is not whsec_ followed by base64; make one with: echo whsec_$(openssl rand -base64 32)", i+1)
@@ -109,11 +130,12 @@ func sign(header http.Header, secrets []string, id string, body []byte, now time
 	return nil
 }
 
-// readLines returns at least one line.
+// readLines returns at least one line that is no comment.
 func readLines(path string) ([]string, error) {
 	lines, err := textfile.Lines(path)
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, "#") })
 	if err == nil && len(lines) == 0 {
-		return nil, errors.New("it is empty")
+		return nil, errors.New("it is empty, but for any lines that start with #")
 	}
 	return lines, err
 }

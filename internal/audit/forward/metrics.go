@@ -34,10 +34,14 @@ func newMetrics(registry prometheus.Registerer, name string) metrics {
 
 // measure reads the gauges that JetStream holds. During an outage they keep their last values.
 func (f *Forwarder) measure(ctx context.Context) {
-	if info, err := f.consumerInfo(ctx, f.config.Name); err == nil {
+	if info, err := f.notes.reader.ConsumerInfo(ctx, f.config.Name); err == nil {
 		f.metrics.pending.Set(float64(info.NumPending) + float64(info.NumAckPending))
 	}
-	if refused, err := f.refusals.list(ctx); err == nil {
-		f.metrics.setAside.Set(float64(len(refused)))
+	refused, err := f.notes.refusals(ctx)
+	if err != nil {
+		return
+	}
+	if f.metrics.setAside.Set(float64(len(refused))); len(refused) == 0 {
+		f.trouble.refusedInARow.Store(0)
 	}
 }

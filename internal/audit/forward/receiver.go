@@ -11,7 +11,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,8 +19,8 @@ import (
 const (
 	// maxRetryAfter keeps one wrong header from stopping delivery for days.
 	maxRetryAfter = time.Hour
-	// An answer is read this far, so that its connection can be used again, and quoted less far.
-	maxAnswerRead, maxAnswerQuoted = 64 << 10, 200
+	// An answer is read this far, so that its connection can be used again. One to a bulk request has an item for each record.
+	maxAnswer, maxBulkAnswer = 64 << 10, 32 << 20
 )
 
 // ReceiverConfig says where records go and how.
@@ -35,11 +34,13 @@ type ReceiverConfig struct {
 	Credentials Credentials
 	// CAFile holds the only authorities to trust. Without it, the system's are.
 	CAFile string
+	// Parallel is how many requests may be in flight.
+	Parallel int
 	// RefuseOn lists the statuses by which the receiver turns a record down for good.
 	RefuseOn []int
 }
 
-// Receiver is an HTTP endpoint that takes CloudEvents.
+// Receiver is an HTTP endpoint that takes records.
 type Receiver struct {
 	config ReceiverConfig
 	client *http.Client
@@ -60,6 +61,7 @@ func ParseURL(text string) (*url.URL, error) {
 // NewReceiver checks the files that config names. It makes no request.
 func NewReceiver(config ReceiverConfig) (*Receiver, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = config.Parallel+1, config.Parallel+1
 	if config.CAFile != "" {
 		lines, err := readLines(config.CAFile)
 		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
@@ -76,7 +78,7 @@ func NewReceiver(config ReceiverConfig) (*Receiver, error) {
 		// Following a redirect can turn the POST into a GET, whose 200 would pass for a delivery.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	if _, err := r.request(context.Background(), "check", nil); err != nil {
+	if _, err := r.request(context.Background(), message{id: "check"}); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -85,36 +87,9 @@ func NewReceiver(config ReceiverConfig) (*Receiver, error) {
 // String leaves out the user, path and query, where webhook addresses keep their secrets.
 func (r *Receiver) String() string { return r.config.URL.Scheme + "://" + r.config.URL.Host }
 
-// answerError is an answer other than 2xx.
-type answerError struct {
-	status int
-	body   string
-	// final says that sending the same record again is pointless.
-	final bool
-	// retryAfter is how long the receiver asked to be left alone.
-	retryAfter time.Duration
-}
-
-func (e *answerError) Error() string {
-	text := fmt.Sprintf("the receiver answered %d %s", e.status, http.StatusText(e.status))
-	if e.body != "" {
-		text += fmt.Sprintf(": %q", e.body)
-	}
-	switch {
-	case e.final:
-	case e.status == http.StatusUnauthorized, e.status == http.StatusForbidden:
-		text += "; check --token-file, --header-file and --signing-secret-file"
-	case e.status/100 == 3:
-		text += "; redirects are not followed, so give --to the final address"
-	case e.status == http.StatusNotFound, e.status == http.StatusMethodNotAllowed, e.status == http.StatusGone:
-		text += "; check --to"
-	}
-	return text
-}
-
-// post makes one attempt to deliver a structured CloudEvent.
-func (r *Receiver) post(ctx context.Context, id string, event []byte) error {
-	request, err := r.request(ctx, id, event)
+// post makes one attempt to deliver a message.
+func (r *Receiver) post(ctx context.Context, m message) error {
+	request, err := r.request(ctx, m)
 	if err != nil {
 		return err
 	}
@@ -123,27 +98,31 @@ func (r *Receiver) post(ctx context.Context, id string, event []byte) error {
 		return r.explain(err)
 	}
 	defer response.Body.Close()
-	// The status is the verdict, whether or not the rest arrives.
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerRead))
-	if response.StatusCode/100 == 2 {
+	limit := int64(maxAnswer)
+	if m.templated {
+		limit = maxBulkAnswer
+	}
+	// For plain CloudEvents the status is the verdict, whether or not the rest arrives.
+	body, err := io.ReadAll(io.LimitReader(response.Body, limit))
+	if err != nil && m.templated && response.StatusCode/100 == 2 {
+		return fmt.Errorf("the answer of %s, which may report a failure, was cut short: %w", r, err)
+	}
+	failure := judge(response.StatusCode, body, m.templated, r.config.RefuseOn)
+	if failure == nil {
 		return nil
 	}
-	return &answerError{
-		status:     response.StatusCode,
-		body:       string(bytes.TrimSpace(body[:min(len(body), maxAnswerQuoted)])),
-		final:      slices.Contains(r.config.RefuseOn, response.StatusCode),
-		retryAfter: parseRetryAfter(response.Header.Get("Retry-After"), time.Now()),
-	}
+	failure.retryAfter = parseRetryAfter(response.Header.Get("Retry-After"), time.Now())
+	return failure
 }
 
-func (r *Receiver) request(ctx context.Context, id string, event []byte) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.config.URL.String(), bytes.NewReader(event))
+func (r *Receiver) request(ctx context.Context, m message) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.config.URL.String(), bytes.NewReader(m.body))
 	if err != nil {
 		return nil, r.explain(err)
 	}
 	maps.Copy(request.Header, r.config.Header.Clone())
-	request.Header.Set("Content-Type", "application/cloudevents+json; charset=utf-8")
-	if err := r.config.Credentials.apply(request.Header, id, event, time.Now()); err != nil {
+	request.Header.Set("Content-Type", m.contentType)
+	if err := r.config.Credentials.apply(request.Header, m.id, m.body, time.Now()); err != nil {
 		return nil, err
 	}
 	if host := request.Header.Get("Host"); host != "" {

@@ -15,6 +15,9 @@ import (
 	"github.com/decklog/decklog/internal/core/wake"
 )
 
+// SubscriptionDescription marks the consumers that subscriptions made.
+const SubscriptionDescription = "decklog subscription"
+
 // StateKey, in the metadata of a subscription's consumer, is there until the first state
 // has been handled. It holds the sequence of the last record of it that was.
 const StateKey = "decklog.state-after"

@@ -14,26 +14,34 @@ import (
 
 const maxSize = 1 << 20
 
-// Lines returns a file's lines, less blank ones and comments. It forgives what editors
-// and copying do: byte order marks, UTF-16, any line end, stray spaces.
-func Lines(path string) ([]string, error) {
+// Read returns a file's text. It forgives what editors do: byte order marks, UTF-16, any line end.
+func Read(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, errors.Unwrap(err)
+		return "", errors.Unwrap(err)
 	}
 	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, maxSize+1))
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	if len(content) > maxSize {
-		return nil, errors.New("it is larger than 1 MiB")
+		return "", errors.New("it is larger than 1 MiB")
 	}
 	if content, _, err = transform.Bytes(textunicode.BOMOverride(transform.Nop), content); err != nil {
+		return "", err
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)), nil
+}
+
+// Lines returns the lines that [Read] finds, less stray spaces, blank lines and comments.
+func Lines(path string) ([]string, error) {
+	text, err := Read(path)
+	if err != nil {
 		return nil, err
 	}
 	var lines []string
-	for line := range strings.FieldsFuncSeq(string(content), func(r rune) bool { return r == '\r' || r == '\n' }) {
+	for line := range strings.Lines(text) {
 		line = strings.TrimFunc(line, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
 		if line != "" && line != "#" && !strings.HasPrefix(line, "# ") {
 			lines = append(lines, line)
