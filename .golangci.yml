@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [browser, install]
+  build-tags: [browser, examples, install]
   timeout: 20m
 
 linters:

@@ -31,6 +31,10 @@ test: tools ## Run every test, with the race detector, on real servers
 test-browser: tools ## Drive the web page in headless Chromium, which must be on PATH
 	go test -tags browser -count=1 -timeout 30m -run '^TestBrowser' ./internal/audit/ui
 
+.PHONY: test-examples
+test-examples: tools ## Run the JavaScript subscriber and forward into ClickHouse; needs node, npm and clickhouse-server
+	go test -tags examples -count=1 -timeout 30m -run '^TestExample' ./internal/audit/forward
+
 .PHONY: lint
 lint: ## Run golangci-lint on all code
 	@$(INSTALL) golangci-lint

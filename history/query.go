@@ -97,7 +97,7 @@ func (q *Query) objectsOnly() Query {
 // snapshotsOnly is objectsOnly for the state with which a subscription starts.
 func (q *Query) snapshotsOnly() Query {
 	objects := q.objectsOnly()
-	objects.asSnapshots = true
+	objects.asSnapshots, objects.WithBefore = true, false
 	return objects
 }
 

@@ -20,6 +20,8 @@ import (
 // They fill in a query, but for what only the log can say, which is left to resolve.
 type selectionFlags struct {
 	exclude []string
+	// labels spells the label selector, as a function cannot be compared.
+	labels string
 }
 
 // addForObjects adds the flags that apply to a state too.
@@ -29,6 +31,7 @@ func (f *selectionFlags) addForObjects(flags *pflag.FlagSet, q *history.Query) {
 		more, err := labels.ParseToRequirements(text)
 		requirements = append(requirements, more...)
 		selector := labels.NewSelector().Add(requirements...)
+		f.labels = selector.String()
 		q.Labels = func(set map[string]string) bool { return selector.Matches(labels.Set(set)) }
 		return err
 	})

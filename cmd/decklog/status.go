@@ -33,7 +33,9 @@ func (a *app) statusCommand() *cobra.Command {
 					if err := report.AddAccount(ctx, stream); err != nil {
 						return err
 					}
-					report.AddSubscriptions(ctx, stream)
+					if err := report.AddSubscriptions(ctx, stream); err != nil {
+						return err
+					}
 					if err := report.AddCheckup(ctx, stream); err != nil {
 						return err
 					}

@@ -31,7 +31,8 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 	shop, bank := r.plane.CreateNamespace(t, "shop", watched, nil), r.plane.CreateNamespace(t, "bank", watched, nil)
 	receiver, received := startReceiver(t)
 	values := func(readers string) string {
-		return fmt.Sprintf("{readers: [%s], ui: {enabled: true}, forwarders: {siem: {to: %q, namespace: %s}}}", readers, receiver, shop)
+		siem := fmt.Sprintf(`{to: %q, namespace: %s, batch: 10, templateText: "{{range .}}sent {{.subject}}\n{{end}}"}`, receiver, shop)
+		return fmt.Sprintf("{readers: [%s], ui: {enabled: true}, forwarders: {siem: %s}}", readers, siem)
 	}
 	r.install(t, values(shop))
 	r.startJob(t, "credentials").awaitSuccess(t)
@@ -53,7 +54,7 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 
 	t.Run("changes are recorded, forwarded and sealed", func(t *testing.T) {
 		shows(t, func() testenv.Result { return r.as(t, "auditor", "history", "configmaps", "-A") }, "prices", "vault")
-		shows(t, received, "prices")
+		shows(t, received, "sent "+shop+"/configmaps/prices")
 		shows(t, func() testenv.Result { return r.as(t, "auditor", "status") }, "siem_forwarder")
 		if output := r.startDeployment(t, "decklog-forward-siem", "--resend", "refused").awaitSuccess(t); !strings.Contains(output, "No record") {
 			t.Errorf("--resend printed: %s", output)

@@ -113,8 +113,12 @@ actors:
 # A Deployment of `decklog forward` per entry. Its login and its durable consumer are <name>_forwarder.
 forwarders: {}
 #  siem:
-#    to: https://siem.example.com/events
+#    to: https://siem.example.com/events  # default: the entry `url` of the Secret
 #    namespace: shop        # default: every namespace
+#    types: deploy,cm       # TYPE[/NAME]; default: every type
+#    template: splunk       # or clickhouse, elasticsearch, jsonl, loki, slack; or your own as templateText
+#    batch: 500
+#    parallel: 4
 #    secret: siem-receiver  # mounted at /etc/decklog/receiver
 #    extraArgs: []
 

@@ -19,8 +19,8 @@ actors:
   apiServerCIDRs: [192.0.2.0/28, 198.51.100.0/28]
   tls: {extraHosts: [audit.example.com]}
 forwarders:
-  siem: {to: "https://siem.example.com/events", secret: siem}
-  shop: {to: "https://shop.example.com/events", namespace: shop}
+  siem: {to: "https://siem.example.com/events", secret: siem, templateText: "{{ toJson . }}\n"}
+  shop: {secret: slack, namespace: shop, types: deploy, template: slack, batch: 5, parallel: 2}
 readers: [team, team-1]
 ui: {enabled: true, tlsSecret: ui-tls}
 nats:

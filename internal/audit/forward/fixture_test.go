@@ -1,8 +1,10 @@
 package forward
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -60,7 +62,10 @@ func (f *fixture) store(r record.Record) uint64 {
 }
 
 // change records a change of the ConfigMap "<namespace>/<name>".
-func (f *fixture) change(t record.Type, path string) uint64 {
+func (f *fixture) change(t record.Type, path string) uint64 { return f.changeTo(t, path, "", "{}") }
+
+// changeTo also gives it labels, as the members of a JSON object, and data.
+func (f *fixture) changeTo(t record.Type, path, labels, data string) uint64 {
 	f.t.Helper()
 	namespace, name, _ := strings.Cut(path, "/")
 	subject := testLog.Object(subjects.Object{Namespace: namespace, Kind: configMaps, Name: name})
@@ -70,7 +75,8 @@ func (f *fixture) change(t record.Type, path string) uint64 {
 	return f.store(record.Record{
 		Subject: subject, Address: address, Type: t, ID: record.NewID(subject, fmt.Sprint(f.written)), Time: time.Now(),
 		APIVersion: "v1", Kind: "ConfigMap", UID: path, ResourceVersion: fmt.Sprint(f.written),
-		Data: fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q,"namespace":%q,"generation":9007199254740993}}`, name, namespace),
+		Data: fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q,"namespace":%q,"generation":9007199254740993,`+
+			`"labels":{%s}},"data":%s}`, name, namespace, labels, data),
 	})
 }
 
@@ -85,6 +91,22 @@ func (f *fixture) gap() uint64 {
 	return f.note(testLog.Gap(configMaps), record.Gap, record.Interval{Kind: configMaps, From: time.Now(), To: time.Now(), Reason: "a test"})
 }
 
+func (f *fixture) notes() *notes {
+	return &notes{reader: streams.Reader{JetStream: f.js, Stream: testLog.Stream(), Timeout: testenv.Patience}, consumer: "siem" + gapsSuffix}
+}
+
+// awaitSetAside waits until exactly these records are on the list.
+func (f *fixture) awaitSetAside(want ...uint64) {
+	f.t.Helper()
+	testenv.Eventually(f.t, func() error {
+		refused, err := f.notes().refusals(f.t.Context())
+		if got := sequencesOf(refused); err == nil && !slices.Equal(got, want) {
+			err = fmt.Errorf("set aside are %v, want %v", got, want)
+		}
+		return err
+	})
+}
+
 func (f *fixture) args(to *endpoint, more ...string) []string {
 	return append([]string{"forward", "--nats-url", f.nats.URL, "--name", "siem", "--to", to.URL, "--max-backoff", "20ms"}, more...)
 }
@@ -95,46 +117,59 @@ func (f *fixture) start(to *endpoint, more ...string) (*testenv.Process, string)
 	return testenv.StartDecklog(f.t, f.args(to, append(more, "--listen", probes)...)...), probes
 }
 
-// event is one request, as a receiver sees it.
-type event struct {
-	ID, Type, Subject, Sequence string
-	header                      http.Header
-	body                        []byte
+// received is one received, as a receiver sees it.
+type received struct {
+	ID, Type, Subject, Sequence, Left string
+	header                            http.Header
+	// body is that of the whole request.
+	body []byte
 }
 
-func (e event) String() string {
-	return strings.TrimPrefix(e.Type, "io.decklog.v1.") + " " + strings.Replace(e.Subject, "/configmaps/", "/", 1)
+func (e received) String() string {
+	text := strings.TrimPrefix(e.Type, "io.decklog.v1.") + " " + strings.Replace(e.Subject, "/configmaps/", "/", 1)
+	if e.Left == "true" {
+		text += " left"
+	}
+	return text
 }
 
 // endpoint is an HTTP receiver that keeps what it accepts.
 type endpoint struct {
 	*httptest.Server
 	mu       sync.Mutex
-	accepted []event
+	accepted []received
 	answer   answerFunc
 }
 
 // answerFunc returns a status. Its context ends when the caller hangs up.
-type answerFunc func(ctx context.Context, e event, reply http.Header) int
+type answerFunc func(ctx context.Context, e received, reply http.Header) int
 
 func newEndpoint(t testing.TB, start func(http.Handler) *httptest.Server) *endpoint {
 	to := &endpoint{}
 	to.Server = start(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		body, err := io.ReadAll(request.Body)
-		e := event{header: request.Header, body: body}
-		if err != nil || json.Unmarshal(body, &e) != nil {
+		batch := make([]received, 1)
+		if bytes.HasPrefix(body, []byte("[")) {
+			err = errors.Join(err, json.Unmarshal(body, &batch))
+		} else {
+			err = errors.Join(err, json.Unmarshal(body, &batch[0]))
+		}
+		if err != nil {
 			w.WriteHeader(http.StatusInternalServerError)
 			return
 		}
 		to.mu.Lock()
 		answer, status := to.answer, http.StatusNoContent
 		to.mu.Unlock()
-		if answer != nil {
-			status = answer(request.Context(), e, w.Header())
+		// A batch is taken whole or not at all.
+		for i := range batch {
+			if batch[i].header, batch[i].body = request.Header, body; answer != nil && status/100 == 2 {
+				status = answer(request.Context(), batch[i], w.Header())
+			}
 		}
 		if status/100 == 2 {
 			to.mu.Lock()
-			to.accepted = append(to.accepted, e)
+			to.accepted = append(to.accepted, batch...)
 			to.mu.Unlock()
 		}
 		w.WriteHeader(status)
@@ -149,7 +184,7 @@ func (to *endpoint) answerWith(answer answerFunc) {
 	to.answer = answer
 }
 
-func (to *endpoint) events() []event {
+func (to *endpoint) events() []received {
 	to.mu.Lock()
 	defer to.mu.Unlock()
 	return slices.Clone(to.accepted)
@@ -164,7 +199,7 @@ func (to *endpoint) expect(t testing.TB, want ...string) {
 		}
 		return nil
 	})
-	if got := to.events(); !slices.EqualFunc(got, want, func(e event, text string) bool { return e.String() == text }) {
+	if got := to.events(); !slices.EqualFunc(got, want, func(e received, text string) bool { return e.String() == text }) {
 		t.Fatalf("got  %q\nwant %q", got, want)
 	}
 }

@@ -99,7 +99,7 @@ func TestKillsOfTheForwarderAndOfNATSLoseAndReorderNothing(t *testing.T) {
 	// The first request for each of these sequences hangs until its sender is gone.
 	hung := make(chan struct{}, 2)
 	var hungAt atomic.Int64
-	to.answerWith(func(ctx context.Context, e event, _ http.Header) int {
+	to.answerWith(func(ctx context.Context, e received, _ http.Header) int {
 		if n, _ := strconv.ParseInt(e.Sequence, 10, 64); (n == objects/2 || n == objects+changes/3) && hungAt.Load() < n {
 			hungAt.Store(n)
 			hung <- struct{}{}
@@ -154,7 +154,7 @@ func TestFailuresAreRetriedInOrderAndShowInProbes(t *testing.T) {
 	t.Parallel()
 	f, to := newFixture(t), newEndpoint(t, httptest.NewServer)
 	var requests atomic.Int32
-	to.answerWith(func(ctx context.Context, _ event, reply http.Header) int {
+	to.answerWith(func(ctx context.Context, _ received, reply http.Header) int {
 		reply.Set("Location", "/elsewhere")
 		switch requests.Add(1) {
 		case 1:
@@ -198,7 +198,7 @@ func TestRetryAfterOutranksBackoff(t *testing.T) {
 	t.Parallel()
 	f, to := newFixture(t), newEndpoint(t, httptest.NewServer)
 	f.change(record.Created, "shop/a")
-	to.answerWith(func(_ context.Context, _ event, reply http.Header) int {
+	to.answerWith(func(_ context.Context, _ received, reply http.Header) int {
 		reply.Set("Retry-After", "600")
 		return http.StatusTooManyRequests
 	})
@@ -213,7 +213,7 @@ func TestRetryAfterOutranksBackoff(t *testing.T) {
 func TestARefusedRecordIsKeptUntilItIsSentAgainOrDismissed(t *testing.T) {
 	t.Parallel()
 	f, to := newFixture(t), newEndpoint(t, httptest.NewServer)
-	to.answerWith(func(_ context.Context, e event, _ http.Header) int {
+	to.answerWith(func(_ context.Context, e received, _ http.Header) int {
 		if strings.Contains(e.Subject, "bad") {
 			return http.StatusUnprocessableEntity
 		}
@@ -256,14 +256,13 @@ func TestAFullListOfRefusalsStopsDelivery(t *testing.T) {
 	f.change(record.Created, "other/a")
 	process, probes := f.start(to, "-n", "shop")
 	process.AwaitReady(t, probes)
-	list := refusals{js: f.js, stream: testLog.Stream(), consumer: "siem" + gapsSuffix}
-	testenv.Must(t, list.change(t.Context(), func(metadata map[string]string) error {
+	testenv.Must(t, f.notes().edit(t.Context(), func(metadata map[string]string) error {
 		for i := range uint64(maxRefusals) {
 			metadata[refusalKey(1<<62+i)] = string(record.Snapshot)
 		}
 		return nil
 	}))
-	to.answerWith(func(context.Context, event, http.Header) int { return http.StatusBadRequest })
+	to.answerWith(func(context.Context, received, http.Header) int { return http.StatusBadRequest })
 	f.change(record.Created, "shop/a")
 	process.AwaitOutput(t, "set aside already")
 	to.answerWith(nil)
@@ -325,8 +324,17 @@ func TestBadInputIsRefusedAndLeavesNothing(t *testing.T) {
 		{[]string{"--header", "hidden"}, 2, "Name: value"},
 		{[]string{"--refuse-on", "429"}, 2, "--refuse-on"},
 		{[]string{"--resend", "yesterday"}, 2, "sequence"},
+		{[]string{"--template", writeFile(t, "{{.id}}\n{{if}}")}, 2, "file:2: missing value for if"},
+		{[]string{"--template", writeFile(t, "{{toYaml .}}")}, 2, `"toYaml" not defined`},
+		{[]string{"--template", writeFile(t, `{{if .x}}{{template "y" .}}{{end}}`)}, 2, "does not define"},
+		{[]string{"--template", writeFile(t, "\n")}, 2, "empty"},
+		{[]string{"--template", "slak"}, 2, "one of clickhouse, elasticsearch, jsonl, loki, slack, splunk"},
+		{[]string{"--batch", "0"}, 2, "from 1 to"},
+		{[]string{"--parallel", "-1"}, 2, "from 1 to"},
+		{[]string{"--content-type", "json"}, 2, "media type"},
 		{[]string{"--token-file", writeFile(t, "\n")}, 1, "empty"},
 		{[]string{"--resend", "1"}, 1, "no forwarder named siem"},
+		{[]string{"--name", "theirs", "--remove"}, 1, "no forwarder named theirs"},
 		{[]string{"--name", "theirs"}, 1, "choose another name"},
 	} {
 		result := testenv.Decklog(t, f.args(to, append(test.args, "-A")...)...)

@@ -13,6 +13,7 @@ var (
 	assignment = regexp.MustCompile(`^(?:export\s+|set\s+|\$env:)?["']?` +
 		`(?:[A-Z][A-Z0-9_]*|(?i:[\w.-]*(?:token|secret|key|password|authorization)))["']?\s*(?:=|:\s)\s*([^=\s].*)$`)
 	emptyAssignment = regexp.MustCompile(`^(?:export\s+)?[A-Z_]*(?:TOKEN|SECRET|KEY)\s*[=:]$`)
+	quotedToken     = regexp.MustCompile(`^\w+\s+("[^"]+"|'[^']+')$`)
 	headerPrefix    = regexp.MustCompile(`^(?:(?:-H|--header|export|-)\s+)?`)
 )
 
@@ -52,7 +53,7 @@ func tidySecret(line string) (string, error) {
 		return "", errors.New("it looks like JSON; put the value alone in the file")
 	case strings.HasPrefix(text, "$(") || strings.HasPrefix(text, "${"):
 		return "", errors.New("it holds a shell variable or command, which is not expanded; put the value itself in the file")
-	case strings.Trim(text, quotes) != text:
+	case strings.Trim(text, quotes) != text && !quotedToken.MatchString(text):
 		return "", errors.New("a quote is not closed; put the value alone in the file")
 	}
 	return text, nil

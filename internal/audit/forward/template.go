@@ -43,6 +43,7 @@ type Template struct {
 }
 
 var shipped = map[string]Template{
+	"clickhouse":    {ContentType: "application/x-ndjson", copiesData: true},
 	"elasticsearch": {ContentType: "application/x-ndjson", copiesData: true},
 	"jsonl":         {ContentType: "application/x-ndjson", copiesData: true},
 	"loki":          {ContentType: "application/json", copiesData: true},

@@ -176,13 +176,6 @@ func (r *Report) userLines() (lines []string) {
 	return lines
 }
 
-func (r *Report) subscriptionLines() (lines []string) {
-	for _, s := range r.Subscriptions {
-		lines = append(lines, fmt.Sprintf("%s: %d records behind on %s", s.Name, s.Pending, s.Filter))
-	}
-	return lines
-}
-
 func (r *Report) storageLines() []string {
 	s := r.Storage
 	if s == nil {

@@ -132,6 +132,7 @@ func (r *Report) Problems() []string {
 	if r.Storage != nil && r.Storage.Full {
 		problems = append(problems, "the log is full")
 	}
+	problems = append(problems, r.forwarderProblems()...)
 	return append(problems, r.faultSummaries()...)
 }
 

@@ -263,6 +263,8 @@ func TestActorsOfARealAPIServer(t *testing.T) {
 			t.Errorf("the export names\n%s\nand the log\n%s", exported, stored)
 		}
 	})
+	t.Run("image changes reach Slack", rig.testImagesReachSlack)
+	t.Run("no template shows a Secret", rig.testNoSecretIsForwarded)
 	t.Run("no body and no other namespace is kept", func(t *testing.T) {
 		auditLog, err := os.ReadFile(rig.auditFile)
 		testenv.Must(t, err)
