@@ -42,6 +42,7 @@ type app struct {
 	cluster             string
 	kubeconfig, context string
 	nats                natsconn.Options
+	jetStreamDomain     string
 	logLevel, logFormat string
 	// started turns true once the command line is accepted. Earlier errors are wrong usage.
 	started bool
@@ -67,6 +68,9 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	command, err := a.runInterruptibly(ctx, root)
 	if err == nil {
 		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
 	}
 	fmt.Fprintf(stderr, "decklog: %v\n", err)
 	if !errors.Is(err, errInterrupted) && (!a.started || errors.As(err, new(usageError))) {
@@ -109,10 +113,11 @@ DECKLOG_NATS_URL for --nats-url.`,
 	)
 
 	// Services.
-	root.AddCommand(a.runCommand(), a.collectorCommand(), a.replicatorCommand(), a.forwardCommand(), a.uiCommand())
+	root.AddCommand(a.runCommand(), a.collectorCommand(), a.replicatorCommand(), a.forwardCommand(), a.indexCommand(), a.uiCommand())
 
 	// Reading the log.
 	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())
+	root.AddCommand(a.atCommand())
 
 	// Evidence.
 	root.AddCommand(a.keygenCommand(), a.verifyCommand(), a.exportCommand())

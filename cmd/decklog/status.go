@@ -36,6 +36,9 @@ func (a *app) statusCommand() *cobra.Command {
 					if err := report.AddSubscriptions(ctx, stream); err != nil {
 						return err
 					}
+					if err := report.AddIndex(ctx, stream); err != nil {
+						return err
+					}
 					if err := report.AddCheckup(ctx, stream); err != nil {
 						return err
 					}

@@ -22,6 +22,28 @@ spec:
     - ports:
       - port: 8080
 ---
+# Source: decklog/templates/index.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: decklog
+      app.kubernetes.io/instance: "decklog"
+      app.kubernetes.io/component: index
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+      - port: 8080
+---
 # Source: decklog/templates/nats.yaml
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -33,6 +55,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   podSelector:
     matchLabels:
@@ -104,6 +127,26 @@ spec:
       app.kubernetes.io/instance: "decklog"
       app.kubernetes.io/component: collector
 ---
+# Source: decklog/templates/index.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: decklog
+      app.kubernetes.io/instance: "decklog"
+      app.kubernetes.io/component: index
+---
 # Source: decklog/templates/nats.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -115,6 +158,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -155,6 +199,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 ---
 # Source: decklog/templates/rbac.yaml
 apiVersion: v1
@@ -184,13 +229,14 @@ metadata:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: decklog-nats-single
+  name: decklog-nats-c45ffa2d
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
-    app.kubernetes.io/component: nats-single
+    app.kubernetes.io/component: nats-c45ffa2d
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 data:
   nats.conf: |
     server_name: $SERVER_NAME
@@ -293,12 +339,36 @@ data:
                   "decklog.checkup.default"
                   "$JS.API.INFO"
                   "decklog.progress.default"
+                  "decklog.index.default.>"
                 ]
               }
               subscribe {
                 allow: [
                   "_INBOX.>"
                   "decklog.live.default.>"
+                ]
+              }
+            }
+          }
+          {
+            user: "index"
+            password: $PASSWORD_INDEX
+            permissions {
+              publish {
+                allow: [
+                  "$JS.API.STREAM.INFO.DECKLOG_LOG_default"
+                  "$JS.API.STREAM.MSG.GET.DECKLOG_LOG_default"
+                  "$JS.API.CONSUMER.CREATE.DECKLOG_LOG_default.>"
+                  "$JS.API.CONSUMER.INFO.DECKLOG_LOG_default.*"
+                  "$JS.API.CONSUMER.DELETE.DECKLOG_LOG_default.*"
+                  "$JS.API.CONSUMER.MSG.NEXT.DECKLOG_LOG_default.*"
+                  "_INBOX.>"
+                ]
+              }
+              subscribe {
+                allow: [
+                  "_INBOX_index.>"
+                  "decklog.index.default.>"
                 ]
               }
             }
@@ -400,6 +470,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: ["decklog-credentials"], verbs: [get, update]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
@@ -415,6 +486,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: decklog-credentials.decklog}
 subjects:
   - {kind: ServiceAccount, name: decklog-credentials, namespace: "decklog"}
@@ -438,6 +510,25 @@ spec:
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
 ---
+# Source: decklog/templates/index.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
 # Source: decklog/templates/nats.yaml
 apiVersion: v1
 kind: Service
@@ -449,6 +540,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   selector:
     app.kubernetes.io/name: decklog
@@ -468,6 +560,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats-peers
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -571,10 +664,7 @@ spec:
           - --nats-user=collector
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "429496729"
           - name: DECKLOG_NATS_PASSWORD
             valueFrom:
               secretKeyRef:
@@ -692,10 +782,7 @@ spec:
           - --nats-user=replicator
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "214748364"
           - name: POD_NAMESPACE
             valueFrom:
               fieldRef:
@@ -733,6 +820,125 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
 ---
+# Source: decklog/templates/index.yaml
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  serviceName: decklog-index
+  podManagementPolicy: Parallel
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata: {name: data}
+      spec:
+        accessModes:
+        - ReadWriteOnce
+        resources:
+          requests:
+            storage: 20Gi
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: decklog
+      app.kubernetes.io/instance: "decklog"
+      app.kubernetes.io/component: index
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: decklog
+        app.kubernetes.io/instance: "decklog"
+        app.kubernetes.io/component: index
+        app.kubernetes.io/version: "0.1.0"
+        decklog.io/nats-client: "true"
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: decklog
+              app.kubernetes.io/instance: "decklog"
+              app.kubernetes.io/component: index
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: decklog
+              app.kubernetes.io/instance: "decklog"
+              app.kubernetes.io/component: index
+      containers:
+        - name: index
+          image: "decklog:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+          - index
+          - --index-dir=/data
+          - --listen=:8080
+          - --cluster-name=default
+          - --log-level=info
+          - --nats-url=nats://decklog-nats.decklog.svc:4222
+          - --nats-inbox-prefix=_INBOX_index
+          - --nats-user=index
+          env:
+          - name: GOMEMLIMIT
+            value: "322122547"
+          - name: DECKLOG_NATS_PASSWORD
+            valueFrom:
+              secretKeyRef:
+                key: index
+                name: decklog-credentials
+          livenessProbe:
+            failureThreshold: 6
+            httpGet:
+              path: /healthz
+              port: metrics
+              scheme: HTTP
+            timeoutSeconds: 5
+          ports:
+          - containerPort: 8080
+            name: metrics
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: metrics
+              scheme: HTTP
+            periodSeconds: 5
+            timeoutSeconds: 5
+          volumeMounts:
+          - mountPath: /data
+            name: data
+          resources:
+            limits:
+              memory: 384Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
 # Source: decklog/templates/nats.yaml
 apiVersion: apps/v1
 kind: StatefulSet
@@ -744,6 +950,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   serviceName: decklog-nats-peers
   replicas: 1
@@ -760,8 +967,6 @@ spec:
         app.kubernetes.io/instance: "decklog"
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
-      annotations:
-        decklog.io/config-checksum: 9fb99b6bc1882d9dd4d6c654080119cf83181035282b581232ff7a0ffe4e5434
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -799,10 +1004,7 @@ spec:
           - /etc/nats-config/nats.conf
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "1717986918"
           - name: POD_NAME
             valueFrom:
               fieldRef:
@@ -844,6 +1046,13 @@ spec:
                 name: decklog-credentials
           - name: PASSWORD_COLLECTOR
             value: '''$(RAW_PASSWORD_COLLECTOR)'''
+          - name: RAW_PASSWORD_INDEX
+            valueFrom:
+              secretKeyRef:
+                key: index
+                name: decklog-credentials
+          - name: PASSWORD_INDEX
+            value: '''$(RAW_PASSWORD_INDEX)'''
           - name: RAW_PASSWORD_REPLICATOR
             valueFrom:
               secretKeyRef:
@@ -894,7 +1103,7 @@ spec:
             capabilities: {drop: [ALL]}
       volumes:
         - configMap:
-            name: decklog-nats-single
+            name: decklog-nats-c45ffa2d
           name: config
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   volumeClaimTemplates:
@@ -910,15 +1119,20 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-credentials-99fa498d
+  name: decklog-credentials-169e171f
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    argocd.argoproj.io/sync-wave: "-2"
 spec:
   backoffLimit: 6
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
   template:
     metadata:
       labels:
@@ -949,13 +1163,10 @@ spec:
           - --namespace=decklog
           - --wait=2m
           - --key
-          - --passwords=admin,system,route,auditor,collector,replicator
+          - --passwords=admin,system,route,auditor,collector,index,replicator
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "107374182"
           resources:
             limits:
               memory: 128Mi
@@ -971,7 +1182,7 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-setup-f3c6a315
+  name: decklog-setup-acc35616
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
@@ -980,6 +1191,9 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   backoffLimit: 6
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
   template:
     metadata:
       labels:
@@ -1008,6 +1222,7 @@ spec:
           - setup
           - --wait=3m
           - --replicas=1
+          - --rollback-safe
           - --retention=90d
           - --max-bytes=17179869184
           - --cluster-name=default
@@ -1017,10 +1232,7 @@ spec:
           - --nats-user=admin
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "107374182"
           - name: DECKLOG_NATS_PASSWORD
             valueFrom:
               secretKeyRef:

@@ -34,6 +34,7 @@ func (r *Report) Print(out io.Writer) error {
 		{"Gaps", r.gapLines()},
 		{"Users", r.userLines()},
 		{"Subscriptions", r.subscriptionLines()},
+		{"Index", r.indexLines()},
 		{"Seals", r.sealLines()},
 		{"Keys", r.keyLines()},
 		{"Storage", r.storageLines()},
@@ -67,7 +68,7 @@ func (r *Report) collectorLines() (lines []string) {
 		}
 	}
 	if !running {
-		lines = append(lines, "none is running, so nothing is being recorded: start `decklog run` or `decklog collector`")
+		lines = append(lines, "none is running, so nothing is being recorded: start one, or see why it stopped")
 	}
 	return lines
 }

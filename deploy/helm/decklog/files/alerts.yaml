@@ -50,6 +50,14 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Writes to NATS keep failing."}
+      - alert: DecklogWebhookNotCalled
+        # A quiet cluster makes no calls either, so this needs changes to have been recorded.
+        expr: >-
+          sum by (source) (increase(decklog_actor_calls_total{namespace="decklog", result="accepted"}[15m])) == 0
+          and on () sum(increase(decklog_collector_records_total{namespace="decklog", type=~"created|updated|deleted"}[15m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Changes are recorded, but the API server's calls do not reach the {{ $labels.source }} webhook."}
       - alert: DecklogDiskFull
         expr: max(decklog_collector_problem{namespace="decklog", cause="disk"}) > 0
         for: 1m
@@ -71,6 +79,25 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "The clock of {{ $labels.pod }} is {{ $value | humanizeDuration }} off NATS's."}
+  - name: decklog-index
+    rules:
+      - alert: DecklogIndexDown
+        expr: absent(up{namespace="decklog", job=~"decklog-index"} == 1)
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "No index is running, so reads of the log are slow."}
+      - alert: DecklogIndexStopped
+        # Its lag is not measured meanwhile.
+        expr: decklog_index_following{namespace="decklog"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.pod }} runs, but does not follow the log."}
+      - alert: DecklogIndexBehind
+        # A rebuild starts far behind, and should have time to finish.
+        expr: decklog_index_lag_seconds{namespace="decklog"} > 300
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.pod }} is {{ $value | humanizeDuration }} behind the log."}
   - name: decklog-replication
     rules:
       - alert: DecklogReplicatorDown
