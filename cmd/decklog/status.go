@@ -63,7 +63,9 @@ func (r *reading) status(ctx context.Context) (*status.Report, error) {
 	if err := report.AddAccount(ctx, stream); err != nil {
 		return nil, err
 	}
-	report.AddSubscriptions(ctx, stream)
+	if err := report.AddSubscriptions(ctx, stream); err != nil {
+		return nil, err
+	}
 	if err := report.AddIndex(ctx, stream); err != nil {
 		return nil, err
 	}
