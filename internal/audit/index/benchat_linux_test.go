@@ -2,12 +2,14 @@ package index_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,9 +25,16 @@ import (
 // for the same Pods in the middle of the long log. The second includes starting decklog and kubectl's discovery.
 func BenchmarkKubectlAt(b *testing.B) {
 	plane := testenv.NewControlPlane(b, testenv.Options{})
-	x := bench{server: testenv.NewNATS(b), folder: b.TempDir()}
+	var x bench
+	x.server, x.folder = startBenchServer(b, fmt.Sprint(*benchRecords, "-with-notes"))
+	js := x.server.Connect(b)
+	log := &history.Log{Source: history.Stream{JetStream: js, Cluster: string(benchLog)}}
+	if info, err := log.Source.Info(b.Context()); err != nil {
+		writeCollectedLog(b, js, plane)
+	} else if info.Messages < uint64(*benchRecords) {
+		b.Fatalf("writing the log was interrupted: remove %s", x.folder)
+	}
 	x.startIndex(b)
-	log := writeCollectedLog(b, x.server, plane)
 	x.awaitIndex(b, 1)
 	var moment history.Moment
 	for r, err := range log.Records(b.Context(), history.Scan{Filter: benchLog.All(), From: uint64(*benchRecords / 2)}) {
@@ -45,7 +54,7 @@ func BenchmarkKubectlAt(b *testing.B) {
 		}
 		return time.Since(began)
 	}
-	const runs = 21
+	const runs = 15
 	var live, past []time.Duration
 	for b.Loop() {
 		for range runs {
@@ -60,8 +69,7 @@ func BenchmarkKubectlAt(b *testing.B) {
 }
 
 // writeCollectedLog puts around the generator's records the notes that a collector of this cluster would write.
-func writeCollectedLog(b *testing.B, server *testenv.NATS, plane *testenv.ControlPlane) *history.Log {
-	js := server.Connect(b)
+func writeCollectedLog(b *testing.B, js jetstream.JetStream, plane *testenv.ControlPlane) {
 	w := testlog.New(b, js, string(benchLog))
 	lists, err := plane.Client.Discovery().ServerPreferredResources()
 	testenv.Must(b, err)
@@ -79,15 +87,13 @@ func writeCollectedLog(b *testing.B, server *testenv.NATS, plane *testenv.Contro
 	for _, namespace := range strings.Fields("jobs page ns0 ns1 ns2 ns3 ns4 ns5") {
 		w.Start(namespace)
 	}
-	log := &history.Log{Source: history.Stream{JetStream: js, Cluster: string(benchLog)}}
-	info, err := log.Source.Info(b.Context())
+	info, err := history.Stream{JetStream: js, Cluster: string(benchLog)}.Info(b.Context())
 	testenv.Must(b, err)
 	(&generator{b: b, js: js, random: rand.New(rand.NewPCG(1, 1)), sequence: info.Last}).fill(*benchRecords)
 	w.Now = time.Now()
 	w.Cursor(kinds...)
 	w.Now = time.Now()
 	w.Stop()
-	return log
 }
 
 func createPods(b *testing.B, plane *testenv.ControlPlane, log *history.Log, moment history.Moment) {

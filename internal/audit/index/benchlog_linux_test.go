@@ -30,11 +30,11 @@ const benchLog = subjects.Log("default")
 // BenchmarkLog only writes the log, for later runs with the same -records and -keep.
 func BenchmarkLog(b *testing.B) { startBenchLog(b) }
 
-// startBenchLog returns a server that has the log, and the folder of this size of log.
-func startBenchLog(b *testing.B) (*testenv.NATS, string) {
+// startBenchServer returns a server with whatever an earlier run has kept under a name, and its folder.
+func startBenchServer(b *testing.B, name string) (*testenv.NATS, string) {
 	folder := b.TempDir()
 	if *benchFolder != "" {
-		folder = filepath.Join(*benchFolder, strconv.Itoa(*benchRecords))
+		folder = filepath.Join(*benchFolder, name)
 	}
 	testenv.Must(b, os.MkdirAll(filepath.Join(folder, "nats"), 0o700))
 	server := testenv.NewNATS(b, "max_payload: 4MB")
@@ -43,6 +43,12 @@ func startBenchLog(b *testing.B) (*testenv.NATS, string) {
 	testenv.Must(b, os.Symlink(filepath.Join(folder, "nats"), server.StoreDir))
 	server.Start(b)
 	b.Cleanup(func() { server.Stop() })
+	return server, folder
+}
+
+// startBenchLog returns a server that has the log, and the folder of this size of log.
+func startBenchLog(b *testing.B) (*testenv.NATS, string) {
+	server, folder := startBenchServer(b, strconv.Itoa(*benchRecords))
 	js := server.Connect(b)
 	stream, err := streams.OpenLog(b.Context(), js, benchLog)
 	testenv.Must(b, err)
