@@ -50,7 +50,9 @@ type Options struct {
 
 	// Include, if set, names the only types recorded. Exclude wins over it.
 	Include, Exclude []string
-	// Events records Kubernetes Events, and KeepHeartbeats updates that only renew a Lease.
+	// ClusterScoped names the types without a namespace that are recorded too. Exclude wins over it.
+	ClusterScoped []string
+	// Events records Kubernetes Events, and KeepHeartbeats updates that only renew a Lease or show a Node to be alive.
 	Events, KeepHeartbeats bool
 	KeepManagedFields      bool
 	// Redact lists TYPE:PATH fields to digest. The log keeps them, and every collector then applies them.
@@ -74,7 +76,8 @@ func (o Options) Validate() error {
 
 // role is the same for collectors that have the same duties.
 func (o Options) role() string {
-	sum := sha256.Sum256(fmt.Append(nil, o.NoLog, o.NoSyncFeed, o.Events, words(o.Namespaces), words(o.Include), words(o.Exclude)))
+	duties := fmt.Append(nil, o.NoLog, o.NoSyncFeed, o.Events, words(o.Namespaces), words(o.Include), words(o.Exclude))
+	sum := sha256.Sum256(append(duties, strings.Join(words(o.ClusterScoped), ",")...))
 	return hex.EncodeToString(sum[:8])
 }
 
@@ -82,6 +85,7 @@ func (o Options) role() string {
 type selection struct {
 	optIn            worker.OptIn
 	include, exclude []catalog.Pattern
+	clusterScoped    []catalog.Pattern
 	redactions       []redactedField
 }
 
@@ -112,6 +116,9 @@ func (o Options) parse() (selection, error) {
 		return s, err
 	}
 	if s.exclude, err = parsePatterns("--exclude", o.Exclude); err != nil {
+		return s, err
+	}
+	if s.clusterScoped, err = parsePatterns("--cluster-scoped", o.ClusterScoped); err != nil {
 		return s, err
 	}
 	if s.redactions, err = parseRedactedFields(o.Redact); err != nil {
@@ -146,6 +153,7 @@ func (s selection) scopes() []string {
 
 var (
 	namespaceKind = subjects.NamespaceObject("").Kind
+	nodeKind      = subjects.Kind{Resource: "nodes"}
 	eventKind     = subjects.Kind{Resource: "events"}
 	eventAlias    = subjects.Kind{Group: "events.k8s.io", Resource: "events"}
 	leaseKind     = subjects.Kind{Group: "coordination.k8s.io", Resource: "leases"}

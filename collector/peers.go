@@ -24,7 +24,7 @@ func (c *Collector) sharedFlags() map[string]string {
 	}
 	flags := map[string]string{
 		"--all-namespaces": strconv.FormatBool(c.config.AllNamespaces), "--namespaces": list(c.config.Namespaces),
-		"--include": list(c.config.Include), "--exclude": list(c.config.Exclude),
+		"--include": list(c.config.Include), "--exclude": list(c.config.Exclude), "--cluster-scoped": list(c.config.ClusterScoped),
 		"--events": strconv.FormatBool(c.config.Events), "--keep-heartbeats": strconv.FormatBool(c.config.KeepHeartbeats),
 		"--keep-managed-fields": strconv.FormatBool(c.config.KeepManagedFields),
 		"--namespace-selector":  "", "--key-file": "",

@@ -43,9 +43,17 @@ func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]re
 			p.watches[watch] = c.specFor(kind, gone)
 		}
 	}
-	for _, scope := range c.selection.scopes() {
-		for _, kind := range served.Kinds {
-			kind.Namespace = scope
+	// The log says nothing of kinds without a namespace until some are asked for.
+	notesClusterScope := len(c.selection.clusterScoped) > 0
+	for watch := range known {
+		notesClusterScope = notesClusterScope || watch.Namespace == subjects.ClusterScope
+	}
+	for _, kind := range served.Kinds {
+		if kind.Namespace != subjects.ClusterScope {
+			for _, kind.Namespace = range c.selection.scopes() {
+				add(kind, false)
+			}
+		} else if notesClusterScope {
 			add(kind, false)
 		}
 	}
@@ -60,7 +68,7 @@ func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]re
 		case planned[watch] || kind.State == record.Removed:
 		case kind.Resource == wholeGroup:
 			leave(kind, record.Removed, "the API group no longer fails")
-		case !slices.Contains(c.selection.scopes(), watch.Namespace):
+		case watch.Namespace != subjects.ClusterScope && !slices.Contains(c.selection.scopes(), watch.Namespace):
 			leave(kind, record.Removed, "--namespaces has changed")
 		case kind.State == record.Excluded && !groupFailed:
 			leave(kind, record.Removed, "it is no longer served")
@@ -86,6 +94,10 @@ func (c *Collector) exclusion(kind catalog.Kind) string {
 		return "these are the same objects as the core events"
 	case slices.ContainsFunc(c.selection.exclude, matches):
 		return "left out by --exclude"
+	case kind.Namespace == subjects.ClusterScope:
+		if !slices.ContainsFunc(c.selection.clusterScoped, matches) {
+			return "not named by --cluster-scoped"
+		}
 	case kind.Kind == eventKind && !included && !c.config.Events:
 		return "Kubernetes Events are recorded only with --events"
 	case kind.Kind != eventKind && !included && len(c.selection.include) > 0:
@@ -104,27 +116,37 @@ func (c *Collector) specFor(kind catalog.Kind, gone bool) worker.Spec {
 		spec.Reason = "polled every 10s, because watching takes cluster-wide rights"
 	}
 	if kind.Kind == leaseKind && !c.config.KeepHeartbeats {
-		spec.SkipRenewals, spec.Reason = true, "updates that only renew a Lease are recorded only with --keep-heartbeats"
+		spec.SkipHeartbeats, spec.Reason = true, "updates that only renew a Lease are recorded only with --keep-heartbeats"
+	}
+	if kind.Kind == nodeKind && !c.config.KeepHeartbeats {
+		spec.SkipHeartbeats, spec.Reason = true, "updates that only show a Node to be alive are recorded only with --keep-heartbeats"
 	}
 	return spec
 }
 
 // warnOfUnmatched points out likely typing mistakes. They are not errors, since a CRD may yet arrive.
 func (c *Collector) warnOfUnmatched(served catalog.Snapshot) {
-	check := func(flag string, patterns ...catalog.Pattern) {
+	check := func(flag, remedy string, fits func(catalog.Kind) bool, patterns ...catalog.Pattern) {
 		for _, pattern := range patterns {
 			matched := false
 			for _, kind := range served.Kinds {
-				matched = matched || pattern.Matches(kind.Coverage)
+				matched = matched || fits(kind) && pattern.Matches(kind.Coverage)
 			}
 			if !matched {
-				c.config.Log.Warn().Str("flag", flag).Str("type", string(pattern)).Msg("no namespaced kind has this name yet; compare it with kubectl api-resources --namespaced")
+				c.config.Log.Warn().Str("flag", flag).Str("type", string(pattern)).Msg(remedy)
 			}
 		}
 	}
-	check("--include", c.selection.include...)
-	check("--exclude", c.selection.exclude...)
+	const (
+		noNamespaced = "no namespaced kind has this name yet; compare it with kubectl api-resources --namespaced"
+		noOther      = "no cluster-scoped kind has this name yet; compare it with kubectl api-resources --namespaced=false"
+	)
+	namespaced := func(kind catalog.Kind) bool { return kind.Namespace != subjects.ClusterScope }
+	recordable := func(kind catalog.Kind) bool { return namespaced(kind) || len(c.selection.clusterScoped) > 0 }
+	check("--include", noNamespaced, namespaced, c.selection.include...)
+	check("--exclude", noNamespaced, recordable, c.selection.exclude...)
+	check("--cluster-scoped", noOther, func(kind catalog.Kind) bool { return !namespaced(kind) }, c.selection.clusterScoped...)
 	for _, r := range c.selection.redactions {
-		check("--redact", r.kinds)
+		check("--redact", noNamespaced, recordable, r.kinds)
 	}
 }

@@ -136,6 +136,9 @@ func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error 
 		if first {
 			group.Go(func() error { return r.whileOwner(ctx, dutyHousekeeping, r.keepHouse) })
 		}
+		if first && len(r.selection.clusterScoped) > 0 {
+			group.Go(func() error { return worker.RecordClusterScope(ctx, r.env) })
+		}
 		select {
 		case <-discovered:
 		case <-moved:
@@ -181,7 +184,7 @@ func (r *recording) currentPlan() plan {
 // watches returns the watches of objects that concern a namespace or, if it is empty, any namespace.
 func (r *recording) watches(namespace string) (watches []tracker.Watch) {
 	for watch, spec := range r.currentPlan().watches {
-		if watch.Kind != namespaceKind && !spec.Gone && (namespace == "" || watch.Namespace == "" || watch.Namespace == namespace) {
+		if watch.Kind != namespaceKind && !spec.Gone && (namespace == "" || watch.Sees(namespace)) {
 			watches = append(watches, watch)
 		}
 	}
@@ -200,6 +203,9 @@ func (r *recording) ready() error {
 	}
 	if r.plan.watches == nil {
 		return errors.New("discovering kinds")
+	}
+	if len(r.selection.clusterScoped) > 0 && r.env.Ledger.Recordings().Notes[subjects.ClusterScope].State == "" {
+		return errors.New("starting to record the cluster-scoped kinds")
 	}
 	// Namespaces go first: once they are settled, the recording note that the others must reach is known.
 	for _, namespaces := range []bool{true, false} {

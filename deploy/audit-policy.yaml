@@ -8,7 +8,7 @@ rules:
   # Noise, and requests that store nothing. Token requests and reviews hold tokens.
   - level: None
     resources:
-      - {group: "", resources: [events, serviceaccounts/token, nodes, nodes/*, pods/proxy, services/proxy]}
+      - {group: "", resources: [events, serviceaccounts/token, nodes/status, nodes/proxy, pods/proxy, services/proxy]}
       - {group: events.k8s.io}
       - {group: authentication.k8s.io}
       - {group: authorization.k8s.io}

@@ -213,7 +213,8 @@ func (j *joiner) wholeLife(r *record.Record) *evidence {
 // expectsAudit reports whether an audit webhook may yet say who made r.
 func (j *joiner) expectsAudit(ctx context.Context, r *record.Record) bool {
 	// The shipped policy leaves these out, and they would hold up all that follows.
-	if resource := r.Address.Object.Kind.Resource; resource == "events" || resource == "leases" || r.Type == record.Started || r.Type == record.Stopped {
+	if resource := r.Address.Object.Kind.Resource; resource == "events" || resource == "leases" || resource == "nodes" ||
+		r.Type == record.Started || r.Type == record.Stopped {
 		return false
 	}
 	for _, state := range j.readSources(ctx) {

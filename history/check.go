@@ -141,7 +141,8 @@ func (c *checker) locate(ctx context.Context) (err error) {
 	c.facts.Now = now
 	c.facts.Extent = coverage.Extent{
 		First: info.First, FirstStored: info.FirstStored, ExactFrom: info.ExactFrom, Since: info.Since, Until: info.Until,
-		Retention: info.Retention, Partial: info.Partial, Full: info.MaxBytes > 0 && info.Bytes+noteBytes > info.MaxBytes,
+		OnlyKinds: info.OnlyKinds, Retention: info.Retention,
+		Partial: info.Partial, Full: info.MaxBytes > 0 && info.Bytes+noteBytes > info.MaxBytes,
 	}
 	q := coverage.Question{Form: c.form, Namespace: c.query.Namespace, Kinds: c.query.Kinds, FromSequence: c.query.Since.Sequence}
 	if q.Window.From, err = c.timeOf(ctx, c.query.Since); err != nil {

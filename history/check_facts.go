@@ -167,7 +167,7 @@ func (c *checker) readStates(ctx context.Context) error {
 }
 
 func (c *checker) readNamespaces(ctx context.Context) error {
-	namespaces, err := c.namespaces(ctx, c.query.Namespace)
+	namespaces, err := c.scopes(ctx)
 	if err != nil {
 		return err
 	}
@@ -208,7 +208,7 @@ func (c *checker) readIntervals(ctx context.Context) error {
 	}
 	intervals, err := c.intervals(ctx, since.Add(-gapSlack), filters...)
 	for _, interval := range intervals {
-		if c.question.Concerns(interval.Kind) {
+		if c.question.Concerns(interval.Kind) && interval.Concerns(c.query.Namespace) {
 			c.facts.Intervals = append(c.facts.Intervals, coverage.Interval(interval))
 		}
 	}

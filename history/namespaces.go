@@ -34,7 +34,7 @@ type Period struct {
 // Namespaces returns every namespace that the log has records of, by name.
 func (l *Log) Namespaces(ctx context.Context) ([]Namespace, error) { return l.namespaces(ctx, "") }
 
-// Namespace returns one namespace. If the log has none of that name, the error
+// Namespace returns one namespace, or when [subjects.ClusterScope] was recorded. If the log has none of that name, the error
 // wraps [ErrUnknown] and lists the near matches.
 func (l *Log) Namespace(ctx context.Context, name string) (Namespace, error) {
 	found, err := l.namespaces(ctx, name)
@@ -43,6 +43,9 @@ func (l *Log) Namespace(ctx context.Context, name string) (Namespace, error) {
 	}
 	if len(found) > 0 && name != "" {
 		return found[0], nil
+	}
+	if name == subjects.ClusterScope {
+		return Namespace{}, fmt.Errorf("%w cluster-scoped objects; to record some, give the collector --cluster-scoped", ErrUnknown)
 	}
 	all, err := l.Namespaces(ctx)
 	if unlessDenied(err) != nil {
@@ -60,6 +63,9 @@ func (l *Log) Namespace(ctx context.Context, name string) (Namespace, error) {
 }
 
 func (l *Log) namespaces(ctx context.Context, name string) ([]Namespace, error) {
+	if name == subjects.ClusterScope {
+		return l.clusterScope(ctx)
+	}
 	periods := map[string][]Period{}
 	for r, err := range l.Records(ctx, Scan{Filter: l.Source.Log().Filter(subjects.NamespaceObject(name)), HeadersOnly: true}) {
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 // Query selects records. Its zero value selects every manifest in the log.
 type Query struct {
 	// Namespace, Kinds and Name select objects. Each matches any if it is empty.
+	// Objects that have no namespace are in [subjects.ClusterScope].
 	Namespace string
 	Kinds     []subjects.Kind
 	Name      string

@@ -105,7 +105,8 @@ func resolveType(known []record.Coverage, word string) ([]subjects.Kind, error) 
 	case len(category) > 0:
 		return category, nil
 	}
-	return nil, fmt.Errorf("%w type %q%s; only namespaced kinds are recorded, and `decklog status` lists them", ErrUnknown, word, suggest(strings.ToLower(word), spellings))
+	return nil, fmt.Errorf("%w type %q%s; `decklog status` lists the kinds. One that has no namespace is read with no -n, "+
+		"and is recorded only with --cluster-scoped", ErrUnknown, word, suggest(strings.ToLower(word), spellings))
 }
 
 func compareBools(a, b bool) int {

@@ -41,6 +41,8 @@ type Info struct {
 	// Past is true if Until was chosen, and is not the present at which the copy was made.
 	// A question that runs up to it then gets no margin for the collectors' next notes.
 	Past bool
+	// OnlyKinds is set by a source that holds only some kinds, besides Namespaces. It has their names, with commas between.
+	OnlyKinds string
 	// Partial is true if the reader may not see the stream's settings.
 	Partial bool
 }

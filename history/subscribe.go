@@ -302,7 +302,7 @@ func (s *subscriber) send(ctx context.Context, msg jetstream.Msg, m Message) err
 	}
 	defer keepAlive(msg)()
 	if r.Address.Section == subjects.Gaps {
-		if !s.Query.hasKind(r.Address.Object.Kind) || !s.Query.Since.reachedBy(&r) {
+		if !s.Query.hasGap(&r) || !s.Query.Since.reachedBy(&r) {
 			return nil
 		}
 		return s.handle(ctx, Entry{Record: r})

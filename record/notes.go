@@ -18,8 +18,15 @@ type Interval struct {
 	// ShortLivedOnly narrows a gap: every change was recovered, except perhaps
 	// those to objects that were both created and deleted inside it.
 	ShortLivedOnly bool `json:"shortLivedOnly,omitempty"`
+	// ClusterScoped is true for a kind whose objects have no namespace.
+	ClusterScoped bool `json:"clusterScoped,omitempty"`
 	// Reason is a sentence for people.
 	Reason string `json:"reason"`
+}
+
+// Concerns reports whether the kind can have objects in a namespace, which may be [subjects.ClusterScope], or empty for any.
+func (i Interval) Concerns(namespace string) bool {
+	return namespace == "" || i.Resource == "*" || i.ClusterScoped == (namespace == subjects.ClusterScope)
 }
 
 // CoverageState says whether a kind is being recorded.
@@ -40,7 +47,7 @@ const (
 // group whose kinds cannot be discovered is [Failing] with the resource "*".
 type Coverage struct {
 	subjects.Kind
-	// Namespace is set when the collector watches namespaces one by one.
+	// Namespace is set when the collector watches namespaces one by one, and is [subjects.ClusterScope] for a kind that has none.
 	Namespace  string   `json:"namespace,omitempty"`
 	Version    string   `json:"version,omitempty"`
 	KindName   string   `json:"kind,omitempty"`
@@ -60,7 +67,7 @@ type Coverage struct {
 // earlier in the log, or inside a declared gap.
 type Cursor struct {
 	subjects.Kind
-	// Namespace is set when the collector watches namespaces one by one.
+	// Namespace is set when the collector watches namespaces one by one, and is [subjects.ClusterScope] for a kind that has none.
 	Namespace string `json:"namespace,omitempty"`
 	Epoch     uint64 `json:"epoch"`
 	// Version is a resourceVersion, or empty if the kind must be listed again.

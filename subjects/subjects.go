@@ -37,6 +37,18 @@ type Object struct {
 	Name      string
 }
 
+// ClusterScope is the [Object.Namespace] of objects that have none, such as Nodes.
+// No namespace can have this name, so the right to read one never extends to them.
+const ClusterScope = ":cluster"
+
+// KubernetesNamespace returns the namespace as Kubernetes spells it, which is empty for [ClusterScope].
+func KubernetesNamespace(namespace string) string {
+	if namespace == ClusterScope {
+		return ""
+	}
+	return namespace
+}
+
 // NamespaceObject returns the identity of a Namespace, which is filed under itself.
 func NamespaceObject(namespace string) Object {
 	return Object{Namespace: namespace, Kind: Kind{Resource: "namespaces"}, Name: namespace}

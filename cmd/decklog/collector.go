@@ -33,8 +33,10 @@ func (o *collectorOptions) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVarP(&o.AllNamespaces, "all-namespaces", "A", false, "record every namespace")
 	flags.StringSliceVar(&o.Include, "include", nil, "record only these `types`, such as deploy,configmaps,*.cert-manager.io (default all)")
 	flags.StringSliceVar(&o.Exclude, "exclude", nil, "do not record these `types`")
+	flags.StringSliceVar(&o.ClusterScoped, "cluster-scoped", nil,
+		"also record these `types` that have no namespace, such as clusterrolebindings,nodes, or '*' for all")
 	flags.BoolVar(&o.Events, "events", false, "record Kubernetes Events too")
-	flags.BoolVar(&o.KeepHeartbeats, "keep-heartbeats", false, "record updates that only renew a Lease")
+	flags.BoolVar(&o.KeepHeartbeats, "keep-heartbeats", false, "record updates that only renew a Lease or show a Node to be alive")
 	flags.BoolVar(&o.KeepManagedFields, "keep-managed-fields", false, "keep metadata.managedFields in manifests")
 	flags.Func("redact", "digest a field as Secret values are: `TYPE:PATH`, such as configmaps:data.password", func(text string) error {
 		o.Redact = append(o.Redact, listItem.FindAllString(text, -1)...)

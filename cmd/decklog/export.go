@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,33 +23,41 @@ func (a *app) exportCommand() *cobra.Command {
 	var path string
 	var exporter evidence.Exporter
 	command := &cobra.Command{
-		Use:     "export -f FILE",
+		Use:     "export [TYPE...] -f FILE",
 		GroupID: groupEvidence,
 		Short:   "Write a namespace's history to a file that verifies offline",
 		Long: `Writes the records between --since and --until to a compressed file, with the state
 at the window's start, its gaps, its actors and the seals. 'verify -f' checks the
 file, and history, get and diff read it with -f. An existing file is never replaced.
+With TYPEs, it has of other kinds only their objects' names and when they changed.
 
 ` + whenHelp + `
 
 Without -n or -A, the namespace is the kube context's if that is recorded, and
 otherwise every namespace.`,
 		Example: `  decklog export -n shop --since 2026-10-01 --until 2026-12-31 -f shop-q4.jsonl.gz
+  decklog export roles rolebindings -n shop -f access.jsonl.gz
   decklog export -A -f everything.jsonl.gz`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(command *cobra.Command, args []string) error {
+			types := strings.Join(args, ",")
+			if strings.Contains(types, "/") {
+				return usagef("an export holds whole kinds: give TYPEs with no NAME, such as roles rolebindings")
+			}
 			if path == "" || path == "-" && isTerminal(a.stdout) {
 				return usagef("-f needs a file name, or - with standard output redirected")
 			}
 			ctx := command.Context()
-			return a.readObjects(ctx, &f, nil, func(r *reading) error {
+			return a.readObjects(ctx, &f, []string{types}, func(r *reading) error {
 				warnings, err := r.checkExport(ctx)
 				if err != nil {
 					return err
 				}
 				defer r.warn(warnings)
 				exporter.JetStream, exporter.Log = r.source.(history.Stream).JetStream, r.source.Log()
-				exporter.Scope = evidence.Scope{Namespace: r.query.Namespace, Since: evidence.Bound(r.query.Since), Until: evidence.Bound(r.query.Until)}
+				exporter.Scope = evidence.Scope{
+					Namespace: r.query.Namespace, Kinds: r.query.Kinds, Since: evidence.Bound(r.query.Since), Until: evidence.Bound(r.query.Until),
+				}
 				exporter.Progress = a.progress(r.console)
 				exported, err := a.writeExport(ctx, &exporter, path)
 				if err != nil {

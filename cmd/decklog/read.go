@@ -96,7 +96,15 @@ func (a *app) readObjects(ctx context.Context, f *readFlags, args []string, answ
 		if q.Kinds, q.Name, err = r.log.Resolve(ctx, q.Namespace, selection); err != nil {
 			return err
 		}
+		clusterScoped, err := r.log.ClusterScoped(ctx, *q)
 		switch {
+		case err != nil:
+			return err
+		case len(clusterScoped) > 0:
+			// Together with other kinds, they are read with every namespace.
+			if len(clusterScoped) == len(q.Kinds) {
+				q.Namespace = subjects.ClusterScope
+			}
 		case len(q.Kinds) == 1 && q.Kinds[0] == subjects.NamespaceObject("").Kind:
 			q.Namespace = cmp.Or(q.Name, q.Namespace)
 		case q.Namespace == "" && !f.allNamespaces:
@@ -145,8 +153,11 @@ func (r *reading) warn(warnings []history.Warning) {
 
 // scope says where the command looked.
 func (r *reading) scope() string {
-	if r.query.Namespace == "" {
+	switch r.query.Namespace {
+	case "":
 		return "any namespace"
+	case subjects.ClusterScope:
+		return "the cluster"
 	}
 	return "namespace " + r.query.Namespace
 }

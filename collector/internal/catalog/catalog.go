@@ -32,7 +32,7 @@ type Kind struct {
 
 // Snapshot is the result of one discovery.
 type Snapshot struct {
-	// Kinds has the namespaced kinds, and Namespace itself.
+	// Kinds has every kind. Those without namespaces are in [subjects.ClusterScope], but for Namespace itself.
 	Kinds map[subjects.Kind]Kind
 	// Failed has the groups whose kinds could not all be discovered, each with a version that fails.
 	Failed map[string]string
@@ -72,6 +72,12 @@ var (
 	CRDs        = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 	apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 )
+
+// Follows reports whether the catalog has a watch of its own on a kind.
+func Follows(kind subjects.Kind) bool {
+	resource := schema.GroupResource(kind)
+	return resource == CRDs.GroupResource() || resource == apiServices.GroupResource()
+}
 
 // Defined asks the API server whether a CRD defines kind.
 func (c *Catalog) Defined(ctx context.Context, kind subjects.Kind) (bool, error) {
@@ -177,7 +183,7 @@ func (c *Catalog) discover(ctx context.Context) error {
 				id := subjects.Kind{Group: group.Name, Resource: resource.Name}
 				_, taken := next.Kinds[id]
 				isKind := resource.Kind != "" && !strings.Contains(resource.Name, "/")
-				if !taken && isKind && (resource.Namespaced || id == subjects.NamespaceObject("").Kind) {
+				if !taken && isKind {
 					next.Kinds[id] = c.describe(id, version.Version, resource)
 				}
 			}
@@ -189,9 +195,13 @@ func (c *Catalog) discover(ctx context.Context) error {
 
 func (c *Catalog) describe(id subjects.Kind, version string, resource metav1.APIResource) Kind {
 	created, custom := c.definitions[id.String()]
+	var scope string
+	if !resource.Namespaced && id != subjects.NamespaceObject("").Kind {
+		scope = subjects.ClusterScope
+	}
 	return Kind{
 		Coverage: record.Coverage{
-			Kind: id, Version: version, KindName: resource.Kind, Singular: resource.SingularName, Custom: custom,
+			Kind: id, Namespace: scope, Version: version, KindName: resource.Kind, Singular: resource.SingularName, Custom: custom,
 			// Appending to nil turns an empty list into nil, as a stored note has it.
 			ShortNames: append([]string(nil), resource.ShortNames...), Categories: append([]string(nil), resource.Categories...),
 			Unwatchable: !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "watch"),

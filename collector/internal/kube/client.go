@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/decklog/decklog/internal/core/manifest"
+	"github.com/decklog/decklog/subjects"
 )
 
 const (
@@ -74,7 +75,7 @@ func New(config *rest.Config) (*Client, error) {
 // Target is a set of objects.
 type Target struct {
 	Resource schema.GroupVersionResource
-	// Namespace is empty for the whole cluster.
+	// Namespace is empty for the whole cluster, and [subjects.ClusterScope] for a kind that has no namespaces.
 	Namespace     string
 	FieldSelector string
 	// MetadataOnly asks the server to leave out all but metadata.
@@ -83,12 +84,20 @@ type Target struct {
 	Exact string
 }
 
+// Place returns the identity of one of the target's objects as the log files it.
+func (t Target) Place(id manifest.Identity) manifest.Identity {
+	if t.Namespace == subjects.ClusterScope {
+		id.Namespace = subjects.ClusterScope
+	}
+	return id
+}
+
 func (c *Client) request(t Target, metadataType string) *rest.Request {
 	path := []string{"/apis", t.Resource.Group, t.Resource.Version}
 	if t.Resource.Group == "" {
 		path = []string{"/api", t.Resource.Version}
 	}
-	if t.Namespace != "" {
+	if subjects.KubernetesNamespace(t.Namespace) != "" {
 		path = append(path, "namespaces", t.Namespace)
 	}
 	request := c.rest.Get().AbsPath(append(path, t.Resource.Resource)...).SetHeader("Accept", acceptJSON)

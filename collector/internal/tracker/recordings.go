@@ -22,7 +22,7 @@ func (r *Recordings) applyTo(t *Tracker) {
 // notes yields the notes of the namespaces that the watch sees.
 func (t *Tracker) notes(yield func(record.Recording) bool) {
 	for namespace, note := range t.recordings.Notes {
-		if scope := t.config.Watch.Namespace; (scope == "" || scope == namespace) && !yield(note) {
+		if t.config.Watch.Sees(namespace) && !yield(note) {
 			return
 		}
 	}

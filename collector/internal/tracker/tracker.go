@@ -24,6 +24,7 @@ import (
 )
 
 // Watch identifies one watch: a kind in one namespace or, if that is empty, in all.
+// A kind without namespaces is in [subjects.ClusterScope], which has a recording as a namespace does.
 type Watch struct {
 	Kind      subjects.Kind
 	Namespace string
@@ -31,6 +32,11 @@ type Watch struct {
 
 // OfNamespaces reports whether the watch is of Namespace objects, whose records start and stop the recordings.
 func (w Watch) OfNamespaces() bool { return w.Kind == subjects.NamespaceObject("").Kind }
+
+// Sees reports whether the watch delivers objects in a namespace.
+func (w Watch) Sees(namespace string) bool {
+	return w.Namespace == namespace || w.Namespace == "" && namespace != subjects.ClusterScope
+}
 
 // Polled reports whether the watch is of one named Namespace. Watching that
 // would take cluster-wide rights, so it is read at intervals instead.

@@ -1,9 +1,6 @@
 package worker
 
 import (
-	"encoding/json"
-	"hash/fnv"
-
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/subjects"
@@ -27,26 +24,11 @@ func (s *session) describe(change *journal.Change, object []byte) {
 	change.Subject, change.APIVersion, change.Kind = s.subject(id), policy.APIVersion, policy.KindName
 	var err error
 	if change.Body, change.LastWrite, err = s.cleaner.Clean(object, id); err != nil {
+		id.Namespace = subjects.KubernetesNamespace(id.Namespace)
 		change.Body, change.Omitted = manifest.Stub(policy.APIVersion, policy.KindName, id), "the manifest could not be scanned for secrets"
 	}
 	if s.watch.OfNamespaces() {
 		optedIn, _ := s.Gate.optIn.read(object)
 		change.Wanted = optedIn || s.watch.Polled()
 	}
-}
-
-// leaseContentHash fingerprints all of a Lease but what a bare renewal changes.
-func leaseContentHash(body []byte) uint64 {
-	var lease struct{ Metadata, Spec map[string]json.RawMessage }
-	if json.Unmarshal(body, &lease) != nil {
-		return 0
-	}
-	delete(lease.Metadata, "resourceVersion")
-	delete(lease.Metadata, "managedFields")
-	delete(lease.Spec, "renewTime")
-	hash := fnv.New64a()
-	if json.NewEncoder(hash).Encode(lease) != nil {
-		return 0
-	}
-	return hash.Sum64()
 }

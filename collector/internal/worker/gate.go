@@ -19,6 +19,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/internal/core/wake"
+	"github.com/decklog/decklog/subjects"
 )
 
 // OptIn says which namespaces are recorded beside those that ask for it.
@@ -149,8 +150,8 @@ func (g *Gate) note(event kube.Event, asked *namespaceState) {
 
 // intent returns what the cluster says about the namespace of an event. If that is not known yet, it finds out.
 func (g *Gate) intent(ctx context.Context, event tracker.Event) (tracker.Intent, error) {
-	if len(g.optIn.Named) > 0 {
-		// Named namespaces are watched one by one, so this is one of them.
+	if len(g.optIn.Named) > 0 || event.Identity.Namespace == subjects.ClusterScope {
+		// These are watched only because a flag asks for them.
 		return tracker.Intent{Wanted: true, AwaitedUntil: time.Now().Add(answerPatience)}, nil
 	}
 	name := event.Identity.Namespace

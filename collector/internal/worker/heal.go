@@ -17,6 +17,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/internal/core/wake"
+	"github.com/decklog/decklog/subjects"
 )
 
 // searchTimeout bounds a search in the background. etcd keeps five minutes at least.
@@ -96,11 +97,15 @@ func (w *Worker) addIntents(ctx context.Context, events []tracker.Event) (err er
 // sharesRevisions reports whether the kind is in the cluster's main etcd. Aggregated APIs, and often Events, count
 // their own revisions. It is if its version lies between two of a kind that surely is, asked before and after.
 func (s *session) sharesRevisions(past *pastKind, request tracker.Heal) (bool, error) {
+	if catalog.Follows(s.watch.Kind) {
+		// The catalog's watch has explained their revisions to the other kinds, without recording them.
+		return false, nil
+	}
 	if s.spec.Custom || request.From == "" {
 		return true, nil
 	}
 	reference := namespacesTarget()
-	if s.watch.Namespace != "" {
+	if subjects.KubernetesNamespace(s.watch.Namespace) != "" {
 		reference.Resource.Resource, reference.Namespace = "configmaps", s.watch.Namespace
 	}
 	var asked []string
@@ -162,7 +167,7 @@ func (p *pastKind) listOnce(q heal.Query, visit func(manifest.Identity, []byte))
 	}
 	version, err := p.Kube.List(p.ctx, target, func(item []byte) error {
 		id, err := manifest.Identify(item)
-		visit(id, item)
+		visit(target.Place(id), item)
 		return err
 	})
 	switch {

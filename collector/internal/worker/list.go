@@ -95,7 +95,7 @@ func (s *session) visit(l tracker.List, metadataOnly bool, found func(*journal.C
 			if err != nil {
 				return err
 			}
-			if len(unseen) > 0 {
+			if id = target.Place(id); len(unseen) > 0 {
 				delete(unseen, s.subject(id))
 			}
 			if change := l.Found(id, time.Now()); change != nil {

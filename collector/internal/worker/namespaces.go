@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -9,9 +10,11 @@ import (
 
 	"github.com/decklog/decklog/collector/internal/catalog"
 	"github.com/decklog/decklog/collector/internal/journal"
+	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/internal/core/manifest"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -89,11 +92,31 @@ func (s *session) pollNamespace(l tracker.List) (absent map[string]string, err e
 	return nil, s.submit(change)
 }
 
+// RecordClusterScope starts the recording of the kinds without a namespace, and keeps its note from expiring,
+// until ctx ends. That recording never stops: each kind's own note says when it was left out.
+func RecordClusterScope(ctx context.Context, env *Env) error {
+	if (&Worker{Env: env}).awaitKinds(ctx, subjects.ClusterScope, 0, startPatience) != nil {
+		return nil
+	}
+	for {
+		pause := env.Store.RefreshInterval(time.Minute)
+		wanted := record.Recording{Namespace: subjects.ClusterScope, State: record.RecordingOn, From: time.Now()}
+		if _, _, err := env.Ledger.SetRecording(ctx, wanted, 0); errors.Is(err, store.ErrLost) {
+			return err
+		} else if err != nil {
+			pause = time.Second // The workers fail to write too, and report why.
+		}
+		if !wake.Sleep(ctx, pause, nil) {
+			return nil
+		}
+	}
+}
+
 // StopUnlisted ends the recordings of namespaces that --namespaces no longer names.
 // Nothing watches them any more, so the time since each kind's cursor is a gap.
 func StopUnlisted(ctx context.Context, env *Env, listed []string) error {
 	for namespace, note := range env.Ledger.Recordings().Notes {
-		if note.State == record.RecordingOff || slices.Contains(listed, namespace) {
+		if note.State == record.RecordingOff || namespace == subjects.ClusterScope || slices.Contains(listed, namespace) {
 			continue
 		}
 		coverage := record.Coverage{Kind: subjects.NamespaceObject(namespace).Kind, Namespace: namespace}

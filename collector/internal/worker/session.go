@@ -14,6 +14,7 @@ import (
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 // session is a worker's life from reading its cursor until a write to the log fails. It belongs to one goroutine.
@@ -119,8 +120,8 @@ func (w *Worker) newWriter(ctx context.Context) *journal.Writer {
 	if w.watch.OfNamespaces() {
 		config.Recorder = recorder{w}
 	}
-	if w.latestSpec.Load().SkipRenewals {
-		config.ContentHash = leaseContentHash
+	if w.latestSpec.Load().SkipHeartbeats {
+		config.ContentHash = contentHashes[w.watch.Kind]
 	}
 	return journal.NewWriter(ctx, config)
 }
@@ -257,6 +258,7 @@ func (w *Worker) saveCursor(ctx context.Context, cursor tracker.Cursor) error {
 }
 
 func (w *Worker) declare(ctx context.Context, d tracker.Declare) error {
+	d.ClusterScoped = w.watch.Namespace == subjects.ClusterScope
 	if err := w.Store.Declare(ctx, d.Type, d.Interval); err != nil {
 		return fmt.Errorf("declare a %s: %w", d.Type, err)
 	}

@@ -53,6 +53,7 @@ func (s *session) openWatch(open tracker.OpenWatch) {
 	}
 	go func() {
 		opened.frames <- frame{err: s.Kube.Watch(ctx, target, options, func(event kube.Event) error {
+			event.Identity = target.Place(event.Identity)
 			opened.frames <- frame{Event: event}
 			select {
 			case <-opened.released:

@@ -55,8 +55,8 @@ type Env struct {
 type Spec struct {
 	catalog.Kind
 	Policy manifest.Policy
-	// SkipRenewals leaves out updates that only renew a Lease.
-	SkipRenewals bool
+	// SkipHeartbeats leaves out updates that only renew a Lease, or only show that a Node is alive.
+	SkipHeartbeats bool
 	// Gone is true when discovery no longer lists the kind.
 	Gone bool
 }

@@ -43,6 +43,8 @@ audit:
   namespaces: []
   include: []
   exclude: []
+  # Kinds without a namespace to record too, such as [clusterrolebindings, nodes], or ["*"].
+  clusterScoped: []
   events: false
   keepHeartbeats: false
   keepManagedFields: false

@@ -107,6 +107,7 @@ type Extent struct {
 	First                                uint64
 	FirstStored, ExactFrom, Since, Until time.Time
 	Retention                            time.Duration
+	OnlyKinds                            string
 	Partial                              bool
 	// Full is true if not even a note fits, so that a collector cannot say that it is behind.
 	Full bool

@@ -2,6 +2,7 @@ package coverage
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/decklog/decklog/subjects"
@@ -27,6 +28,7 @@ const (
 	Silent
 	WrongClock
 	Hidden
+	LeftOut
 )
 
 // Hole is a time that the log does not vouch for.
@@ -66,6 +68,7 @@ type judge struct {
 func Judge(facts Facts, question Question) Verdict {
 	j := judge{Facts: facts, Question: question, recorded: question.Window}
 	j.expiry()
+	j.leftOut()
 	j.recordings()
 	j.intervals()
 	j.watches()
@@ -99,6 +102,23 @@ func subtract(window Span, holes []Hole) (left []Span) {
 		window.From = hole.To
 	}
 	return append(left, window)
+}
+
+// leftOut warns of the kinds that a copy of the log does not hold.
+func (j *judge) leftOut() {
+	if j.Extent.OnlyKinds == "" {
+		return
+	}
+	held := append(strings.Split(j.Extent.OnlyKinds, ","), "namespaces")
+	missing := slices.DeleteFunc(slices.Clone(j.Kinds), func(k subjects.Kind) bool { return slices.Contains(held, k.String()) || !j.Concerns(k) })
+	unknown := ListKinds(missing, 4)
+	if len(j.Kinds) == 0 {
+		unknown = "other kinds"
+	} else if len(missing) == 0 {
+		return
+	}
+	text := "this export holds only " + j.Extent.OnlyKinds + ", so it cannot tell anything about " + unknown
+	j.holes = append(j.holes, Hole{Reason: LeftOut, Kinds: missing, Detail: text})
 }
 
 func (j *judge) expiry() {

@@ -36,6 +36,14 @@ func (j *judge) recordings() {
 	j.recorded.From = later(j.recorded.From, began)
 }
 
+// describeScope words a namespace, or the place of the objects that have none.
+func describeScope(namespace string) string {
+	if namespace == subjects.ClusterScope {
+		return "cluster-scoped kinds"
+	}
+	return "namespace " + namespace
+}
+
 func (j *judge) unrecorded(namespace string, when Span, format string, args ...any) {
 	if j.Window.Overlaps(when) {
 		j.holes = append(j.holes, Hole{Reason: Unrecorded, Namespace: namespace, Span: when, Detail: fmt.Sprintf(format, args...)})
@@ -46,8 +54,8 @@ func (j *judge) beginning(namespace Namespace) {
 	first, from := namespace.Periods[0], j.Window.From
 	switch {
 	case !first.Cut && !from.IsZero() && from.Before(first.From):
-		j.unrecorded(namespace.Name, Span{To: first.From}, "the recording of namespace %s began only at %s",
-			namespace.Name, Stamp(first.From))
+		j.unrecorded(namespace.Name, Span{To: first.From}, "the recording of %s began only at %s",
+			describeScope(namespace.Name), Stamp(first.From))
 	case first.Cut && j.Extent.Partial:
 		// The retention is hidden, but the stream keeps records for half as long again.
 		if horizon := first.From.Add(j.Now.Sub(first.From) / 3); from.Before(horizon) {

@@ -29,7 +29,7 @@ type frontier struct {
 func (j *judge) watches() {
 	var watched []subjects.Kind
 	for _, w := range j.Watches {
-		if j.Concerns(w.Kind) && (j.Namespace == "" || w.Namespace == "" || w.Namespace == j.Namespace) {
+		if j.Concerns(w.Kind) && (j.Namespace == "" || w.sees(j.Namespace) || w.Kind == GroupOf(w.Kind)) {
 			watched = append(watched, w.Kind)
 			j.watch(w)
 		}
@@ -44,6 +44,10 @@ func (j *judge) watches() {
 	default:
 		j.add(Hole{Reason: Undiscovered, Kinds: unknown, Detail: "no collector has reported on it", Pending: true})
 	}
+}
+
+func (w Watch) sees(namespace string) bool {
+	return w.Namespace == namespace || w.Namespace == "" && namespace != subjects.ClusterScope
 }
 
 // hides reports whether the reader lacks notes without which every frontier would be a guess.
@@ -89,7 +93,9 @@ func (j *judge) watch(w Watch) {
 				hole.From = earlier(hole.From, f.From)
 			}
 			// Kinds that hold no state, such as Events and access reviews, are missed only by a question that names them.
-			if hole.Reason = Excluded; len(j.Kinds) > 0 || !l.Unwatchable && (l.Resource != "events" || l.Custom) {
+			// So are those without a namespace that nobody has ever asked to record.
+			unasked := w.Namespace == subjects.ClusterScope && w.Cursor.Sequence == 0
+			if hole.Reason = Excluded; len(j.Kinds) > 0 || !unasked && !l.Unwatchable && (l.Resource != "events" || l.Custom) {
 				j.add(hole)
 			}
 		case wholeGroup:
@@ -206,7 +212,7 @@ func (j *judge) withDebts(w Watch, f frontier) frontier {
 	}
 	for _, namespace := range j.Namespaces {
 		// The watch on Namespaces starts and stops recordings, and does not follow them.
-		if w.Kind == subjects.NamespaceObject("").Kind || w.Namespace != "" && w.Namespace != namespace.Name {
+		if w.Kind == subjects.NamespaceObject("").Kind || !w.sees(namespace.Name) {
 			continue
 		}
 		if since, owed := namespace.owedSince(w.Cursor, vouched); owed {

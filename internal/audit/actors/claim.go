@@ -67,12 +67,17 @@ type identity struct {
 
 // locate returns where the log files an object, or false if it never does.
 func locate(kind subjects.Kind, namespace, name string) (subjects.Object, bool) {
+	// Reviews of tokens and rights store nothing.
+	if kind.Group == "authentication.k8s.io" || kind.Group == "authorization.k8s.io" {
+		return subjects.Object{}, false
+	}
+	namespace = cmp.Or(namespace, subjects.ClusterScope)
 	switch kind {
 	case subjects.Kind{Resource: "namespaces"}:
 		namespace = name
 	case subjects.Kind{Group: "events.k8s.io", Resource: "events"}:
 		kind.Group = ""
-	case subjects.Kind{Resource: "bindings"}, subjects.Kind{Group: "authorization.k8s.io", Resource: "localsubjectaccessreviews"}:
+	case subjects.Kind{Resource: "bindings"}:
 		return subjects.Object{}, false
 	}
 	name = cmp.Or(name, subjects.Unnamed)

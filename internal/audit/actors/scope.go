@@ -24,7 +24,7 @@ const (
 // scope is what the log says is recorded, and when.
 type scope struct {
 	log subjects.Log
-	// keepLeases is false while renewals are left out of the log, which their actors would flood as well.
+	// keepLeases is false while renewals and Nodes' heartbeats are left out of the log, which their actors would flood as well.
 	keepLeases bool
 
 	// refreshing lets one request at a time read new notes.
@@ -99,7 +99,9 @@ func extend(periods []period, note record.Recording, at time.Time) []period {
 
 // wantsKind reports whether changes such as the claim's are recorded anywhere.
 func (s *scope) wantsKind(c claim) bool {
-	if c.object.Kind == (subjects.Kind{Group: "coordination.k8s.io", Resource: "leases"}) && c.actor.Effect == record.Updated && !s.keepLeases {
+	renewal := c.object.Kind == subjects.Kind{Group: "coordination.k8s.io", Resource: "leases"} && c.actor.Effect == record.Updated
+	heartbeat := c.object.Kind == subjects.Kind{Resource: "nodes"} && c.actor.Subresource == "status"
+	if (renewal || heartbeat) && !s.keepLeases {
 		return false
 	}
 	s.mu.Lock()

@@ -211,7 +211,7 @@ func (e *Exporter) write(ctx context.Context, stream *streams.Stream, end extent
 		first: stream.CachedInfo().State.FirstSeq, through: end.through,
 	}
 	first := header{
-		Format: exportFormat, Cluster: e.Log, Scope: e.Scope, Created: time.Now().UTC(), Ends: end.time.UTC(),
+		Format: e.Scope.format(), Cluster: e.Log, Scope: e.Scope, Created: time.Now().UTC(), Ends: end.time.UTC(),
 		ExactFrom: stream.Metadata.ExactFrom, First: w.first, Progress: end.progress,
 	}
 	if err := w.put(first); err != nil {

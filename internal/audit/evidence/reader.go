@@ -8,12 +8,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
 var errNotExport = errors.New("it is not a decklog export: give a file that `decklog export -f FILE` wrote")
+
+// maxKinds is far more than a cluster serves. Each message is compared with each of them.
+const maxKinds = 4096
+
+var kindName = regexp.MustCompile(`^[a-z0-9][-a-z0-9.]{0,320}$`)
 
 // lineReader reads an export in bounded memory. Its errors never quote the file.
 type lineReader struct {
@@ -58,7 +65,10 @@ func newLineReader(file io.Reader) (*lineReader, error) {
 		return nil, errNotExport
 	}
 	h := r.header
-	if err != nil || h.First == 0 || h.Created.IsZero() || h.Ends.IsZero() || subjects.CheckCluster(string(h.Cluster)) != nil || h.Namespace != "" && subjects.CheckCluster(h.Namespace) != nil {
+	badNamespace := h.Namespace != "" && h.Namespace != subjects.ClusterScope && subjects.CheckCluster(h.Namespace) != nil
+	badKinds := len(h.Kinds) > maxKinds || slices.ContainsFunc(h.Kinds, func(k subjects.Kind) bool { return !kindName.MatchString(k.String()) })
+	badCluster := subjects.CheckCluster(string(h.Cluster)) != nil
+	if err != nil || h.First == 0 || h.Created.IsZero() || h.Ends.IsZero() || badCluster || badNamespace || badKinds {
 		return nil, r.damaged("it is not a valid header")
 	}
 	return r, nil

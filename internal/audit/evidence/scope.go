@@ -17,6 +17,8 @@ import (
 type Scope struct {
 	// Namespace is empty for all of them.
 	Namespace string `json:"namespace,omitempty"`
+	// Kinds is empty for all of them. Namespace objects are always held, since they say when each was recorded.
+	Kinds []subjects.Kind `json:"kinds,omitempty"`
 	// Since and Until are both inside the window. A zero one leaves it open.
 	Since Bound `json:"since,omitzero"`
 	Until Bound `json:"until,omitzero"`
@@ -37,8 +39,13 @@ func (b Bound) String() string {
 
 func (s Scope) String() string {
 	text := "all namespaces"
-	if s.Namespace != "" {
+	if s.Namespace == subjects.ClusterScope {
+		text = "cluster-scoped objects"
+	} else if s.Namespace != "" {
 		text = "namespace " + s.Namespace
+	}
+	if len(s.Kinds) > 0 {
+		text += ", only " + s.kindNames(" ")
 	}
 	if s.Since != (Bound{}) {
 		text += fmt.Sprintf(", since %s", s.Since)
@@ -47,6 +54,24 @@ func (s Scope) String() string {
 		text += fmt.Sprintf(", until %s", s.Until)
 	}
 	return text
+}
+
+func (s Scope) kindNames(separator string) string {
+	var names []string
+	for _, kind := range s.Kinds {
+		names = append(names, kind.String())
+	}
+	return strings.Join(names, separator)
+}
+
+// leavesOut reports whether the subject of a manifest or an actor is of a kind that was not asked for.
+func (s Scope) leavesOut(subject string) bool {
+	if len(s.Kinds) == 0 {
+		return false
+	}
+	address, err := subjects.Parse(subject)
+	kind := address.Object.Kind
+	return err != nil || kind != subjects.NamespaceObject("").Kind && !slices.Contains(s.Kinds, kind)
 }
 
 // holds reports whether the export accounts for each message of a part.
@@ -118,6 +143,8 @@ func (s *selector) need(leaf proof.Leaf) need {
 		return notNeeded
 	case section != subjects.Manifests && section != subjects.Actors:
 		return needed
+	case s.scope.leavesOut(leaf.Subject):
+		return notNeeded
 	}
 	since, until := s.scope.Since, s.scope.Until
 	before := leaf.Sequence < since.Sequence || at.Before(since.Time)

@@ -52,7 +52,7 @@ func (p *Printer) Entry(e *history.Entry) error {
 	when := Time(e.Time) + "  " + pad(history.Moment{Sequence: e.Sequence}.String(), &p.sequenceWidth)
 	columns := []string{p.paint(faint, when), p.paint(cmp.Or(changeStyles[e.Type], cyan), fmt.Sprintf("%-8s", Safe(string(e.Type))))}
 	if p.Namespaces {
-		columns = append(columns, pad(Safe(e.Address.Object.Namespace), &p.namespaceWidth))
+		columns = append(columns, pad(Safe(Namespace(e)), &p.namespaceWidth))
 	}
 	name := Name(e)
 	columns = append(columns, p.paint(bold, name)+pad(name, &p.nameWidth)[len(name):])

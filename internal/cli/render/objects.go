@@ -39,7 +39,7 @@ func (p *Printer) objectTable(entries []history.Entry) error {
 	rows := [][]string{{"NAMESPACE", "NAME", "LAST RECORD", "TIME", "SEQUENCE", "BY"}}
 	for i := range entries {
 		e := &entries[i]
-		rows = append(rows, []string{e.Address.Object.Namespace, Name(e), string(e.Type), Time(e.Time), fmt.Sprint(e.Sequence), strings.TrimPrefix(author(e), "by ")})
+		rows = append(rows, []string{Namespace(e), Name(e), string(e.Type), Time(e.Time), fmt.Sprint(e.Sequence), strings.TrimPrefix(author(e), "by ")})
 	}
 	if !p.Namespaces {
 		for i := range rows {

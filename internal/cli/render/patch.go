@@ -66,8 +66,8 @@ func NewChange(d history.Difference) (c Change, err error) {
 	if d.After == nil {
 		entry, c.Change = d.Before, record.Deleted
 	}
-	c.Namespace, c.APIVersion, c.Kind, c.Name = entry.Address.Object.Namespace, entry.APIVersion, entry.Kind, entry.Address.Object.Name
-	c.path = Safe(c.Namespace) + "/" + Name(entry)
+	c.Namespace, c.APIVersion, c.Kind, c.Name = Namespace(entry), entry.APIVersion, entry.Kind, entry.Address.Object.Name
+	c.path = strings.TrimPrefix(Safe(c.Namespace)+"/"+Name(entry), "/")
 	label := func(side string, e *history.Entry) string {
 		return fmt.Sprintf("%s/%s\t%s seq:%d", side, c.path, Time(e.Time), e.Sequence)
 	}

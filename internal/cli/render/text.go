@@ -13,6 +13,7 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/core/escape"
+	"github.com/decklog/decklog/subjects"
 )
 
 // Safe escapes whatever could steer a terminal or break a line.
@@ -32,6 +33,11 @@ func Name(e *history.Entry) string {
 		kind += "." + object.Kind.Group
 	}
 	return Safe(kind + "/" + object.Name)
+}
+
+// Namespace returns an entry's namespace, which is empty for a cluster-scoped object.
+func Namespace(e *history.Entry) string {
+	return subjects.KubernetesNamespace(e.Address.Object.Namespace)
 }
 
 // Table writes rows in aligned columns. The first row is the heading.

@@ -13,6 +13,7 @@ import (
 	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/internal/core/units"
 	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 // Print writes the report for people.
@@ -102,7 +103,7 @@ func (r *Report) uncoveredLines() (lines []string) {
 			continue
 		}
 		reason, name := string(kind.State)+": "+cmp.Or(kind.Reason, "no reason was given"), kind.String()
-		if kind.Namespace != "" && kind.State == record.Failing {
+		if subjects.KubernetesNamespace(kind.Namespace) != "" && kind.State == record.Failing {
 			name += " in " + kind.Namespace
 		}
 		byReason[reason] = append(byReason[reason], name)

@@ -57,7 +57,17 @@ webhooks:
       - name: not-an-event
         expression: "!(request.resource.resource == 'events' && request.resource.group in ['', 'events.k8s.io'])"
       {{- end }}
+      {{- if .Values.audit.clusterScoped }}
+      - name: not-a-heartbeat-or-a-review
+        expression: >-
+          !(request.resource.resource == 'nodes' && has(request.subResource) && request.subResource == 'status')
+          && !(request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io'])
+      {{- end }}
     rules:
       - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: [CREATE, UPDATE, DELETE], scope: Namespaced}
+      {{- if .Values.audit.clusterScoped }}
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: [CREATE, UPDATE, DELETE], scope: Cluster}
+      {{- else }}
       - {apiGroups: [""], apiVersions: ["*"], resources: [namespaces, namespaces/*], operations: [CREATE, UPDATE, DELETE], scope: Cluster}
+      {{- end }}
 {{- end }}

@@ -11,7 +11,7 @@ args:
   - --{{ $flag }}
   {{- end }}
   {{- end }}
-  {{- range $flag, $items := dict "namespace-selector" (compact (list $audit.namespaceSelector)) "namespaces" $audit.namespaces "include" $audit.include "exclude" $audit.exclude "redact" $audit.redact "harmless-annotations" $audit.harmlessAnnotations }}
+  {{- range $flag, $items := dict "namespace-selector" (compact (list $audit.namespaceSelector)) "namespaces" $audit.namespaces "include" $audit.include "exclude" $audit.exclude "cluster-scoped" $audit.clusterScoped "redact" $audit.redact "harmless-annotations" $audit.harmlessAnnotations }}
   {{- range $items }}
   - {{ printf "--%s=%s" $flag . | quote }}
   {{- end }}

@@ -9,6 +9,17 @@
 - {apiGroups: [""], resources: [namespaces], resourceNames: [{{ last . | quote }}], verbs: [get]}
 {{- end }}
 
+{{/* For a collector that has only Roles otherwise. A wildcard would open every namespace's Secrets. */}}
+{{- define "decklog.rules.clusterScoped" }}
+{{- range .Values.audit.clusterScoped }}
+{{- if not (regexMatch "^[a-z0-9-]+s(\\.[a-z0-9.-]+)?$" .) }}
+{{- fail (printf "with audit.namespaces, each of audit.clusterScoped becomes a right, so write %q as a full plural name, such as nodes or clusterrolebindings.rbac.authorization.k8s.io" .) }}
+{{- end }}
+{{- $name := splitn "." 2 . }}
+- {apiGroups: [{{ $name._1 | default "*" | quote }}], resources: [{{ $name._0 | quote }}], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+
 {{- define "decklog.rules.replicator" }}
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, create, update, delete]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
@@ -27,6 +38,9 @@
 {{- include "decklog.grant" (list $ "collector" . (include "decklog.rules.collector" (list $ .))) }}
 {{- else }}
 {{- include "decklog.grant" (list $ "collector" "" (include "decklog.rules.collector" (list $ "kube-system"))) }}
+{{- end }}
+{{- if and .Values.audit.namespaces .Values.audit.clusterScoped }}
+{{- include "decklog.grant" (list $ "collector" "" (include "decklog.rules.clusterScoped" $)) }}
 {{- end }}
 {{- range $component := list "replicator" "ui" }}
 {{- if (get $.Values $component).enabled }}
