@@ -32,7 +32,8 @@ func (l *Log) notedKinds(ctx context.Context, namespace string) ([]record.Covera
 			return nil, unlessDenied(err)
 		}
 		for _, r := range notes {
-			if kind, ok := note[record.Coverage](l, r); ok {
+			kind, ok := note[record.Coverage](l, r)
+			if ok && (namespace != subjects.ClusterScope || kind.Namespace == namespace || kind.Resource == "*") {
 				kinds = append(kinds, kind)
 			}
 		}

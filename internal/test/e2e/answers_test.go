@@ -73,7 +73,7 @@ func (r *answersRig) namespace(t *testing.T, prefix string) string {
 func TestAnswersOnARealCluster(t *testing.T) {
 	t.Parallel()
 	r := newAnswersRig(t)
-	r.startCollector(t)
+	collector := r.startCollector(t)
 	t.Run("side by side", func(t *testing.T) {
 		for name, check := range map[string]func(*testing.T){
 			"a bad upgrade reads as its cause":  r.checkBadUpgrade,
@@ -86,7 +86,9 @@ func TestAnswersOnARealCluster(t *testing.T) {
 			})
 		}
 	})
+	t.Run("cluster-scoped kinds", func(t *testing.T) { r.checkClusterScope(t, collector) })
 	t.Run("status lists every collector", func(t *testing.T) {
+		r.startCollector(t)
 		r.startCollector(t)
 		testenv.Eventually(t, func() error {
 			if got := r.decklog(t, "status"); strings.Count(got.Stdout, ") is running") != 2 {
