@@ -99,7 +99,7 @@ func (r *answersRig) checkClusterScopeOnThePage(t *testing.T, shop string) {
 	r.kubectl(t, "create clusterrolebinding nodes --clusterrole nodes --serviceaccount "+shop+":operator")
 	tenant, operator := r.plane.ServiceAccountToken(t, shop, "default"), r.plane.ServiceAccountToken(t, shop, "operator")
 	address := testenv.FreeAddress()
-	testenv.StartDecklog(t, "ui", "--listen", address, "--auth", "kubernetes", "--kubeconfig", r.plane.Kubeconfig, "--nats-url", r.nats.URL)
+	testenv.StartDecklog(t, "ui", "--listen", address, "--require-token", "--kubeconfig", r.plane.Kubeconfig, "--nats-url", r.nats.URL)
 	page := uiClient{t: t, client: http.DefaultClient, base: "http://" + address}
 	page.await(`"namespaces":\[{"name":":cluster","recording":true}\]`, operator, "session")
 	if state := page.await(`^200 .*"n1".*`, operator, "state?namespace=:cluster")[0]; strings.Contains(state, "owners") {
