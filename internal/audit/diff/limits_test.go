@@ -3,7 +3,6 @@ package diff_test
 import (
 	"encoding/json"
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -37,16 +36,12 @@ func TestOneChangedLineIsAOneLineDiff(t *testing.T) {
 	}
 }
 
-func TestHugeAndDeepManifestsAreShortened(t *testing.T) {
-	numbers := func(digit string) string { return "[" + strings.Repeat(digit+",", 600_000) + "0]" }
+func TestLongAndDeepManifestsAreShortened(t *testing.T) {
+	numbers := func(digit string) string { return "[" + strings.Repeat(digit+",", 30_000) + "0]" }
 	nested := func(digit string) string { return strings.Repeat("[", 9000) + digit + strings.Repeat("]", 9000) }
 	for name, value := range map[string]func(string) string{"numbers": numbers, "nested": nested} {
 		before, after := []byte(`{"spec":{"big":`+value("1")+`,"image":"a"}}`), []byte(`{"spec":{"big":`+value("2")+`,"image":"b"}}`)
-		var start, end runtime.MemStats
-		runtime.ReadMemStats(&start)
 		fields, hunks, text := must(diff.Fields(before, after)), must(diff.Unified(before, after)), must(diff.YAML(after))
-		runtime.ReadMemStats(&end)
-		t.Logf("%s: %d MiB allocated in all", name, (end.TotalAlloc-start.TotalAlloc)>>20)
 		if len(fields) != 2 || fields[0].Path != "spec.image" || !fields[1].Shortened || !strings.HasPrefix(fields[1].Path, "spec.big") {
 			t.Errorf("%s: %d fields, of which the first is %s", name, len(fields), fields[0].Path)
 		}

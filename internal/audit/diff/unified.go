@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	udiff "github.com/aymanbagabas/go-udiff"
+	"github.com/aymanbagabas/go-udiff/lcs"
 
 	"github.com/decklog/decklog/internal/core/escape"
 )
@@ -36,14 +37,15 @@ func Unified(before, after []byte) (string, error) {
 	}
 	oldText, oldCut := textOf(before, masked)
 	newText, newCut := textOf(after, masked)
-	edits, tooMany := firstEdits(oldText, udiff.Lines(oldText, newText))
+	edits, tooMany := firstEdits(oldText, newText)
+	if tooMany {
+		// The lines after the last edit would pass for unchanged.
+		oldText = oldText[:edits[len(edits)-1].End]
+	}
 	hunks, err := udiff.ToUnified("a", "b", oldText, edits, udiff.DefaultContextLines)
 	hunks = strings.TrimPrefix(hunks, "--- a\n+++ b\n")
 	switch {
 	case tooMany:
-		// The lines after the last edit would pass for unchanged.
-		changed := max(strings.LastIndex(hunks, "\n+"), strings.LastIndex(hunks, "\n-")) + 1
-		hunks = hunks[:changed+strings.IndexByte(hunks[changed:], '\n')+1]
 		hunks += "# shortened to 10,000 removed and 10,000 added lines; `decklog get -o yaml` prints each state\n"
 	case oldCut || newCut:
 		hunks += "# shortened: only the first 8 MiB of YAML were compared; `decklog get -o yaml` prints each state\n"
@@ -60,31 +62,28 @@ func textOf(object []byte, masked map[*byte]bool) (text string, cut bool) {
 	return out.wholeLines(), errors.Is(err, errNoRoom)
 }
 
-// firstEdits keeps as many edits as the limit allows, and reports whether there were more.
-func firstEdits(old string, edits []udiff.Edit) (kept []udiff.Edit, more bool) {
-	removable, addable := maxLines, maxLines
-	for i, edit := range edits {
-		removed, added := firstLines(old[edit.Start:edit.End], &removable), firstLines(edit.New, &addable)
-		if len(removed) < edit.End-edit.Start || len(added) < len(edit.New) {
-			if removed+added != "" {
-				edits[i].End, edits[i].New = edit.Start+len(removed), added
-				i++
-			}
-			return edits[:i], true
+// firstEdits returns as many edits of whole lines as the limit allows, and reports whether there were more.
+func firstEdits(oldText, newText string) (edits []udiff.Edit, more bool) {
+	old, current := strings.SplitAfter(oldText, "\n"), strings.SplitAfter(newText, "\n")
+	line, offset := 0, 0
+	offsetOf := func(target int) int {
+		for ; line < target; line++ {
+			offset += len(old[line])
 		}
+		return offset
+	}
+	removable, addable := maxLines, maxLines
+	// Each text ends with a newline, so its last piece is empty.
+	for _, d := range lcs.DiffLines(old[:len(old)-1], current[:len(current)-1]) {
+		removed, added := min(d.End-d.Start, removable), min(d.ReplEnd-d.ReplStart, addable)
+		if removed+added > 0 {
+			text := strings.Join(current[d.ReplStart:d.ReplStart+added], "")
+			edits = append(edits, udiff.Edit{Start: offsetOf(d.Start), End: offsetOf(d.Start + removed), New: text})
+		}
+		if removed < d.End-d.Start || added < d.ReplEnd-d.ReplStart {
+			return edits, true
+		}
+		removable, addable = removable-removed, addable-added
 	}
 	return edits, false
-}
-
-// firstLines returns as many lines as there is room for, and takes them off the room.
-func firstLines(text string, room *int) string {
-	length := 0
-	for line := range strings.Lines(text) {
-		if *room == 0 {
-			break
-		}
-		*room--
-		length += len(line)
-	}
-	return text[:length]
 }
