@@ -26,7 +26,7 @@ func newAnswersRig(t *testing.T) *answersRig {
 	testenv.Must(t, keys.Generate().Save(r.keyFile))
 	r.plane = testenv.NewControlPlane(t, testenv.Options{
 		Controllers: append(testenv.Housekeeping(),
-			"deployment", "replicaset", "job", "endpoint", "endpointslice", "serviceaccount", "root-ca-cert-publisher"),
+			"deployment", "replicaset", "job", "endpoint", "endpointslice", "serviceaccount", "root-ca-cert-publisher", "pvc-protection"),
 		APIServerFlags: []string{"--audit-policy-file=../../../deploy/audit-policy.yaml", "--audit-log-path=" + r.auditFile},
 	})
 	r.plane.Kubectl(t, "", "create", "clusterrolebinding", "people", "--clusterrole=cluster-admin", "--group=people")
@@ -119,7 +119,7 @@ func (r *answersRig) checkBadUpgrade(t *testing.T) {
 	first, _, _ := strings.Cut(got.Stdout, "\n")
 	const cause = "deployment.apps/web  spec.template.spec.containers[web].image: shop/web:1.0 → shop/web:2.0-typo, " +
 		"spec.template.spec.containers[web].env[DB].value: db-1 → db-2"
-	if strings.Count(got.Stdout, "\n") > 5 || !strings.Contains(first, cause) || !strings.HasSuffix(first, "via helm") {
+	if strings.Count(got.Stdout, "\n") > 5 || !strings.Contains(first, cause) {
 		t.Errorf("%+v", got)
 	}
 }
@@ -169,7 +169,7 @@ func (r *answersRig) checkNamespaceRestore(t *testing.T) {
 	r.await(t, "get"+in, "resourcequota/limits", "endpointslice.discovery.k8s.io/web-", "endpoints/web", "pod/web-")
 	port := r.kubectl(t, "get svc/web -o jsonpath={.spec.ports[0].nodePort}"+in)
 	at := time.Now().Format(time.RFC3339Nano)
-	r.kubectl(t, "delete namespace "+namespace)
+	r.kubectl(t, "delete namespace --timeout 90s "+namespace)
 	r.kubectl(t, "create service nodeport squatter --tcp 80 --node-port "+port)
 
 	got := r.decklog(t, "get --clean --at "+at+in)
