@@ -61,7 +61,7 @@ func (s *Server) discover(ctx context.Context, log *history.Log) ([]resource, er
 	for _, kind := range kinds {
 		// A kind that cannot be watched stores nothing, and one without a name stands for a failing API group.
 		if kind.State != record.Removed && !kind.Unwatchable && kind.KindName != "" {
-			found[kind.Kind] = resource{Coverage: kind, namespaced: kind.Kind != namespaces}
+			found[kind.Kind] = resource{Coverage: kind, namespaced: kind.Kind != namespaces && kind.Namespace != subjects.ClusterScope}
 		}
 	}
 	rank := map[bool]int{true: 1}

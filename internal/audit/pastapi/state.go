@@ -39,7 +39,7 @@ type load struct {
 // state returns the objects that a pattern selects, whose namespace and name may be empty.
 func (s *Server) state(ctx context.Context, res resource, namespace, name string) (*state, error) {
 	if res.unnoted {
-		return nil, forbidden("%s were not recorded: of the kinds without a namespace, the log has only Namespaces", res.Kind)
+		return nil, forbidden("%s were not recorded: a kind without a namespace takes --cluster-scoped, and is read with no -n", res.Kind)
 	}
 	pattern := subjects.Object{Namespace: namespace, Kind: res.Kind, Name: name}
 	if res.Kind == namespaces {

@@ -61,6 +61,10 @@ func (r *answersRig) checkClusterScope(t *testing.T, collector *testenv.Process)
 	r.want(t, 1, "get nodes --strict --at "+before, "cluster-scoped kinds began only at")
 	r.want(t, 1, "history storageclasses --strict", "not named by --cluster-scoped")
 	r.want(t, 0, "history --strict -n "+shop, "viewers", "!owners", "!n1")
+	past := testenv.Decklog(t, "at", now(), "--nats-url", r.nats.URL, "--", testenv.Tool(t, "kubectl"), "get", "node/n1", "-o", "name")
+	if past.Stdout != "node/n1\n" {
+		t.Errorf("kubectl in the past: %+v", past)
+	}
 	r.checkExportsOfKinds(t, shop)
 	r.checkClusterScopeOnThePage(t, shop)
 
