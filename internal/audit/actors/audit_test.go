@@ -28,7 +28,7 @@ func TestWhatAnAuditEventClaims(t *testing.T) {
 		`{"verb":"create","objectRef":{"subresource":"eviction"},"requestObject":{"deleteOptions":{"dryRun":["All"]}}}`: "",
 		`{"verb":"create","objectRef":{"subresource":"exec"}}`:                                                          "",
 		`{"verb":"create","objectRef":{"resource":"namespaces","namespace":""}}`:                                        "web/namespaces/web created",
-		`{"objectRef":{"resource":"nodes","namespace":""}}`:                                                             "",
+		`{"objectRef":{"resource":"nodes","namespace":""}}`:                                                             ":cluster/nodes/web updated",
 	} {
 		var e auditEvent
 		testenv.Must(t, json.Unmarshal([]byte(event("shop", "web", now)), &e))

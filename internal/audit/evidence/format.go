@@ -17,14 +17,13 @@ import (
 
 // An export is gzipped JSON, one value to a line: a header, each seal followed
 // by the messages of its range, any unsealed messages, and an end.
-const exportFormat = 2
-
-// format is 1 if the export has every kind. A reader that knows no later one would take the kinds left out for empty.
+//
+// format is 1 if the export has every kind. It is 2 otherwise, because a reader of format 1 would take the kinds left out for empty.
 func (s Scope) format() int {
 	if len(s.Kinds) == 0 && s.Namespace != subjects.ClusterScope {
 		return 1
 	}
-	return exportFormat
+	return 2
 }
 
 // Limits on what a reader takes in. JetStream's own are lower, but for the line:

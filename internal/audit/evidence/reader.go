@@ -55,7 +55,7 @@ func newLineReader(file io.Reader) (*lineReader, error) {
 	}
 	first := bytes.TrimPrefix(r.scanner.Bytes(), []byte("\xef\xbb\xbf"))
 	// A field of another type does not keep the format from being read.
-	if err = json.Unmarshal(first, &r.header); r.header.Format > exportFormat {
+	if err = json.Unmarshal(first, &r.header); r.header.Format > r.header.format() {
 		return nil, fmt.Errorf("export format %d was %w", r.header.Format, record.ErrNewerFormat)
 	}
 	if r.header.Format < 1 {

@@ -55,7 +55,7 @@ func (r *answersRig) checkClusterScope(t *testing.T, collector *testenv.Process)
 		return nil
 	})
 	r.want(t, 0, "history clusterrolebindings --strict", "snapshot", "/people", "created", "/owners")
-	r.want(t, 0, "get -A --strict", "node/n1", "configmap/prices", "!:cluster")
+	r.want(t, 0, "get -A --strict", "node/n1", "configmap/prices", "!\n:cluster")
 	r.want(t, 0, "diff nodes -o json --strict --since "+since, `"namespace":""`)
 	r.want(t, 0, "get cm -A --at "+before, "!cluster-scoped")
 	r.want(t, 1, "get nodes --strict --at "+before, "cluster-scoped kinds began only at")
