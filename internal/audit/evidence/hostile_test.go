@@ -47,7 +47,7 @@ func smallExport(t testing.TB, manifests int) (string, Trust) {
 
 	var text bytes.Buffer
 	w := exportWriter{out: &text}
-	testenv.Must(t, w.put(header{Format: exportFormat, Cluster: log, Scope: Scope{Namespace: "shop"}, Created: now, Ends: now, First: 1}))
+	testenv.Must(t, w.put(header{Format: 1, Cluster: log, Scope: Scope{Namespace: "shop"}, Created: now, Ends: now, First: 1}))
 	for _, l := range append([]line{{Kind: sealLine, Sequence: tally.Count + 1, Body: seal.Data}}, messages...) {
 		testenv.Must(t, w.put(l))
 	}
