@@ -95,7 +95,10 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 		"nats: {external: {url: 'nats://nats'}}":                  "existingSecret",
 		"actors: {auditWebhook: {enabled: true}}":                 "tokenSecret",
 		"readers: ['*']":                                          "readers",
-		"clusterName: a.b":                                        "clusterName",
+
+		"{audit: {namespaces: [a], clusterScoped: ['*']}, replicator: {enabled: false}}": "full plural name",
+
+		"clusterName: a.b": "clusterName",
 	} {
 		if result := render(t, "decklog", values); result.Status == 0 || !strings.Contains(result.Stderr, remedy) {
 			t.Errorf("%s: exit status %d, want an error with %q:\n%s", values, result.Status, remedy, result.Stderr)

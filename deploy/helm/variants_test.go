@@ -47,7 +47,7 @@ func TestOneNamespaceWithAdmissionOnThreeServersOverTLS(t *testing.T) {
 	r.createSecret(t, "nats-tls", map[string]string{"tls.crt": load(t, pair.Cert), "tls.key": load(t, pair.Key), "ca.crt": load(t, pair.Cert)})
 	r.createSecret(t, "audit-token", map[string]string{"token": "a-token-of-the-api-server"})
 	manifests := succeeded(t, render(t, r.namespace, fmt.Sprintf(`
-audit: {namespaces: [%s], include: [configmaps]}
+audit: {namespaces: [%s], include: [configmaps], clusterScoped: [nodes, priorityclasses.scheduling.k8s.io]}
 replicator: {enabled: false}
 actors: {admission: {enabled: true}, auditWebhook: {enabled: true, tokenSecret: audit-token}, tls: {extraHosts: [127.0.0.1]}}
 nats: {replicas: 3, tls: {serverSecret: nats-tls, clientSecret: nats-tls}}
@@ -75,6 +75,12 @@ nats: {replicas: 3, tls: {serverSecret: nats-tls, clientSecret: nats-tls}}
 		return r.as(t, "auditor", "history", "configmap/prices", "-n", shop, "-o", "json", "--nats-tlsca", pair.Cert, "--nats-tlscert", pair.Cert, "--nats-tlskey", pair.Key)
 	}
 	shows(t, history, `"user":"admin"`)
+	class := testenv.UniqueName("class")
+	r.plane.Kubectl(t, "", "create", "priorityclass", class, "--value=1")
+	shows(t, func() testenv.Result {
+		return r.as(t, "auditor", "history", "priorityclass/"+class, "-o", "json",
+			"--nats-tlsca", pair.Cert, "--nats-tlscert", pair.Cert, "--nats-tlskey", pair.Key)
+	}, `"user":"admin"`)
 	if result := r.as(t, "auditor", "status", "--nats-tlsca", pair.Cert); result.Status != 1 || !strings.Contains(result.Stderr, "--nats-tlscert") {
 		t.Errorf("without a client certificate: %+v", result)
 	}

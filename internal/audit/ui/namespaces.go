@@ -17,12 +17,12 @@ func commonKinds() []subjects.Kind {
 	return []subjects.Kind{{Resource: "pods"}, {Resource: "configmaps"}, {Group: "apps", Resource: "deployments"}, {Resource: "secrets"}}
 }
 
-// kindsToTry returns the common kinds, and then all others that the log knows of.
+// kindsToTry returns the common kinds, and then all others that the log knows of in namespaces.
 func (s *Server) kindsToTry(ctx context.Context, namespace string) ([]subjects.Kind, error) {
 	known, err := s.history.Kinds(ctx, namespace)
 	kinds := commonKinds()
 	for _, kind := range known {
-		if !slices.Contains(kinds, kind.Kind) {
+		if kind.Namespace != subjects.ClusterScope && !slices.Contains(kinds, kind.Kind) {
 			kinds = append(kinds, kind.Kind)
 		}
 	}
@@ -31,6 +31,9 @@ func (s *Server) kindsToTry(ctx context.Context, namespace string) ([]subjects.K
 
 // admits says whether a viewer may list any kind in a namespace.
 func (s *Server) admits(ctx context.Context, v *viewer, namespace string) (bool, error) {
+	if namespace == subjects.ClusterScope {
+		return s.admitsToClusterScope(ctx, v)
+	}
 	if allowed, err := v.mayListAny(ctx, namespace, commonKinds()); allowed || err != nil {
 		return allowed, err
 	}
@@ -39,6 +42,28 @@ func (s *Server) admits(ctx context.Context, v *viewer, namespace string) (bool,
 		return false, err
 	}
 	return v.mayListAny(ctx, namespace, kinds)
+}
+
+func (s *Server) admitsToClusterScope(ctx context.Context, v *viewer) (bool, error) {
+	known, err := s.history.Kinds(ctx, subjects.ClusterScope)
+	if err != nil {
+		return false, err
+	}
+	var kinds []subjects.Kind
+	for _, kind := range known {
+		if !kind.Unwatchable && kind.Resource != "*" {
+			kinds = append(kinds, kind.Kind)
+		}
+	}
+	return v.mayListAny(ctx, subjects.ClusterScope, kinds)
+}
+
+// clusterScope returns the entry for the objects without a namespace, if any are recorded that the viewer may list.
+func (s *Server) clusterScope(ctx context.Context, v *viewer) ([]namespaceState, error) {
+	if allowed, err := s.admitsToClusterScope(ctx, v); !allowed {
+		return []namespaceState{}, err
+	}
+	return []namespaceState{{Name: subjects.ClusterScope, Recording: true}}, nil
 }
 
 type session struct {
@@ -54,7 +79,11 @@ type namespaceState struct {
 }
 
 func (s *Server) session(ctx context.Context, r request) (session, error) {
-	result := session{Cluster: string(s.history.Source.Log()), User: r.viewer.user.Username, Namespaces: []namespaceState{}}
+	first, err := s.clusterScope(ctx, r.viewer)
+	result := session{Cluster: string(s.history.Source.Log()), User: r.viewer.user.Username, Namespaces: first}
+	if err != nil {
+		return result, err
+	}
 	namespaces, err := s.history.Namespaces(ctx)
 	if err != nil || len(namespaces) == 0 {
 		return result, err

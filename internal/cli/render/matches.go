@@ -28,9 +28,9 @@ type interval struct {
 }
 
 func intervalOf(m history.Match) interval {
-	began, object := m.Began, m.Began.Address.Object
+	began := m.Began
 	i := interval{
-		Namespace: object.Namespace, APIVersion: began.APIVersion, Kind: began.Kind, Name: object.Name, UID: began.UID,
+		Namespace: Namespace(began), APIVersion: began.APIVersion, Kind: began.Kind, Name: began.Address.Object.Name, UID: began.UID,
 		From: exactTime(began.Time), FromSequence: began.Sequence, BeganBy: began.User, FromUncertain: m.BeganUnseen,
 	}
 	if ended := m.Ended; ended != nil {
@@ -61,7 +61,7 @@ func (p *Printer) Matches(matches []history.Match) error {
 			length = duration.HumanDuration(m.Ended.Time.Sub(m.Began.Time))
 		}
 		from := p.moment(m.Began, m.BeganUnseen)
-		rows = append(rows, []string{m.Began.Address.Object.Namespace, Name(m.Began), from, to, length, p.byColumn(m.Began), endedBy})
+		rows = append(rows, []string{Namespace(m.Began), Name(m.Began), from, to, length, p.byColumn(m.Began), endedBy})
 	}
 	return p.namespacedTable(rows)
 }
