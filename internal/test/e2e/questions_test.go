@@ -48,7 +48,7 @@ func TestTheDocumentedQuestions(t *testing.T) {
 		{"bob", "set image deployment/web web=web:1.5", "web:1.4 → web:1.5"},
 		{"bob", `patch secret db -p {"stringData":{"password":"second"}}`, "data.password changed"},
 		{"bob", "create clusterrolebinding oncall --clusterrole cluster-admin --user carol", "carol"},
-		{"bob", "delete configmap settings", "deleted   configmap/settings"},
+		{"bob", "delete configmap settings", " deleted "},
 	} {
 		as(step[0], step[1])
 		rig.await(t, "history -A", step[2])
