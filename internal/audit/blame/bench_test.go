@@ -27,6 +27,12 @@ func BenchmarkBlameAndFind(b *testing.B) {
 	fill(b, js)
 	log := &history.Log{Source: history.Stream{JetStream: js, Cluster: "default"}}
 	pods := history.Query{Namespace: "shop", Kinds: []subjects.Kind{testlog.Kind("pods")}}
+	replay := func() {
+		for _, err := range log.Replay(b.Context(), pods) {
+			testenv.Must(b, err)
+		}
+	}
+	replay() // It warms the server's cache.
 
 	for _, c := range []struct {
 		name, where string
@@ -45,11 +51,7 @@ func BenchmarkBlameAndFind(b *testing.B) {
 				if matches, err := log.Find(b.Context(), q); err != nil || len(matches) < c.matches {
 					b.Fatalf("%d matches, %v", len(matches), err)
 				}
-			}, func() {
-				for _, err := range log.Replay(b.Context(), pods) {
-					testenv.Must(b, err)
-				}
-			})
+			}, replay)
 		})
 	}
 	for name, records := range map[string]int{"p7": 100, "p0": 5000} {
@@ -77,7 +79,6 @@ func BenchmarkBlameAndFind(b *testing.B) {
 
 // compare lets the two take turns, so that a change in the machine's load favours neither.
 func compare(b *testing.B, unit string, turns int, measured, baseline func()) {
-	baseline() // It warms the server's cache.
 	var took [2]time.Duration
 	for b.Loop() {
 		for range turns {
@@ -106,7 +107,8 @@ func fill(b *testing.B, js jetstream.JetStream) {
 		if versions[pod]++; versions[pod] == 1 {
 			change = record.Created
 		}
-		r := w.Record(change, fmt.Sprint("shop/pods/p", pod), podMembers(pod, versions[pod]))
+		r := w.Record(change, fmt.Sprint("shop/pods/p", pod), "")
+		r.Data = fmt.Appendf(r.Data[:len(r.Data)-1], ",%s}", podMembers(pod, versions[pod]))
 		sequence++
 		r.UID, r.Previous, heads[pod] = fmt.Sprint("uid-", pod), heads[pod], sequence
 		msg := &nats.Msg{Subject: r.Subject, Header: r.Header(), Data: r.Data}
@@ -131,7 +133,7 @@ func podMembers(pod, version int) string {
 	}
 	const container = `{"name":%q,"image":"registry.example.com/shop/%[1]s:%d","env":[%s],` +
 		`"resources":{"limits":{"cpu":"1","memory":"512Mi"}},"securityContext":{"runAsNonRoot":true}}`
-	return fmt.Sprintf(`"metadata":{"labels":{"app":"web"}},"spec":{"containers":[%s,%s],"nodeName":"node-%d"},`+
+	return fmt.Sprintf(`"spec":{"containers":[%s,%s],"nodeName":"node-%d"},`+
 		`"status":{"phase":"Running","conditions":[%s],"podIP":"10.0.%d.%d"}`,
 		fmt.Sprintf(container, "web", version%20, strings.Join(env, ",")), fmt.Sprintf(container, "proxy", 1, strings.Join(env, ",")),
 		pod%50, strings.Join(conditions, ","), pod/250, pod%250)
