@@ -63,6 +63,7 @@ func TestABrokenCluster(t *testing.T) {
 		r.expect(t, mapSubject(namespace, "b"), "created:1")
 		r.stop(t)
 		changeWhileDown(t, r, namespace)
+		testenv.Must(t, plane.CompactEtcd(t.Context()))
 		testenv.Must(t, plane.CycleEtcd(t.Context(), func(dataDir string) error {
 			backup = dataDir + "-backup"
 			return os.CopyFS(backup, os.DirFS(dataDir))
@@ -70,7 +71,7 @@ func TestABrokenCluster(t *testing.T) {
 
 		var lists atomic.Int32
 		between.spoilWith(func(w http.ResponseWriter, request *http.Request) bool {
-			if !strings.HasSuffix(request.URL.Path, "/configmaps") || request.URL.Query().Get("limit") != "500" {
+			if !strings.HasSuffix(request.URL.Path, "/configmaps") || request.URL.Query().Get("limit") != "500" || listsExactly(request) {
 				return false
 			}
 			switch lists.Add(1) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/internal/test/testenv"
@@ -44,7 +43,7 @@ func (r *rig) expectGapAround(t *testing.T, moment time.Time) {
 
 func TestAGapBeginsBeforeTheBacklogThatWasLost(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, testenv.Shared(t), "--include", "configmaps")
+	r := newRig(t, testenv.Shared(t), "--include", "configmaps", "--heal=false")
 	between := r.behindRelay(t)
 	c := newChurn(r, r.namespace(t))
 	r.start(t)
@@ -99,7 +98,10 @@ func TestAWatchThatLagsBehindAnOptOutLeavesAGap(t *testing.T) {
 	changed := time.Now()
 	r.patchNamespace(t, namespace, `{"labels":null}`)
 	r.expect(t, namespace, "started stopped")
+	// The cursor says what was presumed, so even a successor knows that the change comes too late.
+	r.collector.Kill()
 	close(recovered)
+	r.start(t)
 	r.expectGapAround(t, changed)
 }
 
@@ -125,7 +127,7 @@ func TestABacklogThatOutlastsAnOptOutLeavesAGap(t *testing.T) {
 
 func TestAnOptOutDuringTheRepairOfAGapLeavesAnother(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, testenv.Shared(t), "--include", "configmaps")
+	r := newRig(t, testenv.Shared(t), "--include", "configmaps", "--heal=false")
 	between := r.behindRelay(t)
 	namespace := r.namespace(t)
 	r.namespace(t) // Its list goes on failing after the other has stopped.
@@ -173,18 +175,7 @@ func TestANamespaceThatIsMadeAgainLosesNothing(t *testing.T) {
 	between := r.behindRelay(t)
 	namespaces, name := r.plane.Client.CoreV1().Namespaces(), r.namespace(t)
 	r.start(t)
-	testenv.Must(t, namespaces.Delete(t.Context(), name, metav1.DeleteOptions{}))
-	testenv.Eventually(t, func() error {
-		terminating, err := namespaces.Get(t.Context(), name, metav1.GetOptions{})
-		if err == nil {
-			terminating.Spec.Finalizers = nil
-			_, err = namespaces.Finalize(t.Context(), terminating, metav1.UpdateOptions{})
-		}
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		return err
-	})
+	r.deleteEmptyNamespace(t, name)
 	r.expectEnding(t, namespaceSubject(name), "stopped")
 
 	between.paceWith(func(request *http.Request, frame []byte) bool {

@@ -61,7 +61,7 @@ func TestRecording(t *testing.T) {
 	if writes := between.count(func(request string) bool { return !strings.HasPrefix(request, "GET ") }); writes > 0 {
 		t.Errorf("the collector made %d requests other than GET", writes)
 	}
-	r.expect(t, "_gap.core.configmaps", "")
+	r.expectComplete(t, namespace)
 	r.expectCoverage(t, "events", record.Excluded)
 	metrics, err := testenv.Get("http://" + r.listen + "/metrics")
 	if err != nil || !strings.Contains(metrics, `decklog_collector_records_total{type="created"}`) {
@@ -152,11 +152,9 @@ func recordsNewAndRemovedKind(t *testing.T, r *rig, namespace string) {
 	kind.define(t)
 	kind.put(t, namespace, "one", `{"v":"1","n":9007199254740992}`)
 	applied := time.Now()
-	first := r.expect(t, kind.subject(namespace, "one"), "snapshot:1", "created:1")[0]
+	first := r.expect(t, kind.subject(namespace, "one"), "created:1")[0]
 	t.Logf("the first object of a new kind was seen after %s", first.Time.Sub(applied))
-	if gap := r.expect(t, kind.gaps(), "gap")[0]; gap.Sequence > first.Sequence {
-		t.Error("the time before the kind was watched is not declared first")
-	}
+	kind.redefine(t, `[{"op":"add","path":"/spec/versions/0/schema/openAPIV3Schema/description","value":"edited"}]`)
 	kind.put(t, namespace, "one", `{"v":"2","n":9007199254740993}`)
 	if found := r.expectEnding(t, kind.subject(namespace, "one"), "updated:2"); !bytes.Contains(found[1].Data, []byte(`"n":9007199254740993`)) {
 		t.Errorf("the integer is not exact: %s", found[1].Data)
@@ -167,7 +165,7 @@ func recordsNewAndRemovedKind(t *testing.T, r *rig, namespace string) {
 	r.expectEnding(t, kind.subject(namespace, "one"), "updated:2 deleted:2")
 	kind.define(t)
 	kind.put(t, namespace, "one", `{"v":"3"}`)
-	r.expectEnding(t, kind.subject(namespace, "one"), ":3")
+	r.expectEnding(t, kind.subject(namespace, "one"), "deleted:2 created:3")
 	r.expectCoverage(t, kind.kind(), record.Covered)
 	kind.undefine(t)
 }
@@ -188,7 +186,7 @@ func recordsAcrossVersions(t *testing.T, r *rig, namespace string) {
 		return nil
 	})
 	kind.put(t, namespace, "one", `{"v":"2"}`)
-	r.expect(t, kind.subject(namespace, "one"), "created:1 updated:2", "created:1 updated?:2")
+	r.expect(t, kind.subject(namespace, "one"), "created:1 updated:2")
 	kind.undefine(t)
 }
 

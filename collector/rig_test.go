@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -206,6 +207,24 @@ func (r *rig) patchNamespace(t *testing.T, name, metadata string) {
 	t.Helper()
 	_, err := r.plane.Client.CoreV1().Namespaces().Patch(t.Context(), name, types.MergePatchType, []byte(`{"metadata":`+metadata+`}`), metav1.PatchOptions{})
 	testenv.Must(t, err)
+}
+
+// deleteEmptyNamespace does the namespace controller's part too, which the shared control plane lacks.
+func (r *rig) deleteEmptyNamespace(t *testing.T, name string) {
+	t.Helper()
+	namespaces := r.plane.Client.CoreV1().Namespaces()
+	testenv.Must(t, namespaces.Delete(t.Context(), name, metav1.DeleteOptions{}))
+	testenv.Eventually(t, func() error {
+		terminating, err := namespaces.Get(t.Context(), name, metav1.GetOptions{})
+		if err == nil {
+			terminating.Spec.Finalizers = nil
+			_, err = namespaces.Finalize(t.Context(), terminating, metav1.UpdateOptions{})
+		}
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return err
+	})
 }
 
 func parseObject(t *testing.T, format string, args ...any) *unstructured.Unstructured {

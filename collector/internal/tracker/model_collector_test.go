@@ -29,11 +29,11 @@ type collector struct {
 	// recordings is its copy of the notes, and losses the number of lost tails that it has taken into account.
 	recordings *tracker.Recordings
 	losses     int
-	// owner changes with each connection. note is the last progress note, and explained what healing has accounted for.
+	// owner changes with each connection. note is the last progress note, and explained the kind of each healed revision.
 	owner     string
 	note      progress.Note
 	vouches   map[string]tracker.Vouch
-	explained map[uint64]bool
+	explained map[uint64]string
 }
 
 // connect forgets everything, as after a new NATS connection.
@@ -41,7 +41,7 @@ func (c *collector) connect() {
 	c.sessions, c.recordings, c.losses = map[string]*session{}, c.stream.recordings(), c.simulation.losses
 	c.connections++
 	c.owner, c.note = c.name+strconv.Itoa(c.connections), progress.Note{}
-	c.vouches, c.explained = map[string]tracker.Vouch{}, map[uint64]bool{}
+	c.vouches, c.explained = map[string]tracker.Vouch{}, map[uint64]string{}
 	if !c.stream.down && !c.stopping {
 		c.reportAfter(5 * time.Second)
 		for _, kind := range allKinds {

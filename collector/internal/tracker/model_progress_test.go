@@ -67,9 +67,12 @@ func (p pastKind) Needed(namespace string) bool {
 	return namespace == "" || p.recordings.Notes[namespace].State != "" || p.cluster.intent(namespace, p.now).Wanted
 }
 
-func (p pastKind) Explained(revision uint64) bool { return p.explained[revision] }
-func (p pastKind) Explain(revision uint64)        { p.explained[revision] = true }
-func (p pastKind) Reserve(int) bool               { return true }
+func (p pastKind) Explained(revision uint64) bool {
+	return p.explained[revision] != "" && p.explained[revision] != p.kind
+}
+
+func (p pastKind) Explain(revision uint64) { p.explained[revision] = p.kind }
+func (p pastKind) Reserve(int) bool        { return true }
 
 // reportAfter writes a progress note after a while, and then each minute, for as long as the connection lasts.
 func (c *collector) reportAfter(pause time.Duration) {

@@ -1,6 +1,7 @@
 package tracker_test
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"strconv"
@@ -83,6 +84,23 @@ func TestTheAPIServerBehavesAsModelled(t *testing.T) {
 		})
 		_, err := probe(events, before)
 		testenv.Must(t, err)
+	})
+	t.Run("an exact list reads any revision, also after the restart, until etcd is compacted", func(t *testing.T) {
+		exact := target(namespaces)
+		exact.Exact = before
+		version, err := client.List(t.Context(), exact, func(item []byte) error {
+			if bytes.Contains(item, []byte("another-kind")) {
+				return errors.New("it has a later object")
+			}
+			return nil
+		})
+		if version != before || err != nil {
+			t.Errorf("got the version %s, want %s: %v", version, before, err)
+		}
+		testenv.Must(t, plane.CompactEtcd(t.Context()))
+		if _, err := client.Version(t.Context(), exact); !kube.IsExpired(err) {
+			t.Errorf("after a compaction: %v", err)
+		}
 	})
 }
 

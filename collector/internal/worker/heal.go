@@ -201,13 +201,13 @@ func (p *pastKind) Needed(namespace string) bool {
 
 // Explained implements [heal.Cluster].
 func (p *pastKind) Explained(revision uint64) bool {
-	return p.mainEtcd && p.Healer.isExplained(revision)
+	return p.mainEtcd && p.Healer.explainedByOther(revision, p.watch)
 }
 
 // Explain implements [heal.Cluster].
 func (p *pastKind) Explain(revision uint64) {
 	if p.mainEtcd {
-		p.Healer.explain(revision)
+		p.Healer.explain(revision, p.watch)
 	}
 }
 

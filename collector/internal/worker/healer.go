@@ -4,11 +4,13 @@ import (
 	"context"
 	"sync"
 	"time"
+	"unique"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/decklog/decklog/collector/internal/heal"
+	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/internal/core/wake"
 )
 
@@ -31,33 +33,30 @@ type Healer struct {
 	counted  func()
 
 	mu                sync.Mutex
-	explained, older  map[uint64]struct{}
+	explained, older  explanations
 	lastWaitedRequest time.Time
 }
+
+// explanations says which watch each revision belongs to.
+type explanations map[uint64]unique.Handle[tracker.Watch]
 
 // NewHealer returns a healer that makes at most perSecond requests a second, and calls counted for each.
 func NewHealer(perSecond int, counted func()) *Healer {
 	return &Healer{
 		rate:     rate.NewLimiter(rate.Limit(perSecond), perSecond),
 		budget:   rate.NewLimiter(rate.Limit(perSecond)/5, searchTime*perSecond),
-		searches: semaphore.NewWeighted(2), counted: counted, explained: map[uint64]struct{}{},
+		searches: semaphore.NewWeighted(2), counted: counted, explained: explanations{},
 	}
 }
 
-// Explain notes that a revision of the cluster's main etcd is a known write. It does nothing on a nil healer.
-func (h *Healer) Explain(version string) {
-	if h != nil {
-		h.explain(heal.Revision(version))
-	}
-}
-
-func (h *Healer) explain(revision uint64) {
+// explain notes that a revision of the cluster's main etcd is a write that one watch sees.
+func (h *Healer) explain(revision uint64, watch tracker.Watch) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.explained) >= rememberedRevisions {
-		h.explained, h.older = map[uint64]struct{}{}, h.explained
+		h.explained, h.older = explanations{}, h.explained
 	}
-	h.explained[revision] = struct{}{}
+	h.explained[revision] = unique.Make(watch)
 }
 
 // forget follows an etcd restore, after which revisions are used again.
@@ -65,16 +64,19 @@ func (h *Healer) forget() {
 	if h != nil {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.explained, h.older = map[uint64]struct{}{}, nil
+		h.explained, h.older = explanations{}, nil
 	}
 }
 
-func (h *Healer) isExplained(revision uint64) bool {
+// explainedByOther ignores what the same watch found before, since it may have failed to record that.
+func (h *Healer) explainedByOther(revision uint64, watch tracker.Watch) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	_, recent := h.explained[revision]
-	_, older := h.older[revision]
-	return recent || older
+	owner, known := h.explained[revision]
+	if !known {
+		owner, known = h.older[revision]
+	}
+	return known && owner.Value() != watch
 }
 
 // admit waits for the next request's turn. waited is true if a kind is not being watched meanwhile.

@@ -1,0 +1,115 @@
+package heal_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/decklog/decklog/collector/internal/heal"
+	"github.com/decklog/decklog/collector/internal/journal"
+	"github.com/decklog/decklog/collector/internal/tracker"
+	"github.com/decklog/decklog/internal/core/manifest"
+)
+
+// etcd has one kind's objects at every revision.
+type etcd struct {
+	states []map[string]manifest.Identity
+	// events has what a watch would have delivered at each revision, or "" for a write to another kind.
+	events []string
+	// noBudget refuses every search.
+	noBudget bool
+}
+
+func describe(origin journal.Origin, id manifest.Identity) string { return fmt.Sprint(origin, id) }
+
+func randomHistory(rng *rand.Rand) *etcd {
+	e := &etcd{states: []map[string]manifest.Identity{{}}, events: []string{""}}
+	for revision := 1; revision < 60; revision++ {
+		state, name, event := maps.Clone(e.states[revision-1]), strconv.Itoa(rng.IntN(5)), ""
+		id, exists := state[name]
+		id.Name, id.ResourceVersion = name, strconv.Itoa(revision)
+		switch roll := rng.IntN(4); {
+		case roll == 0:
+		case !exists:
+			id.UID = "uid-" + id.ResourceVersion
+			state[name], event = id, describe(journal.Added, id)
+		case roll == 1:
+			delete(state, name)
+			event = describe(journal.Deleted, id)
+		default:
+			state[name], event = id, describe(journal.Modified, id)
+		}
+		e.states, e.events = append(e.states, state), append(e.events, event)
+	}
+	return e
+}
+
+func (e *etcd) List(q heal.Query, visit func(manifest.Identity, []byte)) error {
+	for name, id := range e.states[q.Revision] {
+		if q.Name == "" || q.Name == name {
+			visit(id, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, id.ResourceVersion))
+		}
+	}
+	return nil
+}
+
+func (*etcd) Readable(uint64) error { return nil }
+func (*etcd) Needed(string) bool    { return true }
+func (*etcd) Explained(uint64) bool { return false }
+func (*etcd) Explain(uint64)        {}
+func (e *etcd) Reserve(int) bool    { return !e.noBudget }
+
+// shortLived reports whether the change at a revision is to an object that exists neither at from nor at to.
+func (e *etcd) shortLived(revision, from, to int) bool {
+	for _, state := range e.states[revision-1 : revision+1] {
+		for name, id := range state {
+			changed := e.states[revision-1][name] != e.states[revision][name]
+			if changed && (e.states[from][name].UID == id.UID || e.states[to][name].UID == id.UID) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func TestHealingGivesWhatAWatchWouldHave(t *testing.T) {
+	for seed := range uint64(500) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		cluster := randomHistory(rng)
+		cluster.noBudget = seed%4 == 0
+		from := rng.IntN(len(cluster.states))
+		to := from + rng.IntN(len(cluster.states)-from)
+
+		healing := heal.New(cluster, uint64(from), uint64(to))
+		answer, err := healing.Answer(time.Now)
+		healed, ok := answer.(tracker.Healed)
+		if !ok {
+			t.Fatalf("seed %d: %+v, %v", seed, answer, err)
+		}
+		events, complete := healed.Events, healed.ShortLived == tracker.Found
+		if healed.ShortLived == tracker.StillSearching {
+			searched := healing.Finish(time.Now)
+			events, complete = append(events, searched.Events...), searched.Complete
+		}
+
+		var got, want []string
+		for _, event := range events {
+			got = append(got, describe(event.Origin, event.Identity))
+			if version := manifest.Text(event.Manifest, "metadata", "resourceVersion"); version != event.Identity.ResourceVersion {
+				t.Errorf("seed %d: the manifest of %v has the version %s", seed, event.Identity, version)
+			}
+		}
+		for revision := from + 1; revision <= to; revision++ {
+			if cluster.events[revision] != "" && (complete || !cluster.shortLived(revision, from, to)) {
+				want = append(want, cluster.events[revision])
+			}
+		}
+		if !slices.Equal(got, want) || !complete && !cluster.noBudget {
+			t.Fatalf("seed %d, complete %t:\n got %q\nwant %q", seed, complete, got, want)
+		}
+	}
+}
