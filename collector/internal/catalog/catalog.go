@@ -44,7 +44,7 @@ type Catalog struct {
 	Changed wake.Signal
 
 	client  *kube.Client
-	written func(version string)
+	written func(kind subjects.Kind, version string)
 	refresh wake.Signal
 
 	mu          sync.Mutex
@@ -53,7 +53,7 @@ type Catalog struct {
 }
 
 // New returns a catalog, which Run fills. It calls written with the version of each change to a CRD or an APIService.
-func New(client *kube.Client, written func(version string)) *Catalog {
+func New(client *kube.Client, written func(kind subjects.Kind, version string)) *Catalog {
 	return &Catalog{client: client, written: written, definitions: map[string]time.Time{}}
 }
 
@@ -118,7 +118,7 @@ func (c *Catalog) Run(ctx context.Context, clusterWide bool, report func(error))
 func (c *Catalog) follow(ctx context.Context, resource schema.GroupVersionResource, mirror kube.Mirror) {
 	changed := mirror.Changed
 	mirror.Changed = func(event kube.Event) {
-		c.written(event.Identity.ResourceVersion)
+		c.written(subjects.Kind{Group: resource.Group, Resource: resource.Resource}, event.Identity.ResourceVersion)
 		changed(event)
 	}
 	for {

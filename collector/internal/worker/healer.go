@@ -12,6 +12,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/heal"
 	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/internal/core/wake"
+	"github.com/decklog/decklog/subjects"
 )
 
 const (
@@ -46,6 +47,13 @@ func NewHealer(perSecond int, counted func()) *Healer {
 		rate:     rate.NewLimiter(rate.Limit(perSecond), perSecond),
 		budget:   rate.NewLimiter(rate.Limit(perSecond)/5, searchTime*perSecond),
 		searches: semaphore.NewWeighted(2), counted: counted, explained: explanations{},
+	}
+}
+
+// Explain notes that a version is a write to a kind in the cluster's main etcd. It does nothing on a nil healer.
+func (h *Healer) Explain(kind subjects.Kind, version string) {
+	if h != nil {
+		h.explain(heal.Revision(version), tracker.Watch{Kind: kind})
 	}
 }
 

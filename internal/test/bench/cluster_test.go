@@ -110,13 +110,7 @@ func BenchmarkLatency(b *testing.B) {
 // BenchmarkManyNamespacesAndKinds starts a collector on 1,000 opted-in namespaces and 300 CRDs.
 func BenchmarkManyNamespacesAndKinds(b *testing.B) {
 	plane, s := testenv.NewControlPlane(b, testenv.Options{}), newStage(b)
-	var definitions string
-	for i := range 300 {
-		definitions += fmt.Sprintf(`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"k%[1]ds.g%[2]d.example.com"},
-			"spec":{"group":"g%[2]d.example.com","scope":"Namespaced","names":{"kind":"K%[1]d","plural":"k%[1]ds"},
-			"versions":[{"name":"v1","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`, i, i/10)
-	}
-	plane.Kubectl(b, definitions, "create", "--validate=false", "-f", "-")
+	plane.Kubectl(b, definitions(300), "create", "--validate=false", "-f", "-")
 	repeat(b, 1000, func(i int) error {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("team-", i), Labels: map[string]string{"watch-namespace": "true"}}}
 		if _, err := plane.Client.CoreV1().Namespaces().Create(b.Context(), namespace, metav1.CreateOptions{}); err != nil {

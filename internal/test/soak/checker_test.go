@@ -31,7 +31,10 @@ type evidence struct {
 	cluster map[subjects.Object]string
 }
 
-type tally struct{ recorded, inGaps, gaps int }
+type tally struct {
+	recorded, inGaps int
+	gaps             []record.Interval
+}
 
 func number(version string) uint64 {
 	n, _ := strconv.ParseUint(version, 10, 64)
@@ -87,12 +90,15 @@ func (e evidence) check() (tally, error) {
 		faults = append(faults, fmt.Errorf("the log rebuilds %v, but the cluster has %v", rebuilt, e.cluster))
 	}
 
-	count := tally{gaps: len(gaps)}
+	count := tally{gaps: gaps}
 	for _, w := range e.writes {
+		// An object that has a record did not both come and go unseen.
+		known := slices.ContainsFunc(histories[w.object], func(r record.Record) bool { return r.UID == w.uid })
+		excuses := func(gap record.Interval) bool { return w.inside(gap) && (!gap.ShortLivedOnly || !known) }
 		switch {
 		case slices.ContainsFunc(histories[w.object], w.shownBy):
 			count.recorded++
-		case slices.ContainsFunc(gaps, w.inside):
+		case slices.ContainsFunc(gaps, excuses):
 			count.inGaps++
 		default:
 			faults = append(faults, fmt.Errorf("%s: the change to version %q at %s is neither recorded nor in a gap", w.object, w.version, w.began.Format(time.StampMilli)))

@@ -116,6 +116,8 @@ func (s *system) inflict(t *testing.T, rng *rand.Rand, total int) map[string]int
 	type wound struct {
 		heal  func()
 		until time.Time
+		// index is its place among the outages.
+		index int
 	}
 	wounds, counts := map[string]wound{}, map[string]int{}
 	healIf := func(due func(unit string, w wound) bool) {
@@ -123,6 +125,7 @@ func (s *system) inflict(t *testing.T, rng *rand.Rand, total int) map[string]int
 			if due(unit, w) {
 				time.Sleep(time.Until(w.until))
 				w.heal()
+				s.outages[w.index].to = time.Now()
 				delete(wounds, unit)
 			}
 		}
@@ -151,7 +154,8 @@ func (s *system) inflict(t *testing.T, rng *rand.Rand, total int) map[string]int
 		if rng.IntN(8) == 0 {
 			length = 6 * time.Second // Longer than a lease.
 		}
-		wounds[next.unit] = wound{next.inflict(), time.Now().Add(length)}
+		s.outages = append(s.outages, outage{from: time.Now()})
+		wounds[next.unit] = wound{next.inflict(), time.Now().Add(length), len(s.outages) - 1}
 		counts[next.name]++
 		time.Sleep(time.Duration(rng.Int64N(int64(*faultSpacing))))
 	}

@@ -5,6 +5,7 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -46,6 +47,7 @@ type system struct {
 	// started has every collector and replicator so far.
 	started []*testenv.Process
 	theirs  *corev1.Secret
+	outages []outage
 }
 
 func startSystem(t *testing.T) *system {
@@ -148,6 +150,14 @@ func TestSoak(t *testing.T) {
 			s.disturbSecrets(writing, rng)
 		}
 	})
+	var answers []answer
+	writers.Go(func() {
+		for rng := rand.New(rand.NewPCG(*seed, 3)); pause(writing, time.Second); {
+			if a, ok := s.ask(writing, s.recorded[rng.IntN(len(s.recorded))], time.Duration(rng.IntN(20))*time.Second); ok {
+				answers = append(answers, a)
+			}
+		}
+	})
 	faults := s.inflict(t, rand.New(rand.NewPCG(*seed, 2)), *faultCount)
 	stop()
 	writers.Wait()
@@ -167,6 +177,23 @@ func TestSoak(t *testing.T) {
 	s.awaitServices(t)
 	testenv.Eventually(t, func() error { return s.run(t, "verify", "--public-key", s.keyFile+".pub") })
 	checkTheChecker(t, e)
+	testenv.Must(t, checkGapWidths(count.gaps, s.outages))
+	// However long the faults have kept readers warned, that must end.
+	testenv.Eventually(t, func() error {
+		last, ok := s.ask(t.Context(), s.recorded[0], 0)
+		if !ok {
+			return errors.New("readers are still warned")
+		}
+		answers = append(answers, last)
+		return nil
+	})
+	for _, a := range answers {
+		testenv.Must(t, a.check(e.writes))
+	}
+	if count.inGaps*100 >= len(e.writes) {
+		t.Errorf("%d of %d changes lie inside gaps: %+v", count.inGaps, len(e.writes), count.gaps)
+	}
 	t.Logf("seed %d, %d faults: %v", *seed, *faultCount, faults)
-	t.Logf("%d acknowledged changes: %d recorded once, %d inside %d gaps", len(e.writes), count.recorded, count.inGaps, count.gaps)
+	t.Logf("%d acknowledged changes: %d recorded once, %d inside %d gaps; %d answers without a warning",
+		len(e.writes), count.recorded, count.inGaps, len(count.gaps), len(answers))
 }
