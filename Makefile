@@ -23,9 +23,13 @@ demo: build ## Show decklog at work on a throwaway control plane
 	@go build -o .build/demo ./internal/test/demo
 	@.build/demo .build/decklog
 
+SIMULATOR := ^(TestRandomFaults|TestTheCheckerMissesNoSafeguard)$$
+
 .PHONY: test
 test: tools ## Run every test, with the race detector, on real servers
-	go test -race -count=1 -parallel 4 -timeout 30m ./...
+	@# The simulator has one goroutine, so the race detector would only slow it down.
+	go test -count=1 ./collector/internal/tracker -run '$(SIMULATOR)'
+	go test -race -count=1 -parallel 4 -timeout 30m -skip '$(SIMULATOR)' ./...
 
 .PHONY: test-browser
 test-browser: tools ## Drive the web page in headless Chromium, which must be on PATH

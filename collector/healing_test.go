@@ -196,5 +196,7 @@ func TestAVersionThatIsBehindIsAskedForAgain(t *testing.T) {
 	if epoch := r.expect(t, mapSubject(namespace, "a"), "created:1")[0].Position.Epoch; epoch != 0 || !lagged.Load() {
 		t.Errorf("the epoch is %d, and a server lagged: %t", epoch, lagged.Load())
 	}
-	r.expectComplete(t, namespace)
+	if gaps := r.gaps(t); len(gaps) > 0 {
+		t.Errorf("got the gaps %+v", gaps)
+	}
 }

@@ -96,7 +96,8 @@ func (s *simulation) checkAnswers() (err error) {
 				continue
 			}
 			if !slices.ContainsFunc(a.entries, func(e entry) bool {
-				return isChange(&e) && e.ResourceVersion == strconv.Itoa(c.revision) && s.shown(&e) == c && (!e.Time.After(a.until) || e.Time.Sub(c.time) < lateMargin)
+				inTime := !e.Time.After(a.until) || e.Time.Sub(c.time) < lateMargin
+				return isChange(&e) && e.ResourceVersion == strconv.Itoa(c.revision) && s.shown(&e) == c && inTime
 			}) {
 				err = errors.Join(err, fmt.Errorf("an answer up to %s lacks %s, and has no warning", a.until.Sub(epoch), c))
 			}
@@ -119,12 +120,14 @@ func (s snapshot) Info(context.Context) (history.Info, error) {
 
 func (s snapshot) Scan(_ context.Context, scan history.Scan) iter.Seq2[history.Message, error] {
 	return func(yield func(history.Message, error) bool) {
+		// Comparing the start first spares most of the slow matching.
+		start, _, _ := strings.Cut(strings.TrimSuffix(scan.Filter, ">"), "*")
 		for i := range s.entries {
 			e := &s.entries[i]
-			if e.Sequence < scan.From || scan.To != 0 && e.Sequence > scan.To || !server.SubjectMatchesFilter(e.Subject, scan.Filter) {
+			if e.Sequence < scan.From || scan.To != 0 && e.Sequence > scan.To || !strings.HasPrefix(e.Subject, start) {
 				continue
 			}
-			if !yield(e.encode(), nil) {
+			if server.SubjectMatchesFilter(e.Subject, scan.Filter) && !yield(e.encode(), nil) {
 				return
 			}
 		}
