@@ -307,7 +307,7 @@ func TestAKindRemovedWhileDownGetsItsEnds(t *testing.T) {
 		return between.count(func(request string) bool { return strings.Contains(request, "/apis/"+gone.group) })
 	}
 	before := polls()
-	r.expect(t, reborn.subject(namespace, "one"), "created:1 deleted?:1 created?:2")
+	r.expect(t, reborn.subject(namespace, "one"), "created:1 deleted:1 created:2")
 	// An opt-out wakes every worker, and takes long enough for one that polls to show.
 	r.patchNamespace(t, namespace, `{"labels":null}`)
 	r.expect(t, namespaceSubject(namespace), "started stopped")

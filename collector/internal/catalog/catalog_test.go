@@ -49,7 +49,7 @@ func discoverFrom(t *testing.T, changes map[string]string) (Snapshot, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := New(client, func(string) {})
+	c := New(client, func(subjects.Kind, string) {})
 	err = c.discover(t.Context())
 	return c.Snapshot(), err
 }
