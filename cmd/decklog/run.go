@@ -39,7 +39,7 @@ func (a *app) runCommand() *cobra.Command {
 		Use:     "run",
 		GroupID: groupServices,
 		Short:   "Record a cluster from this machine, with nothing else to install",
-		Long: `Runs the collector, a NATS server on loopback and the web page in one process.
+		Long: `Runs the collector, a NATS server on loopback, the index and the web page in one process.
 It only reads the cluster, unless --replicate is given. The log and its key are
 kept in --data-dir, and your other decklog commands find the server by themselves.
 
@@ -127,7 +127,7 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	if err != nil {
 		return err
 	}
-	services = append(services, page)
+	services = append(services, page, a.newOptionalIndex(js, dir.Path, metrics))
 	if o.replicate {
 		replication.JetStream, replication.Metrics = js, metrics
 		copier, err := replicator.New(replication)
