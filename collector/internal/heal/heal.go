@@ -20,7 +20,8 @@ import (
 // The budgets of one kind in one outage.
 const (
 	maxRequests = 5000
-	maxBytes    = 32 << 20
+	// keptBytes bounds the manifests that are held in memory. The others are fetched again as they are written.
+	keptBytes = 1 << 20
 	// maxSearch bounds the pages that are listed in search of short-lived objects.
 	maxSearch = 1000
 	pageSize  = 500
@@ -60,6 +61,7 @@ type Cluster interface {
 type Change struct {
 	Origin   journal.Origin
 	Identity manifest.Identity
+	// Manifest is nil if it was not kept; see [Manifest].
 	Manifest []byte
 }
 
@@ -226,7 +228,7 @@ func (h *Healing) recoverObject(object sighting) error {
 	}
 	var found []Change
 	if !h.survivors[object.UID] {
-		found = append(found, deletion(state, gone))
+		found = append(found, h.keepIfRoom(deletion(state, gone)))
 	}
 	for state.Manifest != nil && Revision(state.Identity.ResourceVersion) > h.from {
 		before, err := h.get(object.Identity, Revision(state.Identity.ResourceVersion)-1)
@@ -236,10 +238,7 @@ func (h *Healing) recoverObject(object sighting) error {
 		if state.Origin = journal.Modified; before.Manifest == nil {
 			state.Origin = journal.Added
 		}
-		found, state = append(found, state), before
-		if h.bytes += len(before.Manifest); h.bytes > maxBytes {
-			return errBudget
-		}
+		found, state = append(found, h.keepIfRoom(state)), before
 	}
 	h.recovered[object.UID] = true
 	for _, change := range found {
@@ -247,13 +246,33 @@ func (h *Healing) recoverObject(object sighting) error {
 		h.changes[revision] = change
 		h.cluster.Explain(revision)
 	}
-	if len(found) > 0 {
-		h.bytes += len(found[0].Manifest)
-	}
-	if h.bytes > maxBytes {
-		return errBudget
-	}
 	return nil
+}
+
+func (h *Healing) keepIfRoom(change Change) Change {
+	if h.bytes += len(change.Manifest); h.bytes > keptBytes {
+		change.Manifest = nil
+	}
+	return change
+}
+
+// Manifest fetches the manifest of a recovered change again.
+func Manifest(cluster Cluster, origin journal.Origin, id manifest.Identity) ([]byte, error) {
+	revision := Revision(id.ResourceVersion)
+	existedAt := revision
+	if origin == journal.Deleted {
+		existedAt--
+	}
+	state, err := New(cluster, existedAt, revision).get(id, existedAt)
+	switch {
+	case err != nil:
+		return nil, err
+	case state.Manifest == nil:
+		return nil, ErrUnavailable
+	case origin == journal.Deleted:
+		state = deletion(state, revision)
+	}
+	return state.Manifest, nil
 }
 
 // deletion gives an object's last state the version of its delete, as a watch does.

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,6 +23,8 @@ type etcd struct {
 	events []string
 	// noBudget refuses every search.
 	noBudget bool
+	// padding makes manifests too large to keep them all.
+	padding string
 }
 
 func describe(origin journal.Origin, id manifest.Identity) string { return fmt.Sprint(origin, id) }
@@ -51,7 +54,7 @@ func randomHistory(rng *rand.Rand) *etcd {
 func (e *etcd) List(q heal.Query, visit func(manifest.Identity, []byte)) error {
 	for name, id := range e.states[q.Revision] {
 		if q.Name == "" || q.Name == name {
-			visit(id, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, id.ResourceVersion))
+			visit(id, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}%s`, id.ResourceVersion, e.padding))
 		}
 	}
 	return nil
@@ -77,10 +80,14 @@ func (e *etcd) shortLived(revision, from, to int) bool {
 }
 
 func TestHealingGivesWhatAWatchWouldHave(t *testing.T) {
+	fetchedAgain := 0
 	for seed := range uint64(500) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		cluster := randomHistory(rng)
 		cluster.noBudget = seed%4 == 0
+		if seed%50 == 1 {
+			cluster.padding = strings.Repeat(" ", 200_000)
+		}
 		from := rng.IntN(len(cluster.states))
 		to := from + rng.IntN(len(cluster.states)-from)
 
@@ -99,6 +106,10 @@ func TestHealingGivesWhatAWatchWouldHave(t *testing.T) {
 		var got, want []string
 		for _, event := range events {
 			got = append(got, describe(event.Origin, event.Identity))
+			if event.Manifest == nil {
+				event.Manifest, _ = heal.Manifest(cluster, event.Origin, event.Identity)
+				fetchedAgain++
+			}
 			if version := manifest.Text(event.Manifest, "metadata", "resourceVersion"); version != event.Identity.ResourceVersion {
 				t.Errorf("seed %d: the manifest of %v has the version %s", seed, event.Identity, version)
 			}
@@ -111,5 +122,8 @@ func TestHealingGivesWhatAWatchWouldHave(t *testing.T) {
 		if !slices.Equal(got, want) || !complete && !cluster.noBudget {
 			t.Fatalf("seed %d, complete %t:\n got %q\nwant %q", seed, complete, got, want)
 		}
+	}
+	if fetchedAgain == 0 {
+		t.Error("every manifest was kept in memory")
 	}
 }

@@ -59,7 +59,7 @@ func (h Healed) applyTo(t *Tracker) {
 	search := Pending{Type: record.Gap, From: t.unseenSince(), Search: Search{h.From, h.To, t.now, t.cursor.Recordings}}
 	switch h.ShortLived {
 	case NotFound:
-		t.declareShortLived(search)
+		t.giveUpSearch(search)
 	case StillSearching:
 		t.cursor.Pending, t.searchUnsaved = append(slices.Clip(t.cursor.Pending), search), true
 	case Found:
@@ -111,7 +111,7 @@ func (s Searched) applyTo(t *Tracker) {
 		}
 	}
 	if !complete {
-		t.declareShortLived(search)
+		t.giveUpSearch(search)
 	} else if len(s.Events) > 0 {
 		t.searched = append(t.searched, search)
 	}
@@ -119,9 +119,16 @@ func (s Searched) applyTo(t *Tracker) {
 	t.mustSave = true
 }
 
+// giveUpSearch also lists the kind. The log can be ahead of the cursor, and so
+// have the creation of a short-lived object, which would otherwise live on.
+func (t *Tracker) giveUpSearch(search Pending) {
+	t.declareShortLived(search)
+	t.relist, t.round = toRepair, nil
+}
+
 func (t *Tracker) declareShortLived(p Pending) {
 	t.do(Declare{record.Gap, record.Interval{
-		Kind: t.config.Watch.Kind, From: p.From, To: p.Search.Began, FromVersion: p.Search.From, ToVersion: p.Search.To,
+		Kind: t.config.Watch.Kind, From: p.From.Add(-versionLag), To: p.Search.Began, FromVersion: p.Search.From, ToVersion: p.Search.To,
 		ShortLivedOnly: true, Reason: reasonShortLived,
 	}})
 }

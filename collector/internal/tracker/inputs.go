@@ -46,7 +46,7 @@ type Present struct{ Version string }
 type Event struct {
 	Origin   journal.Origin
 	Identity manifest.Identity
-	// Manifest is only handed back, in [Write].
+	// Manifest is only handed back, in [Write]. A healed event may lack it, and the caller then fetches it.
 	Manifest []byte
 	// Time is when it arrived, which matters if it is held. AfterPause is true if the process had just been standing still.
 	Time       time.Time

@@ -58,8 +58,8 @@ type cluster struct {
 	// A hung kind's watches deliver nothing, not even their end. A lagging kind's end on time, but its cache stands still.
 	hung     map[string]bool
 	lagsFrom map[string]int
-	// staleBy is how many revisions a kind's next present version is behind, as from a second server of k3s.
-	staleBy map[string]int
+	// stale has the kinds whose next present version is a second old, as from another server of k3s.
+	stale map[string]bool
 	// compactsIn, if positive, is the number of exact lists after which etcd is compacted.
 	compactsIn int
 }
@@ -67,7 +67,7 @@ type cluster struct {
 func newCluster() *cluster {
 	return &cluster{
 		revision: 1, stored: map[string][]*change{}, cacheStart: map[string]int{},
-		forbidden: map[string]bool{}, hung: map[string]bool{}, lagsFrom: map[string]int{}, staleBy: map[string]int{},
+		forbidden: map[string]bool{}, hung: map[string]bool{}, lagsFrom: map[string]int{}, stale: map[string]bool{},
 	}
 }
 
@@ -83,6 +83,19 @@ func (c *cluster) stateAt(kind string, revision int) (state []*change) {
 		}
 	}
 	return state
+}
+
+func (c *cluster) presentVersion(kind string, now time.Time) int {
+	version := c.revision
+	if c.stale[kind] {
+		for _, recent := range c.truth {
+			if !recent.rolledBack && now.Sub(recent.time) < time.Second {
+				version = min(version, recent.revision-1)
+			}
+		}
+	}
+	delete(c.stale, kind)
+	return version
 }
 
 func (c *cluster) get(kind, namespace, name string) *change {

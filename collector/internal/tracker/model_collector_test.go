@@ -259,8 +259,7 @@ func (s *session) reply(answer tracker.Input) { s.answer, s.answerAt = answer, s
 func (s *session) perform(action tracker.Action) (err error) {
 	switch action := action.(type) {
 	case tracker.AskVersion:
-		s.reply(tracker.Present{Version: strconv.Itoa(max(s.cluster.revision-s.cluster.staleBy[s.kind], 1))})
-		delete(s.cluster.staleBy, s.kind)
+		s.reply(tracker.Present{Version: strconv.Itoa(s.cluster.presentVersion(s.kind, s.now))})
 		if refusal := s.cluster.refusal(s.kind); refusal != nil {
 			s.reply(refusal)
 		} else if s.cluster.lagsFrom[s.kind] > 0 && !s.cluster.staleBookmarks {

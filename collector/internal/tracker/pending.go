@@ -23,6 +23,9 @@ const (
 	reasonReplayed        = "the collector was not watching, and has replayed what happened"
 )
 
+// versionLag is how old a "present" version can be: each server of k3s refreshes its own once a second. Gaps begin that much earlier.
+const versionLag = time.Second
+
 // Pending is a gap or a delay that is not declared yet. It is stored with the cursor, so a successor declares it.
 type Pending struct {
 	Type   record.Type `json:"type"`
@@ -92,12 +95,16 @@ func (t *Tracker) declareIfUnexpected(version string) {
 	}
 }
 
-// declarePending declares the gaps that are certain.
-func (t *Tracker) declarePending() {
+func (t *Tracker) declareAbandoned() {
 	for _, p := range t.abandoned {
 		t.declareShortLived(p)
 	}
 	t.abandoned = nil
+}
+
+// declarePending declares the gaps that are certain.
+func (t *Tracker) declarePending() {
+	t.declareAbandoned()
 	for _, p := range t.takePending(func(p Pending) bool { return !p.isExpectation() && !p.isSearch() }) {
 		t.declare(p.Type, record.Interval{From: p.From, Reason: p.Reason})
 	}
@@ -105,5 +112,8 @@ func (t *Tracker) declarePending() {
 
 func (t *Tracker) declare(recordType record.Type, interval record.Interval) {
 	interval.Kind, interval.To = t.config.Watch.Kind, t.now
+	if recordType == record.Gap {
+		interval.From = interval.From.Add(-versionLag)
+	}
 	t.do(Declare{recordType, interval})
 }

@@ -91,6 +91,7 @@ func (t *Tracker) planRound() *round {
 		Origin: journal.Found, Epoch: t.cursor.Epoch, AsOf: t.cursor.Version,
 		FreshTime: t.config.Retention.RefreshBefore(t.now),
 	}}
+	t.declareAbandoned()
 	if t.config.Watch.OfNamespaces() {
 		r.list.recordings = t.recordings
 		return r

@@ -121,7 +121,7 @@ func (s *simulation) command(name string, args []string) error {
 	case "compact-after":
 		cluster.compactsIn = count
 	case "stale-version":
-		cluster.staleBy[arg] = 3
+		cluster.stale[arg] = true
 	case "backup":
 		// So many writes follow that the cluster never gets back to them, which lets collectors notice the restore.
 		cluster.backup = cluster.revision

@@ -109,7 +109,9 @@ func New(config Config, now time.Time) *Tracker {
 	}
 	// Whoever began these searches has gone.
 	t.abandoned = t.takePending(Pending.isSearch)
-	if config.Watch.OfNamespaces() {
+	if len(t.abandoned) > 0 {
+		t.relist = toRepair
+	} else if config.Watch.OfNamespaces() {
 		// Flags can opt a namespace in or out without any event.
 		t.relist = toVerify
 	}

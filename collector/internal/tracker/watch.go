@@ -218,6 +218,8 @@ func (t *Tracker) skipQuiet() bool {
 		return false
 	}
 	t.closeWatch()
+	// A difference that the list finds may be as old as the first presumption.
+	t.flushed.Compared = earliest(t.flushed.Compared, t.expected(record.Delayed).From)
 	t.cursor.Version, t.relist, t.round = t.cursor.QuietUpTo, max(t.relist, toVerify), nil
 	t.dropMetExpectations()
 	return true

@@ -33,8 +33,12 @@ type pastKind struct {
 	background bool
 }
 
+func (s *session) past(ctx context.Context) *pastKind {
+	return &pastKind{Worker: s.Worker, ctx: ctx, target: s.target(s.watch.Namespace)}
+}
+
 func (s *session) heal(request tracker.Heal) tracker.Input {
-	past := &pastKind{Worker: s.Worker, ctx: s.reads, target: s.target(s.watch.Namespace)}
+	past := s.past(s.reads)
 	from, to := heal.Revision(request.From), heal.Revision(request.To)
 	var err error
 	if request.From == "" {

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/decklog/decklog/collector/internal/heal"
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/tracker"
@@ -206,10 +207,7 @@ func (s *session) perform(action tracker.Action) (answer tracker.Input, err erro
 	case tracker.Hold:
 		s.stream.held = true
 	case tracker.Write:
-		if action.Change.Origin != journal.Absent {
-			s.describe(action.Change, action.Manifest)
-		}
-		err = s.writer.Submit(writes, action.Change)
+		err = s.write(writes, action)
 	case tracker.EndObjects:
 		err = s.endObjects(action)
 	case tracker.Flush:
@@ -241,6 +239,19 @@ func (s *session) perform(action tracker.Action) (answer tracker.Input, err erro
 		err = cause
 	}
 	return nil, err
+}
+
+func (s *session) write(ctx context.Context, w tracker.Write) (err error) {
+	if w.Change.Origin == journal.Absent {
+		return s.writer.Submit(ctx, w.Change)
+	}
+	if w.Manifest == nil {
+		if w.Manifest, err = heal.Manifest(s.past(ctx), w.Change.Origin, w.Change.Identity); err != nil {
+			return fmt.Errorf("fetch a recovered change: %w", err)
+		}
+	}
+	s.describe(w.Change, w.Manifest)
+	return s.writer.Submit(ctx, w.Change)
 }
 
 func (w *Worker) cursorSubject() string { return w.Store.Log.Cursor(w.watch.Kind, w.watch.Namespace) }

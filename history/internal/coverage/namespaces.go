@@ -134,7 +134,7 @@ func Listing(facts Facts, at time.Time) (when Span, recent bool) {
 		}
 	}
 	for _, interval := range facts.Intervals {
-		if interval.Type == record.Gap && !interval.ShortLivedOnly {
+		if interval.Type == record.Gap {
 			starts = append(starts, interval.To)
 		}
 	}
