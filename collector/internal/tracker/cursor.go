@@ -128,6 +128,9 @@ func (f Flushed) applyTo(t *Tracker) {
 	case f.InferenceRefused:
 		t.repairDifferences()
 	case done.complete && done.cursor.Epoch == t.cursor.Epoch:
+		if t.relist == noRelist && done.cursor.Compared.Equal(t.cursor.Compared) {
+			t.doubtedSince = time.Time{}
+		}
 		t.flushed = done.cursor
 		if done.mustSave || f.Written > 0 {
 			t.save(done.cursor)
@@ -150,6 +153,7 @@ func (t *Tracker) save(cursor Cursor) {
 // repairDifferences follows a list that found a change which the watch never delivered.
 func (t *Tracker) repairDifferences() {
 	gap := record.Interval{From: earliest(earliest(t.flushed.Compared, t.flushed.Seen), t.now), Reason: reasonDiffered}
+	gap.From, t.doubtedSince = earliest(gap.From, t.doubtedSince), time.Time{}
 	if t.config.Watch.Polled() {
 		gap.Reason = reasonPolled
 	}

@@ -71,6 +71,7 @@ func (s *session) Drain(_ context.Context, wanted record.Recording, head uint64)
 	namespace := wanted.Namespace
 	note, err := s.setRecording(wanted, head)
 	if err != nil || note.State != record.RecordingDraining {
+		delete(s.drainingSince, namespace)
 		return err
 	}
 	if s.drainingSince[namespace].IsZero() {

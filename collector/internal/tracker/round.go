@@ -33,6 +33,8 @@ type listing struct {
 	round              *round
 	relist             relist
 	roundAt, recheckAt time.Time
+	// doubtedSince is set while a list verifies that a presumably quiet time had no change. It is when that time began.
+	doubtedSince time.Time
 	// gapRecordings is the recording sequence at the last gap, which covers the namespaces that had stopped by then.
 	gapRecordings uint64
 	// checkedStarts is the recording sequence up to which starts have been checked for dropped changes.

@@ -153,6 +153,10 @@ func (t *Tracker) closeWatch() {
 }
 
 func (b Bookmark) applyTo(t *Tracker) {
+	if t.uncached {
+		// It has a watch cache after all, which may have been lagging.
+		t.cursor.QuietUpTo = ""
+	}
 	t.watch.lastBookmark, t.cached, t.uncached = t.now, true, false
 	t.watchWorks()
 	t.advanceTo(b.Version)
@@ -194,6 +198,10 @@ func (WatchEnded) applyTo(t *Tracker) {
 // version stays, so a change that comes after all is still seen, and declared.
 func (t *Tracker) presumeCaughtUp(probeOpenedAt time.Time) {
 	probed := func(goal target) bool { return !goal.askedAt.After(probeOpenedAt) }
+	if t.uncached {
+		// A second silent watch straight from etcd settles the earlier presumption, which would widen every later gap.
+		t.takePending(func(p Pending) bool { return p.isExpectation() && t.now.Sub(p.From) > askBeforeBookmark })
+	}
 	for _, goal := range t.targets {
 		if probed(goal) && !t.delivered(goal) {
 			t.addPending(Pending{Type: record.Delayed, From: t.cursor.Seen, IfChangeUpTo: goal.version})
@@ -218,8 +226,7 @@ func (t *Tracker) skipQuiet() bool {
 		return false
 	}
 	t.closeWatch()
-	// A difference that the list finds may be as old as the first presumption.
-	t.flushed.Compared = earliest(t.flushed.Compared, t.expected(record.Delayed).From)
+	t.doubtedSince = earliest(t.doubtedSince, t.expected(record.Delayed).From)
 	t.cursor.Version, t.relist, t.round = t.cursor.QuietUpTo, max(t.relist, toVerify), nil
 	t.dropMetExpectations()
 	return true

@@ -85,8 +85,10 @@ func (n Namespace) recordedFromBirth(start time.Time) bool {
 
 // afterDeletion reports whether a hole began when the one namespace asked about was gone. Holes
 // that may hide the namespace's return still count: those of the Namespace kind, and of the whole collector.
+// A question that leaves the Namespace kind out cannot tell whether it is back, so there all holes count.
 func (j *judge) afterDeletion(hole Hole) bool {
-	hidesReturn := hole.Reason > Failing || slices.Contains(hole.Kinds, subjects.NamespaceObject("").Kind)
+	namespaces := subjects.NamespaceObject("").Kind
+	hidesReturn := hole.Reason > Failing || slices.Contains(hole.Kinds, namespaces) || !j.Concerns(namespaces)
 	if j.Namespace == "" || len(j.Namespaces) != 1 || hidesReturn {
 		return false
 	}
