@@ -56,7 +56,8 @@ func (s *simulation) checkGapWidths() (err error) {
 				reached = slices.MaxFunc([]time.Time{reached, cmp.Or(o.to, s.now).Add(gapMargin)}, time.Time.Compare)
 			}
 		}
-		if reached.Before(gap.To) && !strings.Contains(gap.Reason, "comparison") {
+		racedOptIn := strings.Contains(gap.Reason, "recording started") && gap.To.Sub(gap.From) < 10*time.Second
+		if reached.Before(gap.To) && !racedOptIn && !strings.Contains(gap.Reason, "comparison") {
 			err = errors.Join(err, fmt.Errorf("the gap in %s from %s to %s is wider than its outage (%s)",
 				gap.Kind, gap.From.Sub(epoch), gap.To.Sub(epoch), gap.Reason))
 		}

@@ -83,8 +83,8 @@ type session struct {
 	queue          []queued
 	writing        bool
 	batch, flushed *batch
-	// drainingSince is when each namespace began to wait for the other kinds.
-	drainingSince map[string]time.Time
+	// drainingSince is when the wait for the other kinds began, by the sequence of the draining note.
+	drainingSince map[uint64]time.Time
 }
 
 type queued struct {
@@ -115,7 +115,7 @@ func (c *collector) resume(kind string, failing bool) {
 		cursor = cursor.Extend(c.vouches[kind])
 	}
 	c.recordings = c.stream.recordings()
-	s := &session{collector: c, kind: kind, given: c.recordings, batch: new(batch), drainingSince: map[string]time.Time{}}
+	s := &session{collector: c, kind: kind, given: c.recordings, batch: new(batch), drainingSince: map[uint64]time.Time{}}
 	s.tracker = tracker.New(tracker.Config{
 		Watch: tracker.Watch{Kind: subjects.Kind{Resource: kind}}, Owner: c.owner, Healing: !c.noHealing, Cursor: cursor, CursorTime: stored.Time,
 		Newest: c.stream.newest(kind), Recordings: c.recordings, Failing: failing, Jitter: c.rng.Float64(),

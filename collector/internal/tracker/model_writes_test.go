@@ -68,22 +68,20 @@ var errDraining = errors.New("the other kinds have not let the namespace go yet"
 
 // Drain implements [journal.Recorder]. It cannot block, so the write is tried again later.
 func (s *session) Drain(_ context.Context, wanted record.Recording, head uint64) error {
-	namespace := wanted.Namespace
 	note, err := s.setRecording(wanted, head)
 	if err != nil || note.State != record.RecordingDraining {
-		delete(s.drainingSince, namespace)
 		return err
 	}
-	if s.drainingSince[namespace].IsZero() {
-		s.drainingSince[namespace] = s.now
+	if s.drainingSince[note.Drained].IsZero() {
+		s.drainingSince[note.Drained] = s.now
 	}
+	patient := s.now.Sub(s.drainingSince[note.Drained]) < 30*time.Second
 	for _, kind := range []string{configmaps, events} {
 		cursor, _ := s.stream.lastEntry(cursorSubject(kind)).note.(tracker.Cursor)
-		if cursor.Recordings < note.Drained && s.stateOf(kind) != record.Failing && s.now.Sub(s.drainingSince[namespace]) < 30*time.Second {
+		if cursor.Recordings < note.Drained && s.stateOf(kind) != record.Failing && patient {
 			return errDraining
 		}
 	}
-	delete(s.drainingSince, namespace)
 	return nil
 }
 
