@@ -31,7 +31,8 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 	shop, bank := r.plane.CreateNamespace(t, "shop", watched, nil), r.plane.CreateNamespace(t, "bank", watched, nil)
 	receiver, received := startReceiver(t)
 	values := func(readers string) string {
-		return fmt.Sprintf("{readers: [%s], ui: {enabled: true}, forwarders: {siem: {to: %q, namespace: %s}}}", readers, receiver, shop)
+		siem := fmt.Sprintf(`{to: %q, namespace: %s, batch: 10, templateText: "{{range .}}sent {{.subject}}\n{{end}}"}`, receiver, shop)
+		return fmt.Sprintf("{readers: [%s], ui: {enabled: true}, forwarders: {siem: %s}}", readers, siem)
 	}
 	r.install(t, values(shop))
 	r.startJob(t, "credentials").awaitSuccess(t)
@@ -42,7 +43,7 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 		pods[component] = r.startDeployment(t, "decklog-"+component)
 	}
 	pods["index"] = r.startIndex(t, 0)
-	r.startNATS(t)
+	servers := r.startNATS(t)
 	if output := setup.awaitSuccess(t); !strings.Contains(output, "retention 90d, size limit 16.0 GiB") {
 		t.Errorf("setup printed: %s", output)
 	}
@@ -54,7 +55,7 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 
 	t.Run("changes are recorded, forwarded and sealed", func(t *testing.T) {
 		shows(t, func() testenv.Result { return r.as(t, "auditor", "history", "configmaps", "-A") }, "prices", "vault")
-		shows(t, received, "prices")
+		shows(t, received, "sent "+shop+"/configmaps/prices")
 		shows(t, func() testenv.Result { return r.as(t, "auditor", "status") }, "siem_forwarder")
 		if output := r.startDeployment(t, "decklog-forward-siem", "--resend", "refused").awaitSuccess(t); !strings.Contains(output, "No record") {
 			t.Errorf("--resend printed: %s", output)
@@ -96,6 +97,8 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 	t.Run("Kubernetes refuses the rest", func(t *testing.T) { r.checkKubernetesRefusals(t, shop) })
 	t.Run("NATS refuses the rest", func(t *testing.T) { r.checkNATSRefusals(t, shop, bank) })
 	t.Run("replies stay out of the log", func(t *testing.T) { r.checkRepliesStayOutOfLog(t, shop) })
+	// It restarts NATS, which must outlive a subtest.
+	r.checkLaptop(t, servers[0], shop, bank)
 
 	made := r.secret(t, "decklog-credentials")
 	for _, p := range pods {
