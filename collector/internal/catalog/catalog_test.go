@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/decklog/decklog/collector/internal/kube"
+	"github.com/decklog/decklog/subjects"
 )
 
 func resourceList(groupVersion string, names ...string) string {

@@ -31,8 +31,9 @@ type outage struct{ from, to time.Time }
 // noteOutage extends the last outage to now if a fault is in force, or has just begun or ended.
 func (s *simulation) noteOutage(happened bool) {
 	c := s.cluster
-	working := slices.ContainsFunc(s.collectors, func(c *collector) bool { return len(c.sessions) > 0 && !c.stopping })
-	lasting := !working || c.down || len(c.forbidden)+len(c.hung)+len(c.lagsFrom) > 0 || c.staleBookmarks ||
+	// Real collectors share the kinds, so two on one kind are a fault too.
+	working := slices.DeleteFunc(slices.Clone(s.collectors), func(c *collector) bool { return len(c.sessions) == 0 || c.stopping })
+	lasting := len(working) != 1 || c.down || len(c.forbidden)+len(c.hung)+len(c.lagsFrom) > 0 || c.staleBookmarks ||
 		s.stream.down || s.stream.full || s.stream.lostAcks > 0 || s.writeDelay+s.noteDelay > 0 ||
 		slices.ContainsFunc(s.collectors, func(c *collector) bool { return c.paused })
 	switch last := len(s.outages) - 1; {
@@ -49,9 +50,11 @@ func (s *simulation) noteOutage(happened bool) {
 
 // checkGapWidths demands that every moment of a gap is near an outage. One that a comparison found cannot be dated so well.
 func (s *simulation) checkGapWidths() (err error) {
+	outages := slices.Concat(s.outages, s.lostTimes)
+	slices.SortFunc(outages, func(a, b outage) int { return a.from.Compare(b.from) })
 	for _, gap := range s.intervals(record.Gap) {
 		reached := gap.From
-		for _, o := range s.outages {
+		for _, o := range outages {
 			if !o.from.Add(-gapMargin).After(reached) {
 				reached = slices.MaxFunc([]time.Time{reached, cmp.Or(o.to, s.now).Add(gapMargin)}, time.Time.Compare)
 			}

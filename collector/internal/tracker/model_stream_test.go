@@ -116,6 +116,7 @@ func (s *stream) store(e entry, expected *uint64) (uint64, error) {
 // loseTail drops up to count acknowledged records, but none that keep accepts, and none before that.
 func (s *stream) loseTail(count int, keep func(entry) bool) {
 	for ; count > 0 && len(s.entries) > 0 && !keep(s.entries[len(s.entries)-1]); count-- {
+		s.lostTimes = append(s.lostTimes, outage{s.entries[len(s.entries)-1].stored, s.now})
 		s.entries = slices.Clip(s.entries[:len(s.entries)-1])
 	}
 	clear(s.last)

@@ -33,8 +33,8 @@ type simulation struct {
 	without     safeguard
 	noHealing   bool
 	connections int
-	// outages has the times at which any fault was in force.
-	outages []outage
+	// outages has the times at which any fault was in force, and lostTimes those whose records NATS has lost.
+	outages, lostTimes []outage
 	// answers has what readers were told on the way, without a warning.
 	answers []answer
 	rng     *rand.Rand
