@@ -44,7 +44,11 @@ func (c *Collector) answerCheckups(ctx context.Context) error {
 	host, _ := os.Hostname()
 	flags, rules := c.sharedFlags(), c.config.redactionRules()
 	subscription, err := checkup.Serve(conn, log, func() checkup.Report {
-		return checkup.Report{Collector: host, Problems: c.problems.list(), Flags: flags, Redaction: rules}
+		report := checkup.Report{Collector: host, Problems: c.problems.list(), Flags: flags, Redaction: rules}
+		if c.feed != nil && c.share.Owns(dutyFeed) {
+			report.Feed = c.feed.State()
+		}
+		return report
 	})
 	if err != nil {
 		return err

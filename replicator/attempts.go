@@ -25,6 +25,8 @@ const (
 type attempts struct {
 	mu       sync.Mutex
 	bySource map[plan.Ref]*sourceAttempts
+	// slow holds, for each source, the copies whose write has outlasted its reconciliation.
+	slow map[plan.Ref]map[plan.Ref]bool
 }
 
 // sourceAttempts holds for one version of a source. Its maps are keyed by the copy.
@@ -56,7 +58,20 @@ type restoreRate struct {
 	until   time.Time
 }
 
-func newAttempts() *attempts { return &attempts{bySource: map[plan.Ref]*sourceAttempts{}} }
+func newAttempts() *attempts {
+	return &attempts{bySource: map[plan.Ref]*sourceAttempts{}, slow: map[plan.Ref]map[plan.Ref]bool{}}
+}
+
+// setSlow keeps reconciliations away from a copy while an earlier one's write is under way.
+func (m *attempts) setSlow(source, place plan.Ref, slow bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if slow {
+		put(m.slow, source, place, true)
+	} else {
+		drop(m.slow, source, place)
+	}
+}
 
 func (m *attempts) of(source plan.Ref) *sourceAttempts {
 	if m.bySource[source] == nil {
@@ -98,6 +113,10 @@ func (m *attempts) triage(
 		}
 		switch {
 		case !g.Action.Writes():
+		case m.slow[source.Ref][g.Place]:
+			if failed {
+				a.failures[g.Place], g.Notice = last, last.Notice
+			}
 		case feedIsBehind && g.Wanted:
 			a.writes[g.Place], g.Action, awaitsFeed = write, plan.Keep, true
 		case failed && (!retry || now.Before(last.due)):
@@ -117,7 +136,7 @@ func (m *attempts) triage(
 
 var contested = plan.Notice{Reason: plan.ReasonContested,
 	Message: "something keeps changing the copy, so it is restored less and less often: " +
-		"find the other writer in its managedFields and stop it"}
+		"find the other writer in its managedFields, such as another replicator or a GitOps tool, and stop it"}
 
 // record takes in the results of a reconciliation, and returns when the source's next retry is due, or the zero time.
 func (m *attempts) record(source *plan.Source, results []result, now time.Time) (due time.Time) {
@@ -139,8 +158,8 @@ func (m *attempts) record(source *plan.Source, results []result, now time.Time) 
 			}
 		}
 	}
-	for _, s := range a.failures {
-		if due.IsZero() || s.due.Before(due) {
+	for place, s := range a.failures {
+		if !m.slow[source.Ref][place] && (due.IsZero() || s.due.Before(due)) {
 			due = s.due
 		}
 	}

@@ -12,12 +12,18 @@ import (
 
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/internal/core/streams"
+	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/subjects"
 )
 
-// durableName is the consumer that all replicas share.
-const durableName = "replicator"
+const (
+	durableName = feed.Consumer
+	// ackWait is how soon another replica gets the messages of one that died.
+	ackWait = 10 * time.Second
+
+	olderCollector = "the collector is too old to put Reflector's and mittwald's objects in the sync feed, so their changes are missed: upgrade it"
+)
 
 // follow reads the feed and takes work from it until something fails. NATS may
 // have lost messages by then, or the whole stream, so each call starts afresh.
@@ -42,7 +48,10 @@ func (r *Replicator) follow(ctx context.Context) error {
 	defer cancel(nil)
 	reading.Go(func() { cancel(r.readFeed(ctx, stream, true)) })
 	r.attempts.forgetWrites()
-	consuming, err := work.Consume(func(msg jetstream.Msg) { r.take(ctx, msg) }, jetstream.PullMaxMessages(128))
+	// unacknowledged has as its keys the messages whose work is queued or under way.
+	var unacknowledged sync.Map
+	reading.Go(func() { extendDeadlines(ctx, &unacknowledged) })
+	consuming, err := work.Consume(func(msg jetstream.Msg) { r.take(ctx, msg, &unacknowledged) }, jetstream.PullMaxMessages(128))
 	if err != nil {
 		return fmt.Errorf("cannot take work from consumer %s: %w", durableName, err)
 	}
@@ -50,6 +59,7 @@ func (r *Replicator) follow(ctx context.Context) error {
 
 	r.log.Info().Int("sources", r.sweep()).Msg("replicating")
 	r.feedReader.Set(nil)
+	warned := false
 	created := work.CachedInfo().Created
 	sweeps, checks := time.Tick(r.sweepInterval), time.Tick(2*time.Second)
 	for {
@@ -64,6 +74,20 @@ func (r *Replicator) follow(ctx context.Context) error {
 			if err := r.checkDurable(ctx, work, created); err != nil {
 				return err
 			}
+			lacking := r.view.lacksDialects()
+			if lacking && !warned {
+				r.log.Warn().Msg(olderCollector)
+			}
+			warned = lacking
+		}
+	}
+}
+
+// extendDeadlines keeps NATS from delivering a message again while this replica is alive and working on it.
+func extendDeadlines(ctx context.Context, unacknowledged *sync.Map) {
+	for wake.Sleep(ctx, ackWait/4, nil) {
+		for msg := range unacknowledged.Range {
+			_ = msg.(jetstream.Msg).InProgress() // If it is lost, the message comes again and finds little to do.
 		}
 	}
 }
@@ -75,7 +99,7 @@ func (r *Replicator) openDurable(ctx context.Context, stream *streams.Stream) (j
 		Durable: durableName, Description: "decklog replicators", FilterSubject: r.feed.Objects(),
 		// The sweep covers whatever came before.
 		DeliverPolicy: jetstream.DeliverNewPolicy,
-		AckWait:       10 * time.Second, MaxAckPending: 20000,
+		AckWait:       ackWait, MaxAckPending: 20000,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot create consumer %s on stream %s: %w; check the NATS login's permissions", durableName, r.feed.Stream(), err)
@@ -93,7 +117,7 @@ func (r *Replicator) checkDurable(ctx context.Context, work jetstream.Consumer, 
 	if !info.Created.Equal(created) {
 		return fmt.Errorf("consumer %s was made anew", durableName)
 	}
-	r.metrics.lag.Set(float64(info.NumPending) + float64(info.NumAckPending))
+	r.lag.Store(info.NumPending + uint64(info.NumAckPending))
 	return nil
 }
 
@@ -109,7 +133,7 @@ func (r *Replicator) readFeed(ctx context.Context, stream *streams.Stream, follo
 }
 
 // take turns a message into work, and acknowledges it once that has been tried.
-func (r *Replicator) take(ctx context.Context, msg jetstream.Msg) {
+func (r *Replicator) take(ctx context.Context, msg jetstream.Msg, unacknowledged *sync.Map) {
 	meta, err := msg.Metadata()
 	if err != nil || !r.view.await(ctx, meta.Sequence.Stream) && ctx.Err() != nil {
 		return
@@ -124,8 +148,12 @@ func (r *Replicator) take(ctx context.Context, msg jetstream.Msg) {
 	left.Store(int32(len(sources)) + 1)
 	done := func() {
 		if left.Add(-1) == 0 {
+			unacknowledged.Delete(msg)
 			_ = msg.Ack() // If it is lost, the message comes again and finds nothing to do.
 		}
+	}
+	if len(sources) > 0 {
+		unacknowledged.Store(msg, true)
 	}
 	for _, source := range sources {
 		r.fresh.addThen(source, done)

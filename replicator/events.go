@@ -27,7 +27,7 @@ const (
 	maxMessage = 1024
 )
 
-// events keeps one Kubernetes Event per source and reason, however many targets it concerns.
+// events keeps one Kubernetes Event per object and reason, however many targets it concerns.
 type events struct {
 	cluster *apiclient.Cluster
 	log     zerolog.Logger
@@ -37,10 +37,19 @@ type events struct {
 	pending map[eventKey]*pendingEvent
 }
 
+// subject is the object that an Event is about. Its uid is empty if it does not exist.
+type subject struct {
+	apiVersion, kind, namespace, name, uid string
+}
+
+func subjectOf(ref plan.Ref, uid string) subject {
+	return subject{apiVersion: "v1", kind: ref.KindName(), namespace: ref.Namespace, name: ref.Name, uid: uid}
+}
+
 type eventKey struct {
-	source       plan.Ref
-	uid, context string
-	reason       plan.Reason
+	subject
+	context string
+	reason  plan.Reason
 }
 
 type pendingEvent struct {
@@ -54,8 +63,17 @@ func newEvents(cluster *apiclient.Cluster, log zerolog.Logger) *events {
 	return &events{cluster: cluster, log: log, wake: make(chan struct{}, 1), pending: map[eventKey]*pendingEvent{}}
 }
 
-// post queues an Event for each reason among the notices, unless the same was sent lately. It does not block.
+// post is postOn for a source.
 func (e *events) post(source *plan.Source, kubeContext string, notices []plan.Notice) {
+	about := subjectOf(source.Ref, "")
+	if source.Object != nil {
+		about.uid = source.Object.UID
+	}
+	e.postOn(about, kubeContext, notices...)
+}
+
+// postOn queues an Event for each reason among the notices, unless the same was sent lately. It does not block.
+func (e *events) postOn(about subject, kubeContext string, notices ...plan.Notice) {
 	messages := map[plan.Reason][]string{}
 	for _, notice := range notices {
 		messages[notice.Reason] = append(messages[notice.Reason], notice.Message)
@@ -69,10 +87,7 @@ func (e *events) post(source *plan.Source, kubeContext string, notices []plan.No
 			message = fmt.Sprintf("context %q: %s", kubeContext, message)
 		}
 		message = clip(message, maxMessage)
-		key := eventKey{source: source.Ref, context: kubeContext, reason: reason}
-		if source.Object != nil {
-			key.uid = source.Object.UID
-		}
+		key := eventKey{subject: about, context: kubeContext, reason: reason}
 		if e.pending[key] == nil {
 			e.pending[key] = new(pendingEvent)
 		}
@@ -115,18 +130,21 @@ func (e *events) send(ctx context.Context, key eventKey, t pendingEvent) {
 	if key.reason == plan.ReasonRestored || key.reason == plan.ReasonSelectorRead {
 		level, eventType = zerolog.InfoLevel, corev1.EventTypeNormal
 	}
-	log := e.log.With().Str("kind", key.source.KindName()).Stringer("source", key.source).Str("reason", string(key.reason)).Logger()
+	log := e.log.With().Str("kind", key.kind).Str("source", key.namespace+"/"+key.name).Str("reason", string(key.reason)).Logger()
 	log.WithLevel(level).Msg(t.message)
-	if key.uid == "" {
-		// The source is gone, and nobody could find an Event on it.
+	if key.uid == "" && key.reason != plan.ReasonGenerator {
+		// The source is gone for good, and nobody would look for an Event on it.
 		return
 	}
 	// Replicas arrive at the same name, and so share the Event.
-	name := fmt.Sprintf("%s.%.8x", strings.TrimRight(key.source.Name[:min(len(key.source.Name), 200)], ".-"), sha256.Sum256([]byte(key.uid+string(key.reason)+key.context)))
+	stem := strings.TrimRight(key.name[:min(len(key.name), 200)], ".-")
+	name := fmt.Sprintf("%s.%.8x", stem, sha256.Sum256([]byte(key.uid+string(key.reason)+key.context)))
 	err := e.cluster.PutEvent(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: key.source.Namespace, Name: name},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: key.source.KindName(), Namespace: key.source.Namespace, Name: key.source.Name, UID: types.UID(key.uid)},
-		Type:           eventType, Reason: string(key.reason), Message: t.message, Count: t.count,
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.namespace, Name: name},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: key.apiVersion, Kind: key.kind, Namespace: key.namespace, Name: key.name, UID: types.UID(key.uid),
+		},
+		Type: eventType, Reason: string(key.reason), Message: t.message, Count: t.count,
 		FirstTimestamp: metav1.NewTime(t.at), LastTimestamp: metav1.NewTime(t.at),
 		Source: corev1.EventSource{Component: "decklog-replicator"}, ReportingController: "decklog.io/replicator",
 	})

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +23,10 @@ const (
 	maxRaces = 5
 	// pageBytes is about how much of a list of copies is in memory at once.
 	pageBytes = 2 << 20
+	// slowAfter is how long a reconciliation waits for one copy.
+	slowAfter = time.Second
+	// slowWriteBytes bounds the writes that go on without it. Each counts with its size and slowWriteOverhead.
+	slowWriteBytes, slowWriteOverhead = 8 << 20, 64 << 10
 )
 
 // target is a copy to check, in a namespace that was just read.
@@ -31,6 +36,8 @@ type target struct {
 	// occupied is unset if the place is probably empty. It is then not read: creating is its own check.
 	occupied bool
 	tampered bool
+	// pullerUID is set if the feed shows an object there that pulls.
+	pullerUID string
 }
 
 // result is the step that was carried out, or a Skip that says why none was.
@@ -47,13 +54,22 @@ type executor struct {
 	home, cluster *apiclient.Cluster
 	source        *plan.Source
 	superseded    atomic.Bool
+	// detach, if set, is offered each copy that is slow. If it returns a function, that gets the outcome instead of run.
+	detach func(place plan.Ref) func(result, error)
+
+	// namesakes are read once, when a copy that names no source is to be adopted.
+	namesakes struct {
+		sync.Once
+		objects []*plan.Object
+		err     error
+	}
 }
 
 func (r *Replicator) newExecutor(cluster *apiclient.Cluster, source *plan.Source) *executor {
 	return &executor{home: r.local, cluster: cluster, source: source}
 }
 
-// run serves the targets in parallel, each failing alone. After an error, some have no result.
+// run serves the targets in parallel, each failing alone. Detached ones have no result, and after an error others too.
 func (e *executor) run(ctx context.Context, targets []target) ([]result, error) {
 	var (
 		group   errgroup.Group
@@ -63,10 +79,8 @@ func (e *executor) run(ctx context.Context, targets []target) ([]result, error) 
 	group.SetLimit(parallelWrites)
 	start := func(t target, existing *plan.Object) {
 		group.Go(func() error {
-			outcome, err := e.serve(ctx, t, existing)
-			if err == nil {
-				// Results outlive the listed pages, and must hold no Secret value.
-				outcome.Existing, outcome.Copy = nil, nil
+			outcome, detached, err := e.serveOrDetach(ctx, t, existing)
+			if err == nil && !detached {
 				mu.Lock()
 				defer mu.Unlock()
 				results = append(results, outcome)
@@ -106,18 +120,59 @@ func (e *executor) pageSize() int {
 	if e.source.Object == nil {
 		return 50
 	}
+	return max(pageBytes/sizeOf(e.source.Object), parallelWrites)
+}
+
+// sizeOf estimates the bytes of an object, which may be nil.
+func sizeOf(object *plan.Object) int {
 	size := 2 << 10
-	for _, values := range []map[string]string{e.source.Object.Data, e.source.Object.BinaryData, e.source.Object.Annotations} {
+	if object == nil {
+		return size
+	}
+	for _, values := range []map[string]string{object.Data, object.BinaryData, object.Annotations} {
 		for _, value := range values {
 			size += len(value)
 		}
 	}
-	return max(pageBytes/size, parallelWrites)
+	return size
+}
+
+// serveOrDetach is serve, except that it stops waiting for a slow copy, so that one that hangs holds up no other.
+func (e *executor) serveOrDetach(ctx context.Context, t target, existing *plan.Object) (_ result, detached bool, _ error) {
+	var (
+		outcome result
+		err     error
+		served  = make(chan struct{})
+	)
+	go func() {
+		defer close(served)
+		outcome, err = e.serve(ctx, t, existing)
+		// Results outlive the listed pages, and must hold no Secret value.
+		outcome.Existing, outcome.Copy = nil, nil
+	}()
+	for {
+		select {
+		case <-served:
+			return outcome, false, err
+		case <-time.After(slowAfter):
+		}
+		if e.detach == nil {
+			continue
+		}
+		if finish := e.detach(t.place); finish != nil {
+			go func() {
+				<-served
+				finish(outcome, err)
+			}()
+			return result{}, true, nil
+		}
+	}
 }
 
 // serve brings one copy up to date. Its errors concern the whole source; a copy's own failure is in the result.
 func (e *executor) serve(ctx context.Context, t target, existing *plan.Object) (result, error) {
-	step := plan.Step{Place: t.place, Wanted: e.source.Targets(t.namespace)}
+	step := plan.Step{Place: t.place, Pull: t.pullerUID != "", PullerUID: t.pullerUID}
+	step.Wanted = step.Pull || e.source.Targets(t.namespace)
 	var err error
 	for race := 0; race < maxRaces; race++ {
 		if e.superseded.Load() {
@@ -129,6 +184,13 @@ func (e *executor) serve(ctx context.Context, t target, existing *plan.Object) (
 			}
 		}
 		step = e.source.Step(t.namespace, t.place, existing)
+		if step.Unproven {
+			e.namesakes.Do(func() { e.namesakes.objects, e.namesakes.err = e.home.MittwaldSources(ctx, e.source.Ref) })
+			if err = e.namesakes.err; err != nil {
+				break
+			}
+			step = e.source.Confirm(step, t.namespace, e.namesakes.objects)
+		}
 		if step.Action == plan.Keep {
 			return result{Step: step, resourceVersion: existing.ResourceVersion}, nil
 		}
@@ -158,7 +220,7 @@ func (e *executor) serve(ctx context.Context, t target, existing *plan.Object) (
 }
 
 func lostRace(err error) bool {
-	return apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apierrors.IsNotFound(err)
+	return apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apiclient.IsAbsent(err)
 }
 
 // confirmSource reads the source again, later than the copy. If it is unchanged, nobody can have written from a newer one.
@@ -180,7 +242,7 @@ func (e *executor) write(ctx context.Context, step plan.Step) (resourceVersion s
 			return "", err
 		}
 	}
-	return e.cluster.Write(ctx, step.Copy)
+	return e.cluster.Write(ctx, step.Copy.Stamped(time.Now()))
 }
 
 func clip(text string, limit int) string {

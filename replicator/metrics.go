@@ -12,7 +12,6 @@ const metricPrefix = "decklog_replicator_"
 type metrics struct {
 	restored, badMessages prometheus.Counter
 	writes                *prometheus.CounterVec
-	lag                   prometheus.Gauge
 }
 
 // newMetrics takes a registry that may be nil.
@@ -30,7 +29,6 @@ func (r *Replicator) newMetrics(registry prometheus.Registerer) (metrics, error)
 		restored:    factory.NewCounter(opts("copies_restored_total", "Copies written again after someone changed or deleted them.")),
 		badMessages: factory.NewCounter(opts("bad_messages_total", "Messages of the sync feed that could not be read.")),
 		writes:      factory.NewCounterVec(opts("writes_total", "Writes of copies, by action."), []string{"action"}),
-		lag:         factory.NewGauge(prometheus.GaugeOpts(opts("consumer_lag", "Messages of the sync feed that no replica has finished with."))),
 	}, nil
 }
 
@@ -39,10 +37,11 @@ func (r *Replicator) collectCopies(out chan<- prometheus.Metric) {
 	gauge := func(name string, count int, help string) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(metricPrefix+name, help, nil, nil), prometheus.GaugeValue, float64(count))
 	}
-	wanted, inSync, conflicts := r.view.count()
-	failing := r.attempts.count(conflicts)
-	gauge("copies_wanted", wanted, "Copies that should exist in this cluster.")
-	gauge("copies_in_sync", inSync, "Copies that the sync feed shows to be as they should be.")
-	gauge("copies_in_conflict", len(conflicts), "Wanted copies whose place someone else holds or keeps changing.")
+	copies := r.view.count()
+	failing := r.attempts.count(copies.conflicts)
+	gauge("consumer_lag", int(r.lag.Load()), "Messages of the sync feed that no replica has finished with.")
+	gauge("copies_wanted", copies.wanted, "Copies that should exist in this cluster.")
+	gauge("copies_in_sync", copies.inSync, "Copies that the sync feed shows to be as they should be.")
+	gauge("copies_in_conflict", len(copies.conflicts), "Wanted copies whose place someone else holds or keeps changing.")
 	gauge("copies_failing", failing, "Copies that the API server refused to write or delete.")
 }

@@ -36,6 +36,10 @@ func (v *view) step(source *plan.Source, place plan.Ref) plan.Step {
 	if origin := v.objects[source.Ref]; step.Action == plan.Keep && (origin.live() != source.Object || seen.keyID == "" || seen.keyID != origin.keyID) {
 		step.Action = plan.Update
 	}
+	if step.Reason == plan.ReasonImmutable || step.Reason == plan.ReasonContested {
+		// Only the live object can show these.
+		step.Action, step.Notice = plan.Update, plan.Notice{}
+	}
 	if step.Action == plan.Create && seen != nil && v.isBeingRestored(source, seen, namespace) {
 		step.Action, step.Notice = plan.Skip, plan.Notice{Reason: plan.ReasonConflict, Message: "another source's copy has that name, and is being restored"}
 	}
@@ -46,7 +50,7 @@ func (v *view) step(source *plan.Source, place plan.Ref) plan.Step {
 
 // isBeingRestored reports whether a deleted copy is about to be restored, so that another source must not take its name.
 func (v *view) isBeingRestored(other *plan.Source, tombstone *feedObject, namespace policy.Namespace) bool {
-	claims := tombstone.Claims()
+	claims := tombstone.Claims(v.rules.Dialects)
 	return len(claims) > 0 && claims[0] != other.Ref && v.source(claims[0]).Step(namespace, tombstone.Ref, nil).Action == plan.Create
 }
 
@@ -55,11 +59,12 @@ func (v *view) predict(source *plan.Source) ([]prediction, bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	inFeed := v.sources[source.Ref]
-	if inFeed != nil && inFeed.Object.Version() == source.Object.Version() && v.objects[source.Ref].keyID != "" {
+	if inFeed != nil && inFeed.Object.Version() == source.Object.Version() && v.objects[source.Ref].keyID != "" &&
+		asksAlike(inFeed.Object, source.Object) {
 		// The same version with digests for values, which can be compared with the copies'.
 		source = inFeed
 	}
-	places := source.Places(v.namespaces, slices.Collect(maps.Keys(v.claimed[source.Ref])))
+	places := source.Places(v.namespaces, slices.AppendSeq(v.strays(source), maps.Keys(v.claimed[source.Ref])))
 	predictions := make([]prediction, len(places))
 	for i, place := range places {
 		predictions[i].Step = v.step(source, place)
@@ -68,6 +73,25 @@ func (v *view) predict(source *plan.Source) ([]prediction, bool) {
 		}
 	}
 	return predictions, v.loaded
+}
+
+// asksAlike reports whether the feed has the annotations that the replicator reads. An older collector's lacks some.
+func asksAlike(inFeed, live *plan.Object) bool {
+	for key, value := range live.Annotations {
+		if found, ok := inFeed.Annotations[key]; feed.IsPlain(key) && (!ok || found != value) {
+			return false
+		}
+	}
+	return true
+}
+
+// strays returns the copies of a source's name that mittwald's replicator left where no source sends one.
+func (v *view) strays(source *plan.Source) []plan.Ref {
+	left := v.unnamed[source.Anywhere()]
+	if left == nil {
+		return nil
+	}
+	return plan.Strays(slices.Collect(maps.Keys(left)), slices.Collect(maps.Values(v.sources)), v.namespaces)
 }
 
 // mayHint reports whether the live namespaces could give a hint about a source's selection.
@@ -97,10 +121,11 @@ func (v *view) affected(entry *feed.Entry) []plan.Ref {
 		return nil
 	}
 	var affected []plan.Ref
-	if entry.Partial || policy.IsSource(entry.Annotations) || v.claimed[place] != nil {
+	object := newFeedObject(entry)
+	if entry.Partial || object.IsSource(v.rules.Dialects) || v.claimed[place] != nil {
 		affected = append(affected, place)
 	}
-	candidates := newFeedObject(entry).Claims()
+	candidates := object.Claims(v.rules.Dialects)
 	for ref, source := range v.sources {
 		if source.Policy != nil && source.Place(place.Namespace) == place && !slices.Contains(candidates, ref) {
 			candidates = append(candidates, ref)
@@ -120,6 +145,17 @@ func (v *view) affectedByNamespace(entry *feed.Entry) []plan.Ref {
 		hinting := source.Policy != nil && source.Policy.ReadsAny(entry.AnnotationKeys)
 		if !entry.Gone && (hinting || needsAttention(v.step(source, source.Place(entry.Name)))) {
 			affected = append(affected, ref)
+		}
+	}
+	// An object that pulls can have any name, and a source that does not exist.
+	for ref, places := range v.claimed {
+		for place := range places {
+			if place.Namespace != entry.Name || entry.Gone {
+				continue
+			}
+			if step := v.step(v.source(ref), place); step.Pull && needsAttention(step) {
+				affected = append(affected, ref)
+			}
 		}
 	}
 	return affected
@@ -143,24 +179,44 @@ func (v *view) affectedGenerated(entry *feed.Entry) []plan.Ref {
 
 func needsAttention(step plan.Step) bool { return step.Action != "" && step.Action != plan.Keep }
 
-// count returns the number of copies that should exist and of those that are up to date, and the places in conflict.
-func (v *view) count() (wanted, inSync int, conflicts map[[2]plan.Ref]bool) {
+// tally is how the copies of the whole cluster stand.
+type tally struct {
+	wanted, inSync int
+	// refused counts the sources and the pulls that are refused, or whose annotations cannot be read.
+	refused int
+	// conflicts has a source and a place as its keys.
+	conflicts map[[2]plan.Ref]bool
+}
+
+func (v *view) count() tally {
 	v.mu.RLock()
 	sources := slices.Collect(maps.Values(v.sources))
+	for ref := range v.claimed {
+		if v.sources[ref] == nil {
+			sources = append(sources, v.source(ref))
+		}
+	}
 	v.mu.RUnlock()
-	conflicts = map[[2]plan.Ref]bool{}
+	t := tally{conflicts: map[[2]plan.Ref]bool{}}
+	isRefusal := func(n plan.Notice) bool { return n.Reason == plan.ReasonRefused || n.Reason == plan.ReasonInvalid }
 	for _, source := range sources {
+		if slices.ContainsFunc(source.Notices, isRefusal) {
+			t.refused++
+		}
 		predictions, _ := v.predict(source)
 		for _, g := range predictions {
 			if g.Wanted {
-				wanted++
+				t.wanted++
 			}
-			if g.Action == plan.Keep {
-				inSync++
-			} else if g.Reason == plan.ReasonConflict {
-				conflicts[[2]plan.Ref{source.Ref, g.Place}] = true
+			switch {
+			case g.Action == plan.Keep:
+				t.inSync++
+			case g.Reason == plan.ReasonConflict:
+				t.conflicts[[2]plan.Ref{source.Ref, g.Place}] = true
+			case g.Pull && isRefusal(g.Notice):
+				t.refused++
 			}
 		}
 	}
-	return wanted, inSync, conflicts
+	return t
 }

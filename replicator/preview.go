@@ -13,7 +13,6 @@ import (
 
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/apiclient"
-	"github.com/decklog/decklog/replicator/internal/objectfile"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
@@ -21,18 +20,9 @@ import (
 // ErrClusterUnreadable means that [Preview] could not reach the cluster, or was refused.
 var ErrClusterUnreadable = errors.New("cannot read the cluster")
 
-// Manifests is a file of Kubernetes objects, as YAML or JSON.
-type Manifests struct {
-	// Name is what findings call the file.
-	Name    string
-	Content []byte
-	// Namespace is that of the objects that name none.
-	Namespace string
-}
-
 // Finding is one thing that the replicator would do or say.
 type Finding struct {
-	// Action is create, update, replace, adopt, delete or keep for a copy; refuse,
+	// Action is create, update, replace, adopt, delete, release or keep for a copy; refuse,
 	// conflict or leave for what is not written; and otherwise error, warning or note.
 	Action string `json:"action"`
 	// Kind and Source, as <namespace>/<name>, are empty for a finding about a file.
@@ -41,20 +31,38 @@ type Finding struct {
 	// Target is the copy's <namespace>/<name>, in Context if that is set.
 	Target  string `json:"target,omitempty"`
 	Context string `json:"context,omitempty"`
+	// Pull is set if the target asks for the source's data.
+	Pull bool `json:"pull,omitempty"`
 	// Position is <file>:<line>.
 	Position string `json:"position,omitempty"`
 	Message  string `json:"message,omitempty"`
+
+	reason plan.Reason
 }
 
 // Preview returns what a replicator with config would do, and writes nothing.
 // Given files, it reports on what they hold, as if they had been applied. With
 // a nil config.Kube they are the whole cluster. NATS is not used.
 func Preview(ctx context.Context, config Config, files []Manifests) ([]Finding, error) {
+	p, err := newPreview(ctx, config, files)
+	if err != nil {
+		return nil, err
+	}
+	p.plan(ctx, func(ref plan.Ref) bool { return files == nil || p.given[ref] != nil })
+	if files == nil && p.cluster != nil && p.rules.Dialects.Obeys(policy.Mittwald) {
+		p.findUnsupported(ctx, p.cluster)
+	}
+	slices.SortStableFunc(p.findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Kind, b.Kind)) })
+	return p.findings, ctx.Err()
+}
+
+// newPreview reads the files and the cluster.
+func newPreview(ctx context.Context, config Config, files []Manifests) (*preview, error) {
 	rules, err := config.Rules.compile()
 	if err != nil {
 		return nil, err
 	}
-	p := &preview{rules: rules, given: map[plan.Ref]bool{}, givenNamespaces: map[string]bool{}}
+	p := &preview{rules: rules, given: map[plan.Ref]*givenObject{}, givenNamespaces: map[string]bool{}}
 	p.world = plan.World{Namespaces: map[string]policy.Namespace{}, Objects: map[plan.Ref]*plan.Object{}}
 	if p.remotes, err = newRemotes(config.Contexts); err != nil {
 		return nil, err
@@ -69,75 +77,43 @@ func Preview(ctx context.Context, config Config, files []Manifests) ([]Finding, 
 	} else if err := p.readCluster(ctx, config); err != nil {
 		return nil, fmt.Errorf("%w: %w; check --kubeconfig, and that you may list namespaces, Secrets and ConfigMaps", ErrClusterUnreadable, err)
 	}
+	p.assumeKeys()
+	return p, nil
+}
 
-	wanted := func(source plan.Ref) bool { return files == nil || p.given[source] }
-	for _, outcome := range p.world.Settle(rules) {
+// plan adds the findings about the wanted objects.
+func (p *preview) plan(ctx context.Context, wanted func(plan.Ref) bool) []plan.Outcome {
+	outcomes, planned := p.world.Settle(p.rules), map[plan.Ref]bool{}
+	for _, outcome := range outcomes {
 		source := outcome.Source
 		if wanted(source.Ref) {
 			p.addNotices(source.Ref, "", slices.Concat(outcome.Notices, unknownContexts(source, p.remotes)))
 		}
 		for _, step := range outcome.Steps {
-			if wanted(source.Ref) || p.given[step.Place] || p.givenNamespaces[step.Place.Namespace] {
+			planned[step.Place] = true
+			if wanted(source.Ref) || wanted(step.Place) || p.givenNamespaces[step.Place.Namespace] {
 				p.addStep(source.Ref, "", step)
 			}
 		}
 	}
+	p.addUnobeyed(wanted, planned)
 	for _, name := range slices.Sorted(maps.Keys(p.remotes)) {
 		p.planRemote(ctx, p.remotes[name], wanted)
 	}
-	slices.SortStableFunc(p.findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Kind, b.Kind)) })
-	return p.findings, ctx.Err()
+	return outcomes
 }
 
 type preview struct {
 	rules   *policy.Rules
 	remotes map[string]*remote
 	world   plan.World
-	// identity is empty if no cluster was read.
+	// cluster is nil, and identity empty, if no cluster was read.
+	cluster  *apiclient.Cluster
 	identity string
 	// given and givenNamespaces hold what came from files.
-	given           map[plan.Ref]bool
+	given           map[plan.Ref]*givenObject
 	givenNamespaces map[string]bool
 	findings        []Finding
-}
-
-func (p *preview) readFile(given Manifests) error {
-	file, err := objectfile.Read(given.Content, given.Namespace)
-	if err != nil {
-		return err
-	}
-	for _, fault := range file.Faults {
-		p.findings = append(p.findings, Finding{Action: "error", Position: fmt.Sprintf("%s:%d", given.Name, fault.Line), Message: fault.Message})
-	}
-	if file.Others > 0 {
-		p.findings = append(p.findings, Finding{Action: "note", Position: given.Name,
-			Message: fmt.Sprintf("only Secrets, ConfigMaps and Namespaces are planned; other objects passed over: %d", file.Others)})
-	}
-	if len(file.Objects)+len(file.Namespaces)+len(file.Faults)+file.Others == 0 {
-		p.findings = append(p.findings, Finding{Action: "warning", Position: given.Name, Message: "it holds no object: check the command that wrote it"})
-	}
-	for _, object := range file.Objects {
-		p.world.Objects[object.Ref], p.given[object.Ref] = object, true
-	}
-	for _, namespace := range file.Namespaces {
-		p.world.Namespaces[namespace.Name], p.givenNamespaces[namespace.Name] = namespace, true
-	}
-	return nil
-}
-
-// assumeNamespaces adds those that the files take for granted.
-func (p *preview) assumeNamespaces() {
-	for ref, object := range p.world.Objects {
-		names := []string{ref.Namespace}
-		if asked, _ := policy.Parse(object.Annotations); asked != nil {
-			names = append(names, asked.Literals()...)
-		}
-		for _, name := range names {
-			if !p.givenNamespaces[name] {
-				p.world.Namespaces[name] = policy.Namespace{Name: name, Labels: map[string]string{"kubernetes.io/metadata.name": name}}
-			}
-		}
-	}
 }
 
 // readCluster puts the live objects under those of the files.
@@ -146,6 +122,7 @@ func (p *preview) readCluster(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	p.cluster = cluster
 	if p.identity, err = cluster.Identity(ctx); err != nil {
 		return err
 	}
@@ -169,10 +146,10 @@ func (p *preview) readCluster(ctx context.Context, config Config) error {
 
 func (p *preview) addLive(live *plan.Object) {
 	if given := p.world.Objects[live.Ref]; given != nil {
-		given.UID, given.Manager = live.UID, live.Manager
+		p.layOver(given, live)
 		return
 	}
-	if live.Live = nil; !policy.IsSource(live.Annotations) && live.Claims() == nil {
+	if live.Live = nil; !takesPart(live) && live.Annotations[policy.Adopt] == "" {
 		// Of anything else, it only matters that the place is taken.
 		live.Data, live.BinaryData = nil, nil
 	}
@@ -182,7 +159,7 @@ func (p *preview) addLive(live *plan.Object) {
 func (p *preview) planRemote(ctx context.Context, m *remote, wanted func(plan.Ref) bool) {
 	var sources []plan.Ref
 	for ref, object := range p.world.Objects {
-		if asked, _ := policy.Parse(object.Annotations); asked != nil && slices.Contains(asked.Contexts, m.name) {
+		if asked, _ := p.rules.Dialects.Parse(object.Annotations); asked != nil && slices.Contains(asked.Contexts, m.name) {
 			sources = append(sources, ref)
 		}
 	}
@@ -228,7 +205,7 @@ func (p *preview) addNotices(source plan.Ref, kubeContext string, notices []plan
 
 func (p *preview) addStep(source plan.Ref, kubeContext string, step plan.Step) {
 	finding := findingOf(source, kubeContext, step.Notice)
-	finding.Target = step.Place.String()
+	finding.Target, finding.Pull = step.Place.String(), step.Pull
 	if step.Action != plan.Skip {
 		finding.Action = string(step.Action)
 	}
@@ -237,13 +214,16 @@ func (p *preview) addStep(source plan.Ref, kubeContext string, step plan.Step) {
 
 func findingOf(source plan.Ref, kubeContext string, notice plan.Notice) Finding {
 	action := cmp.Or(actionFor[notice.Reason], "warning")
-	return Finding{Action: action, Kind: source.KindName(), Source: source.String(), Context: kubeContext, Message: notice.Message}
+	return Finding{
+		Action: action, Kind: source.KindName(), Source: source.String(), Context: kubeContext, Message: notice.Message, reason: notice.Reason,
+	}
 }
 
 var actionFor = map[plan.Reason]string{
 	plan.ReasonInvalid:      "error",
 	plan.ReasonRefused:      "refuse",
 	plan.ReasonConflict:     "conflict",
+	plan.ReasonImmutable:    "conflict",
 	plan.ReasonLeftAlone:    "leave",
 	plan.ReasonSelectorRead: "note",
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/apiclient"
 	"github.com/decklog/decklog/replicator/internal/generator"
+	"github.com/decklog/decklog/replicator/internal/generator/v1alpha1"
 	"github.com/decklog/decklog/replicator/internal/plan"
 	"github.com/decklog/decklog/replicator/internal/policy"
 )
@@ -50,6 +51,7 @@ func (r *Replicator) reconcile(ctx context.Context, ref plan.Ref, retry bool) er
 		// Only the API server can say that no generator will bring it back.
 		return r.reconcileGenerated(ctx, ref, retry)
 	}
+	r.unreadGenerators.Delete(ref)
 	_, err = r.replicate(ctx, plan.NewSource(ref, object, r.rules), retry)
 	return err
 }
@@ -73,6 +75,10 @@ func (r *Replicator) reconcileGenerated(ctx context.Context, ref plan.Ref, retry
 	}
 	source := plan.NewSource(ref, object, r.rules)
 	source.KeepCopies = prepared.KeepCopies
+	if prepared.Unread != nil {
+		return r.replicateWithoutGenerators(ctx, source, prepared.Unread, retry)
+	}
+	r.unreadGenerators.Delete(ref)
 	steps, err := r.replicate(ctx, source, retry)
 	if err != nil {
 		return err
@@ -88,14 +94,41 @@ func (r *Replicator) reconcileGenerated(ctx context.Context, ref plan.Ref, retry
 	return nil
 }
 
+// replicateWithoutGenerators serves a Secret while generators cannot be listed. If the feed or
+// the copies show that one made it, nothing is deleted for its absence, and it is tried again.
+func (r *Replicator) replicateWithoutGenerators(ctx context.Context, source *plan.Source, cause error, retry bool) error {
+	notice := plan.Notice{Reason: plan.ReasonGenerator, Message: fmt.Sprintf(
+		"the Secret is not generated and its copies stay as they are, because generators cannot be listed: %s; "+
+			"let the replicator list secretgenerators.decklog.io", clip(cause.Error(), 400))}
+	generators := r.view.generatorsOf(source.Ref)
+	source.GeneratorsUnread, source.KeepCopies = notice.Message, len(generators) > 0
+	steps, err := r.replicate(ctx, source, retry)
+	if err != nil {
+		return err
+	}
+	if generators == nil && !slices.ContainsFunc(steps, func(step plan.Step) bool { return step.Reason == plan.ReasonGenerator }) {
+		r.unreadGenerators.Delete(source.Ref)
+		return nil
+	}
+	r.unreadGenerators.Store(source.Ref, true)
+	for _, g := range generators {
+		r.events.post(source, "", []plan.Notice{notice})
+		r.events.postOn(subject{v1alpha1.APIVersion, v1alpha1.Kind, g.Namespace, g.Name, g.UID}, "", notice)
+	}
+	return errPostponed
+}
+
 func countCopies(source *plan.Source, steps []plan.Step) generator.Copies {
 	var copies generator.Copies
-	for _, step := range steps {
+	// Whoever pulls must not be able to make the generator look broken.
+	steps = slices.DeleteFunc(slices.Clone(steps), func(step plan.Step) bool { return step.Pull })
+	for i, step := range steps {
 		if step.Wanted {
 			copies.Wanted++
 		}
 		if step.Wanted && step.Action == plan.Keep {
 			copies.InSync++
+			steps[i].Notice = plan.Notice{}
 		}
 	}
 	var problems []string
@@ -135,8 +168,11 @@ func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry b
 		namespace, exists := namespaces[g.Place.Namespace]
 		namespace.Terminating = namespace.Terminating || !exists
 		targets[i] = target{namespace: namespace, place: g.Place, occupied: retry || g.Existing != nil, tampered: g.tampered}
+		targets[i].pullerUID = g.PullerUID
 	}
-	results, err := r.newExecutor(r.local, source).run(ctx, targets)
+	writer := r.newExecutor(r.local, source)
+	writer.detach = func(place plan.Ref) func(result, error) { return r.detach(source, place) }
+	results, err := writer.run(ctx, targets)
 	if err != nil && retry {
 		// Failures that are still due wait for this queue's backoff.
 		return nil, err
@@ -160,7 +196,31 @@ func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry b
 		notices = append(notices, source.Hints(namespaces)...)
 	}
 	r.report(source, "", notices, results)
+	for _, step := range steps {
+		if step.Pull && step.Reason != "" {
+			r.events.postOn(subjectOf(step.Place, step.PullerUID), "", step.Notice)
+		}
+	}
 	return steps, err
+}
+
+// detach lets a slow write go on by itself, and returns what takes its outcome. It returns nil if too many do already.
+func (r *Replicator) detach(source *plan.Source, place plan.Ref) func(result, error) {
+	weight := int64(sizeOf(source.Object) + slowWriteOverhead)
+	if !r.slowWrites.TryAcquire(weight) {
+		return nil
+	}
+	r.attempts.setSlow(source.Ref, place, true)
+	return func(outcome result, err error) {
+		defer r.slowWrites.Release(weight)
+		if err == nil {
+			r.attempts.record(source, []result{outcome}, time.Now())
+			r.report(source, "", summarise([]plan.Step{outcome.Step}), []result{outcome})
+		}
+		r.attempts.setSlow(source.Ref, place, false)
+		// The source may have changed meanwhile, and a failure needs its retry.
+		r.fresh.Add(source.Ref)
+	}
 }
 
 // readNamespaces reads the namespaces of the copies to check, or all of them.
@@ -183,10 +243,11 @@ func (r *Replicator) readNamespaces(ctx context.Context, toCheck []prediction, a
 }
 
 // summarise makes one notice of all the steps that have the same reason and message.
+// A refused pull is left out: it is the concern of whoever asked, who need have no rights at the source.
 func summarise(steps []plan.Step) []plan.Notice {
 	groups := map[plan.Notice][]string{}
 	for _, step := range steps {
-		if step.Reason != "" {
+		if step.Reason != "" && (step.Wanted || !step.Pull) {
 			groups[step.Notice] = append(groups[step.Notice], step.Place.Namespace)
 		}
 	}
@@ -207,6 +268,10 @@ func (r *Replicator) report(source *plan.Source, kubeContext string, notices []p
 		}
 		if result.restored {
 			restored = append(restored, result.Place.Namespace)
+		}
+		if result.restored && result.Pull {
+			r.events.postOn(subjectOf(result.Place, result.PullerUID), "", plan.Notice{Reason: plan.ReasonRestored,
+				Message: "the data was changed, and is that of " + source.String() + " again; make changes there"})
 		}
 	}
 	for action, namespaces := range written {

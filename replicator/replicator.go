@@ -19,15 +19,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/rest"
 
+	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/internal/core/natsconn"
 	"github.com/decklog/decklog/internal/core/retry"
 	"github.com/decklog/decklog/internal/core/wake"
@@ -38,6 +42,7 @@ import (
 )
 
 // Rules say who may send what to whom. Lists of namespaces take globs.
+// The zero value protects no namespace, not even kube-system: start from [DefaultRules].
 type Rules struct {
 	// SourceNamespaces are the only ones where sources may live. If it is empty, any may.
 	SourceNamespaces []string
@@ -51,6 +56,16 @@ type Rules struct {
 	StripMetadata []string
 	// KubedClusterName is what kubed was given as --cluster-name.
 	KubedClusterName string
+	// Dialects are the other tools whose annotations are obeyed: "reflector" and "mittwald". Stop those tools first.
+	Dialects []string
+}
+
+// DefaultRules returns those of the decklog command. They protect kube-system, argocd, flux-system
+// and the caller's own namespace, which is $POD_NAMESPACE, else the pod's, else decklog.
+func DefaultRules() Rules {
+	mounted, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace") // There is none outside a pod.
+	own := cmp.Or(os.Getenv("POD_NAMESPACE"), strings.TrimSpace(string(mounted)), "decklog")
+	return Rules{ProtectedNamespaces: []string{"kube-system", "argocd", "flux-system", own}, DeletionPolicy: string(policy.Delete)}
 }
 
 // Validate reports a setting that cannot be used.
@@ -71,6 +86,9 @@ func (r Rules) compile() (*policy.Rules, error) {
 	}
 	if rules.Protected, err = policy.ParseGlobs(strings.Join(r.ProtectedNamespaces, " ")); err != nil {
 		return nil, fmt.Errorf("protected namespaces: %w", err)
+	}
+	if rules.Dialects, err = policy.ParseDialects(strings.Join(r.Dialects, " ")); err != nil {
+		return nil, err
 	}
 	rules.Deletion, err = policy.ParseDeletion(cmp.Or(r.DeletionPolicy, string(policy.Delete)))
 	return rules, err
@@ -113,10 +131,16 @@ type Replicator struct {
 	attempts   *attempts
 	events     *events
 	metrics    metrics
+	// lag counts the messages of the feed that no replica has finished with.
+	lag atomic.Uint64
 	// badMessages has, as keys, the sources about which a bad feed message is yet to be reported.
 	badMessages sync.Map
+	// unreadGenerators has, as keys, the generated Secrets that wait because generators cannot be listed.
+	unreadGenerators sync.Map
 	// fresh takes new work and retries takes what failed, so that a target that hangs delays no other.
 	fresh, retries *queue
+	// slowWrites bounds the memory of the writes that go on after their reconciliation has ended.
+	slowWrites *semaphore.Weighted
 
 	// feedReader and apiChecker run the two jobs that decide whether the replicator is ready.
 	feedReader, apiChecker *retry.Supervisor
@@ -131,6 +155,7 @@ func New(config Config) (*Replicator, error) {
 	r := &Replicator{
 		js: config.JetStream, feed: subjects.Sync(config.Cluster), rules: rules, log: config.Log,
 		sweepInterval: cmp.Or(config.SweepInterval, 10*time.Minute), view: newView(rules), attempts: newAttempts(),
+		slowWrites: semaphore.NewWeighted(slowWriteBytes),
 	}
 	if r.local, err = apiclient.New(config.Kube); err != nil {
 		return nil, err
@@ -153,6 +178,11 @@ func New(config Config) (*Replicator, error) {
 
 // Run replicates until ctx ends. It waits for NATS and the API server, and may be called once.
 func (r *Replicator) Run(ctx context.Context) error {
+	answering, err := checkup.ServeReplicator(r.js.Conn(), r.feed, r.describe)
+	if err != nil {
+		return fmt.Errorf("subscribe to %s: %w", checkup.ReplicatorSubject(r.feed), err)
+	}
+	defer func() { _ = answering.Unsubscribe() }() // It fails only on a closed connection.
 	var group sync.WaitGroup
 	group.Go(func() { r.events.run(ctx) })
 	group.Go(func() { r.fresh.run(ctx, 4, r.reconcileAll) })

@@ -48,6 +48,10 @@ type view struct {
 	sources        map[plan.Ref]*plan.Source
 	// claimed holds, for each source, the live objects that name it.
 	claimed map[plan.Ref]map[plan.Ref]bool
+	// unnamed holds the copies that mittwald's replicator left, by kind and name.
+	unnamed map[plan.Ref]map[plan.Ref]bool
+	// format is that of the collector that last wrote a Namespace's entry.
+	format int
 	// lastCopy holds each source's latest copy, whose maps the next one can usually share.
 	lastCopy map[plan.Ref]*plan.Object
 	// generators holds SecretGenerators by namespace and name, and until the next sweep their tombstones.
@@ -70,7 +74,7 @@ func (v *view) reset() {
 	v.objects, v.sources = map[plan.Ref]*feedObject{}, map[plan.Ref]*plan.Source{}
 	v.claimed, v.contexts = map[plan.Ref]map[plan.Ref]bool{}, map[plan.Ref][]string{}
 	v.generators = map[string]map[string]*feed.Entry{}
-	v.lastCopy = map[plan.Ref]*plan.Object{}
+	v.lastCopy, v.unnamed = map[plan.Ref]*plan.Object{}, map[plan.Ref]map[plan.Ref]bool{}
 }
 
 func (v *view) setLoaded() {
@@ -109,7 +113,7 @@ func (v *view) apply(entry *feed.Entry, sequence uint64) {
 		delete(v.annotationKeys, entry.Name)
 	case entry.Kind == feed.Namespaces:
 		v.namespaces[entry.Name] = policy.Namespace{Name: entry.Name, Labels: entry.Labels, Annotations: entry.Annotations, Terminating: entry.Terminating}
-		v.annotationKeys[entry.Name] = entry.AnnotationKeys
+		v.annotationKeys[entry.Name], v.format = entry.AnnotationKeys, entry.Format
 	case entry.Kind == feed.Generators:
 		put(v.generators, entry.Namespace, entry.Name, entry)
 	case refOf(entry).Valid():
@@ -120,21 +124,25 @@ func (v *view) apply(entry *feed.Entry, sequence uint64) {
 }
 
 func (v *view) applyObject(now *feedObject) {
-	place := now.Ref
+	place, dialects := now.Ref, v.rules.Dialects
+	claims := now.Claims(dialects)
 	if before := v.objects[place].live(); before != nil {
-		for _, claim := range before.Claims() {
-			now.tampered = now.tampered || v.step(v.source(claim), place).Action == plan.Keep
+		for _, claim := range before.Claims(dialects) {
+			now.tampered = now.tampered || slices.Contains(claims, claim) && v.step(v.source(claim), place).Action == plan.Keep
 			drop(v.claimed, claim, place)
 		}
 	}
-	claims := now.Claims()
 	if len(claims) > 0 {
 		shareMaps(now.Object, v.lastCopy[claims[0]])
 		v.lastCopy[claims[0]] = now.Object
 	}
 	v.objects[place] = now
 	delete(v.sources, place)
-	if !now.gone && policy.IsSource(now.Annotations) {
+	drop(v.unnamed, place.Anywhere(), place)
+	if !now.gone && now.LeftByMittwald(dialects) {
+		put(v.unnamed, place.Anywhere(), place, true)
+	}
+	if !now.gone && now.IsSource(dialects) {
 		source := plan.NewSource(place, now.Object, v.rules)
 		if v.sources[place] = source; source.Policy != nil && source.Policy.Contexts != nil {
 			v.contexts[place] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(v.contexts[place], source.Policy.Contexts))))
@@ -192,10 +200,12 @@ func newFeedObject(entry *feed.Entry) *feedObject {
 	object := &plan.Object{
 		Ref: refOf(entry), UID: entry.UID, ResourceVersion: entry.ResourceVersion, Labels: entry.Labels, Annotations: entry.Annotations,
 		Type: entry.Type, Immutable: entry.Immutable, Terminating: entry.Terminating, Data: entry.Digests.Data, BinaryData: entry.Digests.BinaryData,
-		Manager: entry.Manager,
+		Manager: entry.Manager, Requested: entry.Requested,
 	}
 	if len(entry.Digests.Annotations) > 0 {
 		object.Annotations = maps.Clone(entry.Digests.Annotations)
+		// An older collector digests annotations that it does not know, and a digest must not be read as a pattern or a name.
+		maps.DeleteFunc(object.Annotations, func(key, _ string) bool { return feed.IsPlain(key) })
 		maps.Copy(object.Annotations, entry.Annotations)
 	}
 	return &feedObject{Object: object, keyID: entry.Digests.KeyID, gone: entry.Gone}
@@ -234,6 +244,25 @@ func (v *view) listedContexts(source plan.Ref) []string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.contexts[source]
+}
+
+// generatorsOf returns the live generators that the feed shows for a Secret.
+func (v *view) generatorsOf(ref plan.Ref) (found []*feed.Entry) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	for _, g := range v.generators[ref.Namespace] {
+		if !g.Gone && g.Generator.Secret == ref.Name {
+			found = append(found, g)
+		}
+	}
+	return found
+}
+
+// lacksDialects reports whether dialects are on, and the feed comes from a collector that does not know them.
+func (v *view) lacksDialects() bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return len(v.rules.Dialects) > 0 && len(v.namespaces) > 0 && v.format < feed.Format
 }
 
 func (v *view) isGenerated(ref plan.Ref) bool {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,8 +56,8 @@ prints no value. The exit status is 1 if a file or an annotation has an error.`,
 		},
 	}
 	flags := command.Flags()
-	flags.StringArrayVarP(&f.paths, "file", "f", nil, "YAML or JSON `file`, a folder of them, or - for standard input; may be repeated")
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace for manifests that name none (default the context's); without -f, show only its sources")
+	flags.StringArrayVarP(&f.paths, "file", "f", nil, "YAML or JSON `file`, a tree of them, or - for standard input; may be repeated")
+	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace for manifests that name none (default the context's); without -f, show only its sources and pulls")
 	flags.StringVarP(&f.output, "output", "o", "text", "text, json or yaml")
 	flags.BoolVar(&f.offline, "offline", false, "plan the files alone, without reading the cluster")
 	f.replication.addRuleFlags(flags)
@@ -64,8 +65,8 @@ prints no value. The exit status is 1 if a file or an annotation has an error.`,
 }
 
 func (a *app) preview(command *cobra.Command, f *planFlags) ([]replicator.Finding, error) {
-	if !slices.Contains([]string{"text", "json", "yaml"}, f.output) {
-		return nil, usagef("-o takes text, json or yaml, not %q", f.output)
+	if err := checkListFormat(f.output); err != nil {
+		return nil, err
 	}
 	if f.offline && f.paths == nil {
 		return nil, usagef("--offline plans files: give some with -f")
@@ -93,7 +94,10 @@ func (a *app) preview(command *cobra.Command, f *planFlags) ([]replicator.Findin
 		return replicator.Preview(command.Context(), config, files)
 	}
 	if files == nil && f.namespace != "" {
-		findings = slices.DeleteFunc(findings, func(finding replicator.Finding) bool { return !strings.HasPrefix(finding.Source, f.namespace+"/") })
+		findings = slices.DeleteFunc(findings, func(finding replicator.Finding) bool {
+			pulls := finding.Pull && strings.HasPrefix(finding.Target, f.namespace+"/")
+			return finding.Source != "" && !strings.HasPrefix(finding.Source, f.namespace+"/") && !pulls
+		})
 	}
 	return findings, err
 }
@@ -101,35 +105,50 @@ func (a *app) preview(command *cobra.Command, f *planFlags) ([]replicator.Findin
 func (a *app) readManifests(paths []string, namespace string) ([]replicator.Manifests, error) {
 	var files []replicator.Manifests
 	for _, given := range paths {
-		names, err := manifestsIn(given)
-		if err != nil {
-			return nil, err
+		names, inFolder := []string{given}, false
+		if info, err := os.Stat(given); err == nil && info.IsDir() && given != "-" {
+			if names, err = a.manifestsIn(given); err != nil {
+				return nil, err
+			}
+			inFolder = true
 		}
 		for _, name := range names {
 			content, err := a.readManifest(name)
 			if err != nil {
 				return nil, fmt.Errorf("%w; check what -f names", err)
 			}
-			files = append(files, replicator.Manifests{Name: name, Content: content, Namespace: namespace})
+			files = append(files, replicator.Manifests{Name: name, Content: content, Namespace: namespace, InFolder: inFolder})
 		}
 	}
 	return files, nil
 }
 
-// manifestsIn lists a folder as kubectl does. Any other path stands for itself.
-func manifestsIn(path string) ([]string, error) {
-	if info, err := os.Stat(path); err != nil || !info.IsDir() || path == "-" {
-		return []string{path}, nil
-	}
-	entries, err := os.ReadDir(path)
-	var names []string
-	for _, entry := range entries {
-		if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name()))) {
-			names = append(names, filepath.Join(path, entry.Name()))
+// manifestsIn lists the YAML and JSON files of a tree, less hidden folders such as .git. It says what else it leaves out.
+func (a *app) manifestsIn(root string) (names []string, err error) {
+	err = fs.WalkDir(os.DirFS(root), ".", func(relative string, entry fs.DirEntry, err error) error {
+		path := filepath.Join(root, relative)
+		switch {
+		case err != nil:
+			return fmt.Errorf("%s: %w", root, err)
+		case entry.IsDir() && relative != "." && strings.HasPrefix(entry.Name(), "."):
+			return fs.SkipDir
+		case entry.IsDir():
+			return nil
 		}
-	}
+		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
+		switch info, err := os.Stat(path); {
+		case err == nil && info.IsDir():
+			fmt.Fprintf(a.stderr, "%s links to a folder, which is not read: give it with -f too.\n", render.Safe(path))
+		case !isManifest:
+		case err != nil || !info.Mode().IsRegular() || info.Size() > maxManifestBytes:
+			fmt.Fprintf(a.stderr, "%s is not read, since it is no plain file of up to %d MiB.\n", render.Safe(path), maxManifestBytes>>20)
+		default:
+			names = append(names, path)
+		}
+		return nil
+	})
 	if err == nil && names == nil {
-		err = fmt.Errorf("%s holds no .yaml, .yml or .json file: give -f the folder that does", path)
+		err = fmt.Errorf("%s holds no .yaml, .yml or .json file: give -f the folder that does", root)
 	}
 	return names, err
 }
@@ -156,7 +175,19 @@ func printFindings(out io.Writer, format string, findings []replicator.Finding) 
 		_, err := io.WriteString(out, describeFindings(findings))
 		return err
 	}
-	encoded, err := json.MarshalIndent(append([]replicator.Finding{}, findings...), "", "  ")
+	return printList(out, format, findings)
+}
+
+func checkListFormat(format string) error {
+	if !slices.Contains([]string{"text", "json", "yaml"}, format) {
+		return usagef("-o takes text, json or yaml, not %q", format)
+	}
+	return nil
+}
+
+// printList writes items as one JSON or YAML list, also if there are none.
+func printList[T any](out io.Writer, format string, items []T) error {
+	encoded, err := json.MarshalIndent(append([]T{}, items...), "", "  ")
 	if encoded = append(encoded, '\n'); err == nil && format == "yaml" {
 		encoded, err = yaml.JSONToYAML(encoded)
 	}
@@ -185,12 +216,15 @@ func describeFindings(findings []replicator.Finding) string {
 		if finding.Context != "" {
 			place = strings.TrimSpace(place + " in context " + finding.Context)
 		}
+		if finding.Pull {
+			place += " (pulls)"
+		}
 		if place != "" && finding.Message != "" {
 			place += ": "
 		}
 		fmt.Fprintf(&text, "  %-8s  %s\n", finding.Action, render.Safe(place+finding.Message))
 	}
 	fmt.Fprintf(&text, "%d to create, %d to change, %d to adopt, %d to delete, %d refused, %d in conflict, %d in sync.\n",
-		counts["create"], counts["update"]+counts["replace"], counts["adopt"], counts["delete"], counts["refuse"], counts["conflict"], counts["keep"])
+		counts["create"], counts["update"]+counts["replace"]+counts["release"], counts["adopt"], counts["delete"], counts["refuse"], counts["conflict"], counts["keep"])
 	return text.String()
 }

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -37,7 +34,8 @@ func (a *app) replicatorCommand() *cobra.Command {
 		GroupID: groupServices,
 		Short:   "Copy Secrets and ConfigMaps across namespaces, and restore the copies",
 		Long: `Keeps copies of each Secret and ConfigMap that is annotated with
-decklog.io/replicate-to, decklog.io/replicate-to-matching or kubed's annotations.
+decklog.io/replicate-to, decklog.io/replicate-to-matching or kubed's annotations,
+and fills each that has decklog.io/pull-from.
 It follows the sync feed, so a collector must run too. Start as many as you like.`,
 		Example: "  decklog replicator --nats-url nats://nats:4222 --source-namespaces cert-manager,platform",
 		Args:    cobra.NoArgs,
@@ -75,6 +73,7 @@ func (f *replicationFlags) addRuleFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.rules.RequireConsent, "require-consent", false, "copy only into namespaces that have decklog.io/accept-from")
 	flags.StringVar(&f.rules.DeletionPolicy, "deletion-policy", "Delete", "Delete or Retain the copies of a deleted source that states no policy")
 	flags.StringSliceVar(&f.rules.StripMetadata, "strip-metadata", nil, "more label and annotation `keys` that copies do not take; a final * makes a prefix")
+	flags.StringSliceVar(&f.rules.Dialects, "dialects", nil, "also obey the annotations of these `tools`, once stopped: reflector, mittwald")
 	flags.StringVar(&f.rules.KubedClusterName, "kubed-cluster-name", "", "what kubed was given as --cluster-name")
 	flags.StringVar(&f.kubedSourceNamespace, "config-source-namespace", "", "kubed's name for one of --source-namespaces")
 	flags.StringVar(&f.contextsFile, "kubeconfig-file", "", "kubeconfig with the contexts that kubed.appscode.com/sync-contexts may name")
@@ -97,7 +96,7 @@ func (f *replicationFlags) config(log zerolog.Logger) (replicator.Config, error)
 		rules.SourceNamespaces = append(slices.Clone(rules.SourceNamespaces), f.kubedSourceNamespace)
 	}
 	if rules.ProtectedNamespaces == nil {
-		rules.ProtectedNamespaces = []string{"kube-system", "argocd", "flux-system", ownNamespace()}
+		rules.ProtectedNamespaces = replicator.DefaultRules().ProtectedNamespaces
 	}
 	if err := rules.Validate(); err != nil {
 		return replicator.Config{}, usageError{err}
@@ -114,12 +113,6 @@ func (a *app) replicatorConfig(f *replicationFlags) (replicator.Config, error) {
 	config.Cluster = a.cluster
 	config.Kube, err = a.kubeConfig()
 	return config, err
-}
-
-// ownNamespace returns the pod's namespace, or outside a pod the one that the manual installs into.
-func ownNamespace() string {
-	mounted, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-	return cmp.Or(os.Getenv("POD_NAMESPACE"), strings.TrimSpace(string(mounted)), "decklog")
 }
 
 func loadContexts(path string, log zerolog.Logger) (map[string]replicator.Context, error) {

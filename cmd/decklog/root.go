@@ -118,7 +118,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 	root.AddCommand(a.keygenCommand(), a.verifyCommand(), a.exportCommand())
 
 	// Administration.
-	root.AddCommand(a.planCommand())
+	root.AddCommand(a.planCommand(), a.copiesCommand())
 	root.AddCommand(a.setupCommand(), a.redactionsCommand())
 	root.AddCommand(a.actorsCommand())
 	root.AddCommand(a.credentialsCommand())

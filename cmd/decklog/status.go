@@ -23,6 +23,9 @@ func (a *app) statusCommand() *cobra.Command {
 			ctx := command.Context()
 			return a.read(ctx, &f, func(r *reading) error {
 				report, err := status.Read(ctx, r.log, r.query.Namespace)
+				if errors.Is(err, history.ErrNoLog) {
+					return replicationStatus(ctx, r, f.format, strict, err)
+				}
 				if err != nil {
 					return err
 				}
@@ -35,6 +38,9 @@ func (a *app) statusCommand() *cobra.Command {
 					}
 					report.AddSubscriptions(ctx, stream)
 					if err := report.AddCheckup(ctx, stream); err != nil {
+						return err
+					}
+					if err := report.AddReplication(ctx, stream); err != nil {
 						return err
 					}
 				}

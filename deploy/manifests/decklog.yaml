@@ -216,6 +216,7 @@ data:
           {service: "decklog.checkup.*", response_type: stream}
           {stream: "decklog.live.>"}
         ]
+        imports: [{service: {account: READERS, subject: "decklog.replicators.*"}}]
         users: [
           {user: admin, password: $PASSWORD_ADMIN}
           {
@@ -267,6 +268,7 @@ data:
       # NATS does not check a request's reply subject against permissions. In the
       # streams' own account, any reader could have an answer stored in the log.
       READERS {
+        exports: [{service: "decklog.replicators.*", response_type: stream}]
         imports: [
           {service: {account: DECKLOG, subject: "$JS.API.>"}}
           {service: {account: DECKLOG, subject: "$JS.ACK.>"}}
@@ -291,6 +293,8 @@ data:
                   "$JS.ACK.*.*.DECKLOG_LOG_default.*.*.*.*.*.>"
                   "$JS.API.CONSUMER.LIST.DECKLOG_LOG_default"
                   "decklog.checkup.default"
+                  "decklog.replicators.default"
+                  "$JS.API.CONSUMER.INFO.DECKLOG_SYNC_default.replicator"
                   "$JS.API.INFO"
                   "decklog.progress.default"
                 ]
@@ -322,8 +326,10 @@ data:
               subscribe {
                 allow: [
                   "_INBOX_replicator.>"
+                  "decklog.replicators.default"
                 ]
               }
+              allow_responses: true
             }
           }
         ]
@@ -761,7 +767,7 @@ spec:
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
       annotations:
-        decklog.io/config-checksum: 9fb99b6bc1882d9dd4d6c654080119cf83181035282b581232ff7a0ffe4e5434
+        decklog.io/config-checksum: f0e9a37929d493d756871c30b96863bc2ab8a71fb6ae6b8d0db51e7409054b02
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

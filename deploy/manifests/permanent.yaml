@@ -125,6 +125,37 @@ spec:
                   description: Field is one key of the Secret. With nothing but a
                     key, it is random.
                   properties:
+                    bcrypt:
+                      description: Bcrypt is the hash of another field. It changes
+                        only when that field does.
+                      properties:
+                        field:
+                          description: Field is the key of a random, value or secretKeyRef
+                            field, of up to 72 bytes.
+                          maxLength: 244
+                          type: string
+                      required:
+                      - field
+                      type: object
+                    htpasswd:
+                      description: Htpasswd is a line for an htpasswd file, with the
+                        bcrypt hash of another field.
+                      properties:
+                        field:
+                          description: Field is the key of a random, value or secretKeyRef
+                            field, of up to 72 bytes.
+                          maxLength: 244
+                          type: string
+                        username:
+                          description: Username is a template over the fields, or
+                            plain text.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                      required:
+                      - field
+                      - username
+                      type: object
                     key:
                       description: Key is the field's name in the Secret and in templates.
                       maxLength: 244
@@ -191,6 +222,28 @@ spec:
                       required:
                       - name
                       type: object
+                    sshKey:
+                      description: SSHKey makes a key pair once, and keeps it until
+                        it is rotated. The field holds the private key.
+                      properties:
+                        neverRotate:
+                          description: NeverRotate keeps the pair through rotations.
+                          type: boolean
+                        publicKey:
+                          description: |-
+                            PublicKey is the key of the Secret that holds the public key. The default is
+                            ssh-publickey for the field ssh-privatekey, and otherwise the field's key and .pub.
+                          maxLength: 244
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                        type:
+                          description: Type is Ed25519, the default, or RSA of 3,072
+                            bits. A change takes effect at the next rotation.
+                          enum:
+                          - Ed25519
+                          - RSA
+                          type: string
+                      type: object
                     template:
                       description: Template is text in which {{ .key }} stands for
                         another field's value.
@@ -205,13 +258,13 @@ spec:
                   - key
                   type: object
                   x-kubernetes-validations:
-                  - message: 'a random field cannot be omitted: the Secret is the
-                      only place where its value is kept'
+                  - message: 'a random field, a key pair or a hash cannot be omitted:
+                      the Secret is the only place where its value is kept'
                     rule: '!has(self.omit) || !self.omit || has(self.value) || has(self.secretKeyRef)
                       || has(self.template)'
                   - message: at most one of the fields in [random value secretKeyRef
-                      template] may be set
-                    rule: (has(self.random)?1:0)+(has(self.value)?1:0)+(has(self.secretKeyRef)?1:0)+(has(self.template)?1:0)
+                      template sshKey bcrypt htpasswd] may be set
+                    rule: (has(self.random)?1:0)+(has(self.value)?1:0)+(has(self.secretKeyRef)?1:0)+(has(self.template)?1:0)+(has(self.sshKey)?1:0)+(has(self.bcrypt)?1:0)+(has(self.htpasswd)?1:0)
                       <= 1
                 maxItems: 100
                 type: array

@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/decklog/decklog/collector/internal/kube"
+	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/internal/core/keys"
 	"github.com/decklog/decklog/internal/core/streams"
@@ -72,6 +73,20 @@ func (f *Feed) Ready() error {
 		}
 	}
 	return nil
+}
+
+// State is what `decklog status` is told of the feed.
+func (f *Feed) State() *checkup.Feed {
+	state := new(checkup.Feed)
+	if err := f.Ready(); err != nil {
+		state.Problem = err.Error()
+	}
+	for _, w := range f.workers {
+		if entries := w.entries.Load(); entries != nil {
+			state.Requests += entries.requests()
+		}
+	}
+	return state
 }
 
 // Run keeps the feed until ctx ends or the stream cannot be opened. It waits out other failures, and may

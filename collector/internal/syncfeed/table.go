@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -85,6 +86,39 @@ func (t *table) live() (count uint64) {
 		}
 	}
 	return count
+}
+
+// requests counts the objects that wait for decklog's replicator, and not for another tool that may be running.
+func (t *table) requests() (count int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var kubedSources, kubedCopies int
+	for _, h := range t.heads {
+		if !h.live() {
+			continue
+		}
+		has := func(key string) bool { _, ok := h.entry.Annotations[key]; return ok }
+		switch {
+		case t.kind == feed.Generators || h.entry.Manager != "" && t.holdsSourceOf(h.entry) ||
+			has("decklog.io/replicate-to") || has("decklog.io/replicate-to-matching") || has(feed.PullFrom) ||
+			feed.PullSource(h.entry.Annotations) != "":
+			count++
+		case has(feed.KubedPrefix + "sync"):
+			kubedSources++
+		case has(feed.KubedPrefix + "origin"):
+			kubedCopies++
+		}
+	}
+	if kubedCopies == 0 {
+		count += kubedSources
+	}
+	return count
+}
+
+// holdsSourceOf tells a copy that needs a replicator from one that was retained. The caller holds the lock.
+func (t *table) holdsSourceOf(copied *feed.Entry) bool {
+	namespace, name, _ := strings.Cut(copied.Annotations[feed.SourceAnnotation], "/")
+	return name != "" && t.heads[t.subjects.Object(subjects.Object{Namespace: namespace, Kind: t.kind.Resource(), Name: name})].live()
 }
 
 func (t *table) newHead(subject string, body []byte, sequence uint64, stored time.Time) head {

@@ -2,10 +2,14 @@ package syncfeed
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -16,6 +20,8 @@ import (
 	"github.com/decklog/decklog/internal/core/wake"
 )
 
+var errFalse404 = errors.New("the list is answered with 404, and the CRD is not known to be absent: check any proxy before the API server")
+
 // worker follows one kind. Kinds fail and recover alone.
 type worker struct {
 	kind   feed.Kind
@@ -25,6 +31,8 @@ type worker struct {
 	log    zerolog.Logger
 	// supervisor holds why the kind is not followed, or nil.
 	supervisor retry.Supervisor
+	// entries is the table that is being kept, or nil.
+	entries atomic.Pointer[table]
 }
 
 func newWorker(config Config, kind feed.Kind) *worker {
@@ -45,7 +53,7 @@ func newWorker(config Config, kind feed.Kind) *worker {
 func (w *worker) ready() error {
 	err := w.supervisor.Err()
 	// Annotations must work for a login that has no rights to generators.
-	if w.kind == feed.Generators && apierrors.IsForbidden(err) {
+	if w.kind == feed.Generators && (apierrors.IsForbidden(err) || errors.Is(err, errFalse404)) {
 		return nil
 	}
 	return err
@@ -54,6 +62,8 @@ func (w *worker) ready() error {
 func (w *worker) version(ctx context.Context) (string, error) { return w.kube.Version(ctx, w.target) }
 
 func (w *worker) run(ctx context.Context, entries *table) {
+	w.entries.Store(entries)
+	defer w.entries.Store(nil)
 	_ = w.supervisor.Run(ctx, func(ctx context.Context) error { // No error is final.
 		err := w.follow(ctx, entries)
 		if kube.IsExpired(err) || w.notInstalled(err) {
@@ -86,6 +96,11 @@ func (w *worker) follow(ctx context.Context, entries *table) error {
 	err := w.kube.ListAndWatch(ctx, w.target, kube.DefaultSilence, store, finishList)
 	if listed || !w.notInstalled(err) {
 		return err
+	}
+	// The API server answers for a missing CRD with a bare 404, just as a proxy might.
+	isOwn := func(group *metav1.APIGroup) bool { return group.Name == w.target.Resource.Group }
+	if groups, _, _, failure := w.kube.Discover(ctx); failure != nil || slices.ContainsFunc(groups, isOwn) {
+		return errFalse404
 	}
 	// Without their CRD there are no generators, which is the same as an empty list.
 	if err := finishList(""); err != nil {

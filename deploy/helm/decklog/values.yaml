@@ -70,6 +70,8 @@ replicator:
   # null means kube-system, argocd, flux-system and decklog's own.
   protectedNamespaces: null
   deletionPolicy: Delete
+  # Also obey the annotations of these tools, once they are stopped: reflector, mittwald.
+  dialects: []
   kubed:
     clusterName: ""
     # A Secret whose entry `kubeconfig` has the contexts that sync-contexts names.

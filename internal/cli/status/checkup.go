@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,6 +48,7 @@ func (r *Report) AddCheckup(ctx context.Context, source history.Stream) error {
 		return nil
 	}
 	for _, report := range reports {
+		r.feed = cmp.Or(r.feed, report.Feed)
 		for _, problem := range report.Problems {
 			r.Faults = append(r.Faults, Fault{report.Collector, problem})
 		}

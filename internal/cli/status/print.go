@@ -34,6 +34,7 @@ func (r *Report) Print(out io.Writer) error {
 		{"Gaps", r.gapLines()},
 		{"Users", r.userLines()},
 		{"Subscriptions", r.subscriptionLines()},
+		{"Replication", r.Replication.lines()},
 		{"Seals", r.sealLines()},
 		{"Keys", r.keyLines()},
 		{"Storage", r.storageLines()},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/evidence"
+	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/internal/core/redaction"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -34,6 +35,9 @@ type Report struct {
 	// Faults are what the running collectors report, and Redaction is nil if the log holds no rules.
 	Faults    []Fault          `json:"faults,omitempty"`
 	Redaction *redaction.Rules `json:"redaction,omitempty"`
+	// Replication is nil if it is not in use.
+	Replication *Replication `json:"replication,omitempty"`
+	feed        *checkup.Feed
 	// Hidden names the parts that the reader may not see.
 	Hidden []string `json:"hidden,omitempty"`
 }
@@ -129,6 +133,7 @@ func (r *Report) Problems() []string {
 	if r.warns(history.WrongClock) {
 		problems = append(problems, "a collector's clock is wrong")
 	}
+	problems = append(problems, r.Replication.Problems()...)
 	if r.Storage != nil && r.Storage.Full {
 		problems = append(problems, "the log is full")
 	}

@@ -1,4 +1,4 @@
-// Package checkup lets a client ask the running collectors how they are. It
+// Package checkup lets a client ask the running collectors and replicators how they are. It
 // uses plain NATS requests, which still work when the log cannot be written.
 package checkup
 
@@ -46,6 +46,8 @@ type Report struct {
 	Flags map[string]string `json:"flags"`
 	// Redaction is what the collector's own flags ask for, whatever the log adds.
 	Redaction redaction.Rules `json:"redaction"`
+	// Feed is set by the collector that writes the sync feed.
+	Feed *Feed `json:"feed,omitempty"`
 }
 
 // ErrDenied means that the NATS login may not ask.
@@ -56,7 +58,11 @@ func Subject(log subjects.Log) string { return "decklog.checkup." + string(log) 
 
 // Serve answers requests, across reconnects, until the subscription is ended.
 func Serve(conn *nats.Conn, log subjects.Log, report func() Report) (*nats.Subscription, error) {
-	return conn.Subscribe(Subject(log), func(request *nats.Msg) {
+	return serve(conn, Subject(log), report)
+}
+
+func serve[T any](conn *nats.Conn, subject string, report func() T) (*nats.Subscription, error) {
+	return conn.Subscribe(subject, func(request *nats.Msg) {
 		// NATS does not check a reply subject against the sender's rights, and a collector may write to these.
 		if strings.HasPrefix(request.Reply, "$") || strings.HasPrefix(request.Reply, "decklog.") {
 			return
@@ -73,35 +79,41 @@ const firstAnswerLimit = 2 * time.Second
 // Ask returns the running collectors' reports, by name. Their number is not
 // known, so it stops once no further one has come for the length of quiet.
 func Ask(ctx context.Context, conn *nats.Conn, log subjects.Log, quiet time.Duration) ([]Report, error) {
+	reports, err := ask[Report](ctx, conn, Subject(log), quiet)
+	reports = slices.DeleteFunc(reports, func(report Report) bool { return report.Flags == nil })
+	slices.SortStableFunc(reports, func(a, b Report) int { return cmp.Compare(a.Collector, b.Collector) })
+	return reports, err
+}
+
+func ask[T any](ctx context.Context, conn *nats.Conn, subject string, quiet time.Duration) ([]T, error) {
 	inbox, err := conn.SubscribeSync(conn.NewInbox())
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = inbox.Unsubscribe() }()
-	if err := conn.PublishRequest(Subject(log), inbox.Subject, nil); err != nil {
+	if err := conn.PublishRequest(subject, inbox.Subject, nil); err != nil {
 		return nil, err
 	}
 	// A refusal arrives before the answer to the flush.
 	if err := conn.FlushTimeout(firstAnswerLimit); err != nil {
 		return nil, err
 	}
-	if last := conn.LastError(); errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), Subject(log)) {
+	if last := conn.LastError(); errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), subject) {
 		return nil, ErrDenied
 	}
-	var reports []Report
+	var reports []T
 	for limit := firstAnswerLimit; ; limit = quiet {
 		waiting, cancel := context.WithTimeout(ctx, limit)
 		answer, err := inbox.NextMsgWithContext(waiting)
 		cancel()
 		if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
-			slices.SortStableFunc(reports, func(a, b Report) int { return cmp.Compare(a.Collector, b.Collector) })
 			return reports, ctx.Err()
 		}
 		if err != nil {
 			return nil, err
 		}
-		var report Report
-		if json.Unmarshal(answer.Data, &report) == nil && report.Flags != nil {
+		var report T
+		if json.Unmarshal(answer.Data, &report) == nil {
 			reports = append(reports, report)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,17 +14,6 @@ import (
 
 // digestLength is how many hex digits of a digest are kept: 128 bits.
 const digestLength = 32
-
-// writers returns the manager that made the object a copy, if any, and whether a generator wrote to it.
-func writers(managedFields []metav1.ManagedFieldsEntry) (copier string, generated bool) {
-	for _, fields := range managedFields {
-		if strings.HasPrefix(fields.Manager, ManagerPrefix) {
-			copier = fields.Manager
-		}
-		generated = generated || fields.Manager == GeneratorManager
-	}
-	return copier, generated
-}
 
 // Describe turns an object, as the API server sends it, into its entry. For a
 // Secret or ConfigMap that does not belong in the feed it returns a tombstone
@@ -51,9 +39,9 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 	}
 	meta := head.Metadata
 	entry := &Entry{Kind: kind, Namespace: meta.Namespace, Name: meta.Name, UID: string(meta.UID), ResourceVersion: meta.ResourceVersion}
-	copier, generated := writers(meta.ManagedFields)
+	writers := ReadWriters(meta.ManagedFields)
 	holdsValues := kind == Secrets || kind == ConfigMaps
-	if holdsValues && copier == "" && !generated && !hasReplicationKey(meta.Labels) && !hasReplicationKey(meta.Annotations) {
+	if holdsValues && writers.Copier == "" && !writers.Generated && !hasReplicationKey(meta.Labels) && !hasReplicationKey(meta.Annotations) {
 		entry.Gone = true
 		return entry, nil
 	}
@@ -64,7 +52,7 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 	entry.Annotations, private = splitAnnotations(meta.Annotations)
 	switch kind {
 	case Namespaces:
-		entry.Namespace, entry.AnnotationKeys = meta.Name, slices.Sorted(maps.Keys(private))
+		entry.Namespace, entry.Format, entry.AnnotationKeys = meta.Name, Format, slices.Sorted(maps.Keys(private))
 	case Generators:
 		entry.Generator = Generator{Secret: cmp.Or(head.Spec.Secret.Name, meta.Name)}
 		for _, field := range head.Spec.Fields {
@@ -73,7 +61,7 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 			}
 		}
 	default:
-		entry.Type, entry.Immutable, entry.Manager = head.Type, head.Immutable, copier
+		entry.Type, entry.Immutable, entry.Manager, entry.Requested = head.Type, head.Immutable, writers.Copier, writers.Requested
 		if key != nil {
 			return entry, entry.addDigests(object, private, key)
 		}
@@ -90,7 +78,7 @@ func (e *Entry) addDigests(object []byte, annotations map[string]string, key *ke
 	if err := json.Unmarshal(object, &content); err != nil {
 		return fmt.Errorf("read the data of %s: %w", e.Object(), err)
 	}
-	source := cmp.Or(e.Annotations[SourceAnnotation], e.Namespace+"/"+e.Name)
+	source := cmp.Or(e.Annotations[SourceAnnotation], PullSource(e.Annotations), e.Namespace+"/"+e.Name)
 	digestAll := func(section string, values map[string]string) map[string]string {
 		for name, value := range values {
 			digest := key.Digest([]byte(value), "sync feed", string(e.Kind), source, section)
@@ -109,7 +97,7 @@ func (e *Entry) addDigests(object []byte, annotations map[string]string, key *ke
 
 func hasReplicationKey(pairs map[string]string) bool {
 	for key := range pairs {
-		if IsReplicationKey(key) {
+		if IsReplicationKey(key) || IsDialectKey(key) {
 			return true
 		}
 	}
@@ -118,7 +106,7 @@ func hasReplicationKey(pairs map[string]string) bool {
 
 func splitAnnotations(all map[string]string) (replication, others map[string]string) {
 	for key, value := range all {
-		if IsReplicationKey(key) {
+		if IsPlain(key) {
 			if replication == nil {
 				replication = map[string]string{}
 			}

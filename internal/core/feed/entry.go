@@ -4,35 +4,24 @@
 // The feed keeps one [Entry] for every Namespace and SecretGenerator, and for
 // each Secret and ConfigMap that has a replication label or annotation or was
 // written by decklog. That takes in sources, copies, copies stripped of their
-// markers, what kubed left behind, objects offered for adoption and the inputs
-// of generators. It never holds a value. It is a hint: the live object decides.
+// markers, what other replicators left behind, objects that pull or are offered for
+// adoption, and the inputs of generators. It never holds a value. It is a hint: the live object decides.
 package feed
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/decklog/decklog/subjects"
 )
 
-const (
-	// ManagerPrefix and a source's <namespace>/<name> make the field manager that writes its copies.
-	ManagerPrefix = "decklog:"
-	// GeneratorManager is the field manager that writes generated Secrets.
-	GeneratorManager = "decklog-generator"
-	// CopyLabel is "true" on a copy.
-	CopyLabel = "decklog.io/copy"
-	// SourceAnnotation holds a copy's source, as <namespace>/<name>.
-	SourceAnnotation = "decklog.io/source"
-)
+// Format is that of the entries that this release writes. Those of the first
+// release have none, and leave out Reflector's and mittwald's annotations and objects.
+const Format = 2
 
-// IsReplicationKey reports whether a label or annotation belongs to one of the
-// replication dialects. Only such annotations are in the feed as plain text.
-func IsReplicationKey(key string) bool {
-	return strings.HasPrefix(key, "decklog.io/") || strings.HasPrefix(key, "kubed.appscode.com/")
-}
+// Consumer is the durable consumer of the feed that all replicators share.
+const Consumer = "replicator"
 
 // Kind is one of the four kinds in the feed, spelled as its resource.
 type Kind string
@@ -61,6 +50,8 @@ type Entry struct {
 	Name            string `json:"name"`
 	UID             string `json:"uid"`
 	ResourceVersion string `json:"resourceVersion"`
+	// Format is set on a Namespace's entry, since every feed has some of those.
+	Format int `json:"format,omitempty"`
 
 	// Gone marks a tombstone: the object was deleted, or no longer belongs in
 	// the feed. The other fields are its last state there, less the digests.
@@ -72,7 +63,7 @@ type Entry struct {
 	Partial bool `json:"partial,omitempty"`
 
 	Labels map[string]string `json:"labels,omitempty"`
-	// Annotations holds only those for which [IsReplicationKey] is true.
+	// Annotations holds only those for which [IsPlain] is true.
 	Annotations map[string]string `json:"annotations,omitempty"`
 	// AnnotationKeys lists a Namespace's other annotations, in order.
 	AnnotationKeys []string `json:"annotationKeys,omitempty"`
@@ -80,8 +71,9 @@ type Entry struct {
 	// Type is a Secret's type.
 	Type      string `json:"type,omitempty"`
 	Immutable bool   `json:"immutable,omitempty"`
-	// Manager is the field manager with [ManagerPrefix] that managedFields names, if any.
-	Manager string `json:"manager,omitempty"`
+	// Manager and Requested are the Copier and Requested of [Writers].
+	Manager   string `json:"manager,omitempty"`
+	Requested bool   `json:"requested,omitempty"`
 	// Digests is set for Secrets and ConfigMaps.
 	Digests Digests `json:"digests,omitzero"`
 

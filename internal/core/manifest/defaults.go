@@ -26,6 +26,7 @@ func harmlessAnnotations() []string {
 		"decklog.io/replicate-to", "decklog.io/replicate-to-matching", "decklog.io/replicate-keys", "decklog.io/replicate-as",
 		"decklog.io/deletion-policy", "decklog.io/source", "decklog.io/adopt", "decklog.io/allow-generators",
 		"decklog.io/generator", "decklog.io/generator-state", "decklog.io/rotate",
+		"decklog.io/pull-from", "decklog.io/pullable-by", "decklog.io/pulled-from", "decklog.io/replicate-metadata",
 		"kubed.appscode.com/sync", "kubed.appscode.com/sync-contexts",
 		"kubernetes.io/service-account.name", "kubernetes.io/service-account.uid",
 		"meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "argocd.argoproj.io/tracking-id",

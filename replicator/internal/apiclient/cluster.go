@@ -4,7 +4,9 @@ package apiclient
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -114,9 +116,11 @@ func (c *Cluster) getMetadata(ctx context.Context, kind feed.Kind, namespace, na
 	return &found.ObjectMeta, nil
 }
 
-// IsAbsent tells the API server's own "not found" from a 404 of some proxy on the way.
+// IsAbsent tells the API server's own "not found", which names the object, from a 404 of some proxy on the way.
 func IsAbsent(err error) bool {
-	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
+		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name != ""
 }
 
 // IgnoreAbsent returns nil if [IsAbsent], and otherwise err.
@@ -205,15 +209,32 @@ func (c *Cluster) Namespace(ctx context.Context, name string) (policy.Namespace,
 
 // Namespaces lists them all.
 func (c *Cluster) Namespaces(ctx context.Context) (map[string]policy.Namespace, error) {
+	all := map[string]policy.Namespace{}
+	return all, c.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), "", func(found *metav1.ObjectMeta) {
+		all[found.Name] = namespaceFromAPI(found)
+	})
+}
+
+// MittwaldSources returns those of a kind and name in all namespaces, without their values.
+func (c *Cluster) MittwaldSources(ctx context.Context, ref plan.Ref) (all []*plan.Object, err error) {
+	resource := corev1.SchemeGroupVersion.WithResource(string(ref.Kind))
+	err = c.EachMetadata(ctx, resource, "metadata.name="+ref.Name, func(found *metav1.ObjectMeta) {
+		if policy.AsksMittwaldToPush(found.Annotations) {
+			all = append(all, fromMetadata(ref.Kind, *found, nil))
+		}
+	})
+	return all, err
+}
+
+// EachMetadata calls visit for the objects of a resource in all namespaces. The field selector may be empty.
+func (c *Cluster) EachMetadata(ctx context.Context, of schema.GroupVersionResource, fields string, visit func(*metav1.ObjectMeta)) error {
 	pages := pager.New(func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		return c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).List(ctx, page)
+		return c.metadata.Resource(of).List(ctx, page)
 	})
-	all := map[string]policy.Namespace{}
-	return all, pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		found := item.(*metav1.PartialObjectMetadata)
-		all[found.Name] = namespaceFromAPI(&found.ObjectMeta)
+	return pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: fields}, func(item runtime.Object) error {
+		visit(&item.(*metav1.PartialObjectMetadata).ObjectMeta)
 		return nil
 	})
 }
@@ -229,12 +250,18 @@ func (c *Cluster) Identity(ctx context.Context) (string, error) {
 
 var generators = schema.GroupVersionResource{Group: "decklog.io", Version: "v1alpha1", Resource: string(feed.Generators)}
 
-// Generators lists those of a namespace, or of the cluster if it is empty. A limit of 0 means all. Without
-// the CRD, the API server answers with a bare 404, which cannot be told from a proxy's: [IsAbsent] is false.
+// ErrNoDefinition means that the SecretGenerator CRD is not installed.
+var ErrNoDefinition = errors.New("the SecretGenerator CRD is not installed")
+
+// Generators lists those of a namespace, or of the cluster if it is empty. A limit of 0 means all.
 func (c *Cluster) Generators(ctx context.Context, namespace string, limit int64) ([]*v1alpha1.SecretGenerator, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	found, err := c.dynamic.Resource(generators).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: limit})
+	// Without the CRD, the API server answers with a bare 404, just as a proxy might.
+	if apierrors.IsNotFound(err) && c.lacksGroup(ctx, generators.Group) {
+		return nil, ErrNoDefinition
+	}
 	if err != nil {
 		return nil, withholdBody(err)
 	}
@@ -243,6 +270,13 @@ func (c *Cluster) Generators(ctx context.Context, namespace string, limit int64)
 	}
 	err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), &list)
 	return list.Items, err
+}
+
+// lacksGroup reports whether the API server lists its groups, and this one is not among them.
+func (c *Cluster) lacksGroup(ctx context.Context, name string) bool {
+	var list metav1.APIGroupList
+	err := c.protobuf.Get().AbsPath("/apis").Do(ctx).Into(&list)
+	return err == nil && len(list.Groups) > 0 && !slices.ContainsFunc(list.Groups, func(g metav1.APIGroup) bool { return g.Name == name })
 }
 
 // WriteStatus stores a generator's status on condition that its resourceVersion still holds.

@@ -3,7 +3,6 @@ package apiclient
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,14 +35,9 @@ func fromMetadata(kind feed.Kind, meta metav1.ObjectMeta, immutable *bool) *plan
 		UID: string(meta.UID), ResourceVersion: meta.ResourceVersion, Labels: meta.Labels, Annotations: meta.Annotations,
 		Immutable: immutable != nil && *immutable, Terminating: meta.DeletionTimestamp != nil, Live: &meta,
 	}
-	if at := slices.IndexFunc(meta.ManagedFields, isReplicator); at >= 0 {
-		o.Manager = meta.ManagedFields[at].Manager
-	}
+	writers := feed.ReadWriters(meta.ManagedFields)
+	o.Manager, o.Requested = writers.Copier, writers.Requested
 	return o
-}
-
-func isReplicator(entry metav1.ManagedFieldsEntry) bool {
-	return strings.HasPrefix(entry.Manager, feed.ManagerPrefix)
 }
 
 // namespaceFromAPI keeps what policies read.
@@ -72,6 +66,9 @@ func toAPI(o *plan.Object) runtime.Object {
 // leave a former source's entry, and would record nothing at all on an object
 // whose managedFields are empty.
 func claim(entries []metav1.ManagedFieldsEntry, o *plan.Object) []metav1.ManagedFieldsEntry {
+	entries = slices.DeleteFunc(slices.Clone(entries), func(entry metav1.ManagedFieldsEntry) bool {
+		return feed.IsCopier(entry.Manager) && entry.Manager != o.Manager
+	})
 	if slices.ContainsFunc(entries, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == o.Manager }) {
 		return entries
 	}
@@ -79,7 +76,7 @@ func claim(entries []metav1.ManagedFieldsEntry, o *plan.Object) []metav1.Managed
 	if o.Kind == feed.Secrets {
 		fields = `{"f:type":{}}`
 	}
-	return append(slices.DeleteFunc(slices.Clone(entries), isReplicator), metav1.ManagedFieldsEntry{
+	return append(entries, metav1.ManagedFieldsEntry{
 		Manager: o.Manager, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1",
 		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(fields),
 	})

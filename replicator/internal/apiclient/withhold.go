@@ -35,6 +35,7 @@ func WithholdValues(err error) error {
 	if kept.Message = admissionLead.FindString(given.Message); kept.Message == "" {
 		kept.Message = fmt.Sprintf("the API server answered %d %s", given.Code, http.StatusText(int(given.Code)))
 		if given.Details != nil {
+			kept.Details.Name = given.Details.Name
 			for _, cause := range given.Details.Causes {
 				kept.Details.Causes = append(kept.Details.Causes, metav1.StatusCause{Type: cause.Type, Field: cause.Field})
 			}

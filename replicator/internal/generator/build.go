@@ -96,13 +96,26 @@ type contents struct {
 func (c *contents) fill(inputs map[string][]byte, rotate bool) error {
 	all := fields(c.spec)
 	for _, f := range all {
+		var err error
 		switch {
 		case f.Random != nil:
-			c.addRandom(f, rotate && !f.Random.NeverRotate)
+			err = c.addKept(f.Key, rotate, f.Random.NeverRotate, func() ([]byte, error) { return randomValue(*f.Random), nil })
+		case f.SSHKey != nil:
+			err = c.addSSHKey(f, rotate)
 		case f.Value != nil:
 			c.addDerived(f, []byte(*f.Value))
 		case f.SecretKeyRef != nil:
 			c.addDerived(f, inputs[f.Key])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, f := range all {
+		if f.Bcrypt != nil || f.Htpasswd != nil {
+			if err := c.addHash(f); err != nil {
+				return err
+			}
 		}
 	}
 	for _, f := range all {
@@ -142,22 +155,24 @@ func (c *contents) addDerived(f v1alpha1.Field, value []byte) {
 	}
 }
 
-func (c *contents) addRandom(f v1alpha1.Field, rotate bool) {
-	previousKey := f.Key + previousSuffix
-	value, previous := c.held[f.Key], c.held[previousKey]
+// addKept adds a value that is made once, and kept until it is rotated.
+func (c *contents) addKept(key string, rotate, neverRotate bool, fresh func() ([]byte, error)) (err error) {
+	previousKey := key + previousSuffix
+	value, previous := c.held[key], c.held[previousKey]
 	if !slices.Contains(c.last.Previous, previousKey) {
 		previous = nil
 	}
 	switch {
 	// A fixed value such as "changeme" must not live on as a random one.
-	case len(value) == 0 || slices.Contains(c.last.Derived, f.Key):
-		value = randomValue(*f.Random)
-	case rotate:
-		value, previous = randomValue(*f.Random), value
+	case len(value) == 0 || slices.Contains(c.last.Derived, key):
+		value, err = fresh()
+	case rotate && !neverRotate:
+		previous = value
+		value, err = fresh()
 	}
-	c.add(f.Key, value, false)
-	c.next.Random = append(c.next.Random, f.Key)
-	if c.spec.Rotation.KeepPrevious && !f.Random.NeverRotate {
+	c.add(key, value, false)
+	c.next.Random = append(c.next.Random, key)
+	if c.spec.Rotation.KeepPrevious && !neverRotate {
 		// The key is there from the start, or a Pod that refers to it could not start before the first rotation.
 		if len(previous) == 0 {
 			previous = value
@@ -165,6 +180,7 @@ func (c *contents) addRandom(f v1alpha1.Field, rotate bool) {
 		c.add(previousKey, previous, false)
 		c.next.Previous = append(c.next.Previous, previousKey)
 	}
+	return err
 }
 
 const (

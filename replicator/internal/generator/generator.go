@@ -51,9 +51,9 @@ func New(cluster *apiclient.Cluster, log zerolog.Logger) *Controller {
 // CheckInstalled returns why generators cannot be read, or nil.
 func (c *Controller) CheckInstalled(ctx context.Context) error {
 	_, err := c.cluster.Generators(ctx, "", 1)
-	if apierrors.IsNotFound(err) {
-		return errors.New("the SecretGenerator CRD is not installed; annotations work without it. " +
-			"To use generators, run this in a clone of decklog: kubectl apply -f deploy/helm/decklog/crds")
+	if errors.Is(err, apiclient.ErrNoDefinition) {
+		return fmt.Errorf("%w; annotations work without it. "+
+			"To use generators, run this in a clone of decklog: kubectl apply -f deploy/helm/decklog/crds", err)
 	}
 	return err
 }
@@ -80,11 +80,14 @@ func (c *Controller) prepare(ctx context.Context, pass *Pass, namespace, name st
 		return err
 	}
 	all, err := c.cluster.Generators(ctx, namespace, 0)
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		// Annotations work without the CRD, and without rights to it.
+	// Annotations work without the CRD, and without rights to it.
+	switch {
+	case errors.Is(err, apiclient.ErrNoDefinition):
 		return nil
-	}
-	if err != nil {
+	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
+		pass.Unread = err
+		return nil
+	case err != nil:
 		return err
 	}
 
@@ -108,7 +111,7 @@ func (c *Controller) prepare(ctx context.Context, pass *Pass, namespace, name st
 		}
 	}
 	if chosen == nil {
-		if secret != nil && !policy.IsSource(secret.Annotations) {
+		if secret != nil && !policy.AllDialects().IsSource(secret.Annotations) {
 			pass.Secret = &corev1.Secret{ObjectMeta: *secret}
 		}
 		return c.collect(ctx, secret, func(owner metav1.OwnerReference) bool {

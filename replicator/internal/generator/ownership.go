@@ -28,7 +28,7 @@ func ownerReferences(g *v1alpha1.SecretGenerator, present []metav1.OwnerReferenc
 }
 
 func isCopy(secret *metav1.ObjectMeta) bool {
-	return secret.Labels[feed.CopyLabel] != "" || secret.Annotations[feed.SourceAnnotation] != ""
+	return secret.Labels[feed.CopyLabel] != "" || secret.Annotations[feed.SourceAnnotation] != "" || feed.PullSource(secret.Annotations) != ""
 }
 
 // made reports whether g wrote the Secret, going by its marker or, if that was stripped, by what the API server noted.

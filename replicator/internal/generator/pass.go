@@ -55,6 +55,8 @@ type Pass struct {
 	// KeepCopies forbids deleting copies because the Secret is absent or has
 	// lost its annotations: a generator may bring them back.
 	KeepCopies bool
+	// Unread is why the generators cannot be listed. It is then not known whether one makes the Secret.
+	Unread error
 	// Again, if not zero, is when to look again although nothing changed.
 	Again time.Duration
 

@@ -22,7 +22,7 @@ const (
 	// On other people's Secrets.
 	allowAnnotation = "decklog.io/allow-generators"
 	// On the generated Secret.
-	ownerAnnotation = "decklog.io/generator"
+	ownerAnnotation = feed.GeneratorAnnotation
 	stateAnnotation = "decklog.io/generator-state"
 
 	previousSuffix = "-previous"
@@ -44,7 +44,7 @@ func fields(spec v1alpha1.Spec) []v1alpha1.Field {
 		all = []v1alpha1.Field{{Key: "password"}}
 	}
 	for i, f := range all {
-		if f.Random == nil && f.Value == nil && f.SecretKeyRef == nil && f.Template == nil {
+		if f == (v1alpha1.Field{Key: f.Key, Omit: f.Omit}) {
 			all[i].Random = &v1alpha1.Random{}
 		}
 	}
@@ -69,12 +69,27 @@ func checkSpec(g *v1alpha1.SecretGenerator) error {
 		return refuse(reasonRefused, "a Secret of type %s grants access to the cluster and is never generated; choose another secret.type", spec.Secret.Type)
 	}
 	reserved := map[string]bool{corev1.DockerConfigJsonKey: spec.DockerConfig != nil}
-	all := fields(spec)
+	all, costly := fields(spec), 0
 	for _, f := range all {
+		if f.SSHKey != nil || f.Bcrypt != nil || f.Htpasswd != nil {
+			costly++
+		}
+		if f.SSHKey != nil {
+			public := publicKeyName(f)
+			if reserved[public] {
+				return refuse(reasonInvalid, "the public key of field %q would go to %q, which is taken; set sshKey.publicKey", f.Key, public)
+			}
+			reserved[public] = true
+			if spec.Rotation.KeepPrevious && !f.SSHKey.NeverRotate {
+				reserved[f.Key+previousSuffix], reserved[public+previousSuffix] = true, true
+			}
+		}
 		if f.Random == nil {
 			continue
 		}
-		reserved[f.Key+previousSuffix] = spec.Rotation.KeepPrevious && !f.Random.NeverRotate
+		if spec.Rotation.KeepPrevious && !f.Random.NeverRotate {
+			reserved[f.Key+previousSuffix] = true
+		}
 		if len(alphabet(*f.Random)) < 2 {
 			return refuse(reasonInvalid, "field %q has fewer than two characters to choose from; add more to random.characters", f.Key)
 		}
@@ -82,9 +97,12 @@ func checkSpec(g *v1alpha1.SecretGenerator) error {
 			return refuse(reasonInvalid, "field %q has a range such as a-z in random.characters, which would mean just those three; spell out every character with any - last, or use random.alphabet", f.Key)
 		}
 	}
+	if costly > maxCostlyFields {
+		return refuse(reasonInvalid, "it has more than %d key pairs and hashes; split the generator", maxCostlyFields)
+	}
 	for _, f := range all {
 		if reserved[f.Key] {
-			return refuse(reasonInvalid, "field %q has the key that dockerConfig or rotation.keepPrevious writes; rename the field", f.Key)
+			return refuse(reasonInvalid, "field %q has the key that dockerConfig, an sshKey or rotation.keepPrevious writes; rename the field", f.Key)
 		}
 		if problems := validation.IsConfigMapKey(f.Key); len(problems) > 0 {
 			return refuse(reasonInvalid, "field %q cannot be a key of a Secret: %s", f.Key, problems[0])
@@ -99,7 +117,7 @@ func checkMetadata(secret v1alpha1.Secret) error {
 			return refuse(reasonInvalid, "secret.labels has %q, which is decklog's own to set; remove it", key)
 		}
 	}
-	passedOn := []string{allowAnnotation, policy.ReplicateKeys, policy.ReplicateAs}
+	passedOn := []string{allowAnnotation, policy.ReplicateKeys, policy.ReplicateAs, policy.ReplicateMetadata, policy.PullableBy}
 	for _, key := range slices.Sorted(maps.Keys(secret.Annotations)) {
 		if feed.IsReplicationKey(key) && !slices.Contains(passedOn, key) {
 			return refuse(reasonInvalid, "secret.annotations has %q; choose namespaces with target instead. Of the replication annotations only %s may be set here", key, strings.Join(passedOn, ", "))

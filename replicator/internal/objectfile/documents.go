@@ -21,8 +21,7 @@ const maxDepth = 1000
 
 // documents parses a file into trees that keep line numbers and repeated keys.
 func documents(content []byte) ([]*yaml.Node, error) {
-	// PowerShell's > writes UTF-16, and other Windows tools put a mark before UTF-8.
-	content, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
+	content, err := decodeText(content)
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +43,15 @@ func documents(content []byte) ([]*yaml.Node, error) {
 	}
 }
 
+// decodeText returns UTF-8. PowerShell's > writes UTF-16, and other Windows tools put a mark before UTF-8.
+func decodeText(content []byte) ([]byte, error) {
+	content, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
+	return content, err
+}
+
+// IsTemplate reports whether a file that cannot be read looks like a template for Helm.
+func IsTemplate(content []byte) bool { return bytes.Contains(content, []byte("{{")) }
+
 var slashComment = regexp.MustCompile(`\n\s*//`)
 
 func explainSyntax(err error, content []byte) error {
@@ -53,7 +61,7 @@ func explainSyntax(err error, content []byte) error {
 		cause = "a value starts with *"
 	}
 	switch text := "\n" + string(content); {
-	case strings.Contains(text, "{{"):
+	case IsTemplate(content):
 		remedy = "render templates first, as with `helm template ... | decklog plan -f -`"
 	case strings.Contains(text, "\n```"):
 		remedy = "remove the Markdown fences"

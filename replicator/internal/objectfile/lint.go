@@ -15,10 +15,12 @@ import (
 type Fault struct {
 	Line    int
 	Message string
+	// Unrelated is set if its document has no replication annotation, and NotAnObject if that has no kind or is a template.
+	Unrelated, NotAnObject bool
 }
 
 func (f *File) fault(at *yaml.Node, format string, args ...any) {
-	f.Faults = append(f.Faults, Fault{at.Line, fmt.Sprintf(format, args...)})
+	f.Faults = append(f.Faults, Fault{Line: at.Line, Message: fmt.Sprintf(format, args...)})
 }
 
 // lint finds the faults in an object, and puts text in place of labels and annotations that are not.
@@ -65,11 +67,18 @@ func (f *File) lintMetadata(metadata *yaml.Node) {
 		blocks[name.Value] = name.Line
 		f.lintPairs(pairs)
 		for key := range entries(pairs) {
-			if name.Value == "labels" && policy.IsSource(map[string]string{key.Value: ""}) {
+			if name.Value == "labels" && isRequest(key.Value) {
 				f.fault(key, "%s does nothing as a label: move it to annotations", key.Value)
 			}
 		}
 	}
+}
+
+// isRequest reports whether a key, as an annotation, would offer an object or ask for one.
+func isRequest(key string) bool {
+	pair := map[string]string{key: "true"}
+	_, err := policy.AllDialects().ParsePull(pair, false)
+	return err != nil || policy.AllDialects().IsSource(pair)
 }
 
 func (f *File) lintPairs(pairs *yaml.Node) {
@@ -81,7 +90,7 @@ func (f *File) lintPairs(pairs *yaml.Node) {
 		}
 		if text, ok := asText(value); !ok {
 			remedy := "put it in quotes"
-			if feed.IsReplicationKey(key.Value) || value.ShortTag() == "!!bool" || text == "" {
+			if feed.IsPlain(key.Value) || value.ShortTag() == "!!bool" || text == "" {
 				remedy = fmt.Sprintf("write %s: %.200q", key.Value, text)
 			}
 			f.fault(key, "the value of %s is unquoted, so it does not reach the cluster as that text: %s", key.Value, remedy)
@@ -122,7 +131,7 @@ func asText(value *yaml.Node) (string, bool) {
 func merge(key string, values []string) string {
 	write := func(key, value string) string { return fmt.Sprintf("write one line, %s: %.200q", key, value) }
 	switch key {
-	case policy.ReplicateTo, policy.ReplicateKeys, policy.KubedContexts, policy.AcceptFrom:
+	case policy.ReplicateTo, policy.ReplicateKeys, policy.KubedContexts, policy.AcceptFrom, policy.PullableBy:
 		return write(key, strings.Join(values, ", "))
 	case policy.ReplicateToMatching:
 		return write(key, strings.Join(values, "; "))

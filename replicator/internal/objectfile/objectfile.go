@@ -22,11 +22,19 @@ import (
 
 // File is what one file holds of interest.
 type File struct {
-	Objects    []*plan.Object
+	Objects    []Object
 	Namespaces []policy.Namespace
 	Faults     []Fault
-	// Others counts the objects of other kinds.
+	// Warnings tell of replication annotations that are not planned.
+	Warnings    []Fault
+	Unsupported []Unsupported
+	// Others counts the objects of other kinds that have nothing to do with replication.
 	Others int
+}
+
+// IsEmpty reports whether the file holds no document.
+func (f *File) IsEmpty() bool {
+	return len(f.Objects)+len(f.Namespaces)+len(f.Faults)+len(f.Warnings)+len(f.Unsupported)+f.Others == 0
 }
 
 // manifest is what the three kinds have between them.
@@ -52,9 +60,20 @@ func Read(content []byte, defaultNamespace string) (*File, error) {
 	}
 	file := new(File)
 	for _, root := range roots {
+		first, related, template := len(file.Faults), mentionsReplication(root), hasPlaceholder(root)
 		file.add(root, "", defaultNamespace)
+		for i := first; i < len(file.Faults); i++ {
+			file.Faults[i].Unrelated = !related
+			file.Faults[i].NotAnObject = template || field(root, "kind") == nil && field(root, "apiVersion") == nil
+		}
 	}
 	return file, nil
+}
+
+// hasPlaceholder finds an unquoted {{ .Values.name }}, which YAML reads as a mapping whose key is a mapping.
+func hasPlaceholder(node *yaml.Node) bool {
+	return node.Kind == yaml.MappingNode && len(node.Content) > 0 && node.Content[0].Kind == yaml.MappingNode ||
+		slices.ContainsFunc(node.Content, hasPlaceholder)
 }
 
 func (f *File) add(node *yaml.Node, kind, defaultNamespace string) {
@@ -79,7 +98,10 @@ func (f *File) add(node *yaml.Node, kind, defaultNamespace string) {
 		node.Content = nil
 		f.add(items, strings.TrimSuffix(kind, "List"), defaultNamespace)
 	case kind != "Secret" && kind != "ConfigMap" && kind != "Namespace" || version != nil && strings.Contains(version.Value, "/"):
-		f.Others++
+		f.addOther(node, kind, defaultNamespace)
+	case kind == "Secret" && field(node, "sops") != nil:
+		// Its values are encrypted.
+		f.addOther(node, kind, defaultNamespace)
 	default:
 		f.lint(node)
 		if err := f.addObject(node, kind, defaultNamespace); err != nil {
@@ -121,7 +143,7 @@ func (f *File) addObject(node *yaml.Node, kind, defaultNamespace string) error {
 		UID: meta.UID, Labels: meta.Labels, Annotations: meta.Annotations, Immutable: m.Immutable, Data: m.Data,
 	}
 	for _, fields := range meta.ManagedFields {
-		if strings.HasPrefix(fields.Manager, feed.ManagerPrefix) {
+		if feed.IsCopier(fields.Manager) {
 			object.Manager = fields.Manager
 		}
 	}
@@ -138,7 +160,7 @@ func (f *File) addObject(node *yaml.Node, kind, defaultNamespace string) error {
 	if !object.Valid() {
 		return fmt.Errorf("%.300q is not a namespace and name: use lower-case letters, digits and hyphens", object.Ref)
 	}
-	f.Objects = append(f.Objects, object)
+	f.Objects = append(f.Objects, Object{Object: object, Line: node.Line})
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +27,8 @@ const (
 	sourceVersion = "decklog.io/source-version"
 	// sourceCluster is set on a copy whose source is in another cluster.
 	sourceCluster = "decklog.io/source-cluster"
+	// sourceGenerator is set on a copy of a generated Secret, which may come back after it is deleted.
+	sourceGenerator = "decklog.io/source-generator"
 	// onSourceDeletion carries the source's deletion policy, which is needed once the source is gone.
 	onSourceDeletion = "decklog.io/on-source-deletion"
 	// copiedLabels and copiedAnnotations tell what came from the source from what others added.
@@ -58,6 +61,9 @@ func (r Ref) KindName() string {
 	return "ConfigMap"
 }
 
+// Anywhere returns the kind and the name alone, which is all that mittwald's copies tell of their source.
+func (r Ref) Anywhere() Ref { return Ref{Kind: r.Kind, Name: r.Name} }
+
 // Valid reports whether an object could have this identity.
 func (r Ref) Valid() bool {
 	return (r.Kind == feed.Secrets || r.Kind == feed.ConfigMaps) &&
@@ -80,6 +86,8 @@ type Object struct {
 	// Manager is the field manager by which the replicator wrote this object, if it did.
 	// Unlike markers, it is not carried along when someone edits or duplicates a manifest.
 	Manager string
+	// Requested is that of [feed.Writers].
+	Requested bool
 	// Live is the metadata as it was read, for an update to leave the rest of it alone.
 	Live *metav1.ObjectMeta
 }
@@ -92,10 +100,20 @@ func (o *Object) Version() string {
 	return o.UID + "/" + o.ResourceVersion
 }
 
-// Claims returns the sources in this cluster whose copy the object may be.
-func (o *Object) Claims() []Ref {
+// IsSource reports whether an object must be looked at for its own sake: it offers itself, or asks for a source that cannot exist.
+func (o *Object) IsSource(dialects policy.Dialects) bool {
+	_, err := o.pull(dialects)
+	return err != nil || dialects.IsSource(o.Annotations)
+}
+
+// Claims returns the sources in this cluster whose copy the object may be, or the one from which it pulls.
+func (o *Object) Claims(dialects policy.Dialects) []Ref {
+	if pull, _ := o.pull(dialects); pull != nil {
+		return []Ref{{o.Kind, pull.Namespace, pull.Name}}
+	}
 	var claims []Ref
-	for _, text := range []string{strings.TrimPrefix(o.Manager, feed.ManagerPrefix), o.Annotations[feed.SourceAnnotation], o.kubedSource()} {
+	_, written := o.writtenIn()
+	for _, text := range []string{written, o.Annotations[feed.SourceAnnotation], o.kubedSource(), o.reflectorSource(dialects)} {
 		if text == "" || o.Annotations[sourceCluster] != "" {
 			continue
 		}
@@ -127,10 +145,24 @@ func (o *Object) kubedSource() string {
 
 func (o *Object) isToken() bool { return policy.IsToken(o.Type) }
 
+// keys returns those of data and binaryData, in order.
+func (o *Object) keys() []string {
+	return slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(o.Data)), maps.Keys(o.BinaryData))))
+}
+
+// listed returns the keys that one of the object's markers lists.
+func (o *Object) listed(marker string) map[string]bool {
+	keys := map[string]bool{}
+	for key := range strings.SplitSeq(o.Annotations[marker], ",") {
+		keys[key] = true
+	}
+	return keys
+}
+
 // managerFor returns the field manager of one source's copies.
-func managerFor(source Ref, cluster string) string {
+func managerFor(dialect policy.Dialect, source Ref, cluster string) string {
 	const limit = 128
-	manager := feed.ManagerPrefix + source.String()
+	manager := markersOf[dialect].managerPrefix + source.String()
 	if cluster != "" {
 		manager += "@" + cluster
 	}

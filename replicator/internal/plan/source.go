@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/policy"
@@ -24,6 +25,9 @@ const (
 	ReasonFailed         Reason = "CopyFailed"
 	ReasonContested      Reason = "Contested"
 	ReasonRestored       Reason = "Restored"
+	ReasonImmutable      Reason = "Immutable"
+	ReasonNotObeyed      Reason = "NotObeyed"
+	ReasonGenerator      Reason = "GeneratorUnknown"
 	ReasonBadMessage     Reason = "BadFeedMessage"
 )
 
@@ -44,13 +48,17 @@ type Source struct {
 	Notices []Notice
 	// KeepCopies leaves the copies of a source that is absent or asks for nothing, and is expected back.
 	KeepCopies bool
+	// GeneratorsUnread says why it is not known whether a generator makes the source, or is "". Copies of a generated one then stay.
+	GeneratorsUnread string
 
 	rules *policy.Rules
 	// frozen is set when the source cannot be obeyed. Its copies then stay as they are.
 	frozen bool
-	// template is a copy without a namespace, or nil if there is nothing to copy.
-	template *Object
-	manager  string
+	// asked is the policy, also of a source that is refused.
+	asked *policy.Policy
+	// values holds what may leave the source, and is nil if that is nothing. templates has each dialect's copy, without a namespace.
+	values    *Object
+	templates map[policy.Dialect]*Object
 	// cluster and listed are set by ForRemote.
 	cluster string
 	listed  bool
@@ -58,24 +66,41 @@ type Source struct {
 
 // NewSource reads what the object at ref asks for. The object is nil if there is none.
 func NewSource(ref Ref, object *Object, rules *policy.Rules) *Source {
-	s := &Source{Ref: ref, Object: object, rules: rules, manager: managerFor(ref, "")}
-	if object == nil || !policy.IsSource(object.Annotations) {
+	s := &Source{Ref: ref, Object: object, rules: rules}
+	if object == nil || !object.IsSource(rules.Dialects) {
 		return s
 	}
+	if _, err := object.pull(rules.Dialects); err != nil {
+		return s.freeze(ReasonInvalid, err.Error())
+	}
+	asked, err := rules.Dialects.Parse(object.Annotations)
+	s.asked = asked
 	if refusal := s.refusal(); refusal != "" {
 		return s.freeze(ReasonRefused, refusal)
 	}
-	var err error
-	if s.Policy, err = policy.Parse(object.Annotations); err != nil {
+	if err != nil {
 		return s.freeze(ReasonInvalid, err.Error()+". Its copies stay as they are until then")
+	}
+	s.Policy = asked
+	for _, fault := range s.Policy.Faults {
+		s.Notices = append(s.Notices, Notice{ReasonInvalid, fault + ". Until then it matches nothing, and no copy is deleted for that"})
+	}
+	for _, ignored := range s.Policy.Ignored {
+		s.Notices = append(s.Notices, Notice{ReasonNotObeyed, ignored})
 	}
 	for _, remark := range s.Policy.Remarks {
 		s.Notices = append(s.Notices, Notice{ReasonSelectorRead, remark})
 	}
 	var missing []string
-	if s.template, missing = s.newTemplate(); len(missing) > 0 {
+	if s.values, missing = s.chooseValues(); len(missing) > 0 {
 		s.Notices = append(s.Notices, Notice{ReasonMissingKey,
 			fmt.Sprintf("%s names %s, which the source lacks: add the key or correct the name", policy.ReplicateKeys, policy.Enumerate(missing))})
+	}
+	if s.values != nil {
+		s.templates = map[policy.Dialect]*Object{}
+		for _, dialect := range everyDialect {
+			s.templates[dialect] = s.newTemplate(dialect)
+		}
 	}
 	return s
 }
@@ -92,19 +117,31 @@ func (s *Source) refusal() string {
 		return fmt.Sprintf(chain, "its "+feed.SourceAnnotation+" annotation")
 	case kubed != "" && kubed != s.String():
 		return fmt.Sprintf(chain, "its "+kubedOrigin+" labels")
+	case s.Object.reflectorSource(s.rules.Dialects) != "":
+		return fmt.Sprintf(chain, "its "+feed.Reflects+" annotation")
+	case s.Object.pulls(s.rules.Dialects):
+		return "it pulls from another source itself, and pulls do not form chains or loops: " +
+			"have every receiver use the first source, or remove the annotation with which this one pulls"
+	case strings.HasPrefix(s.Object.Type, "helm.sh") && s.rules.Dialects.Obeys(policy.Reflector) &&
+		policy.IsReflectorTrue(s.Object.Annotations[policy.ReflectionAllowed]):
+		return "Reflector does not copy Helm's release Secrets: remove " + policy.ReflectionAllowed
 	case s.Object.isToken():
 		return fmt.Sprintf("a Secret of type %s is never copied, since creating one grants access: give each namespace its own", s.Object.Type)
 	case !s.rules.AllowsSource(s.Namespace):
-		return fmt.Sprintf("sources may not live in %s: move it to a namespace that --source-namespaces names, or add this one", s.Namespace)
+		return s.outsideSources()
 	}
 	return ""
+}
+
+func (s *Source) outsideSources() string {
+	return fmt.Sprintf("sources may not live in %s: move it to a namespace that --source-namespaces names, or add this one", s.Namespace)
 }
 
 // ForRemote returns the source as another cluster sees it. cluster identifies the
 // source's own, and listed tells whether the source asks for a copy over there.
 func (s *Source) ForRemote(cluster string, listed bool) *Source {
 	remote := *s
-	remote.cluster, remote.listed, remote.manager = cluster, listed, managerFor(s.Ref, cluster)
+	remote.cluster, remote.listed = cluster, listed
 	return &remote
 }
 

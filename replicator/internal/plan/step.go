@@ -23,6 +23,8 @@ const (
 	// Replace deletes and creates, for what an update cannot change.
 	Replace Action = "replace"
 	Delete  Action = "delete"
+	// Release takes a source's keys out of an object that has others, and leaves it to its owner.
+	Release Action = "release"
 	// Skip writes nothing, for the reason in the step's notice.
 	Skip Action = "skip"
 )
@@ -43,6 +45,11 @@ type Step struct {
 	Recheck bool
 	// Tampered is set if the copy differs although the source has not changed since it was written.
 	Tampered bool
+	// Unproven is set if the step adopts a copy that names no source. It holds only after [Source.Confirm].
+	Unproven bool
+	// Pull is set if the place asks for the source's data. Its notice is then for the object with PullerUID.
+	Pull      bool
+	PullerUID string
 	Notice
 }
 
@@ -56,19 +63,44 @@ func (step Step) skip(reason Reason, message string) Step {
 	return step.do(Skip)
 }
 
+// inPlace does an update of an object that must not be deleted and made again, unless the API server would refuse it.
+func (step Step) inPlace(action Action) Step {
+	switch want := step.Copy; {
+	case step.Existing.Immutable && !sameValues(step.Existing, want):
+		step.Copy = nil
+		return step.skip(ReasonImmutable, "the object is immutable, so it keeps its old data: delete it, and make it again if it pulls")
+	case !suitsType(want):
+		step.Copy = nil
+		return step.skip(ReasonMissingKey, "the object's type requires a key that the source lacks: add the key, or make the object Opaque")
+	}
+	return step.do(action)
+}
+
+const noKeys = "the source has none of the keys in " + policy.ReplicateKeys
+
 // Step decides on a place in namespace that holds existing, which may be nil.
 func (s *Source) Step(namespace policy.Namespace, place Ref, existing *Object) Step {
 	step := Step{Place: place, Existing: existing}
-	if s.frozen || namespace.Terminating || place == s.Ref && s.cluster == "" {
+	if namespace.Terminating || place == s.Ref && s.cluster == "" {
 		return step
 	}
 	if existing != nil {
 		noted := existing.Annotations[sourceVersion]
 		_, notedVersion, _ := strings.Cut(noted, "/")
 		step.Recheck = s.Object == nil || Older(s.Object.ResourceVersion, notedVersion)
+		if pull, _ := existing.pull(s.rules.Dialects); pull != nil && s.cluster == "" && pull.Namespace == s.Namespace && pull.Name == s.Name {
+			return s.servePull(step, namespace, pull)
+		}
 		step.Tampered = s.owns(existing) && (noted == "" || noted == s.Object.Version())
 	}
+	if s.frozen {
+		return step
+	}
 	if place != s.Place(place.Namespace) || !s.Targets(namespace) {
+		if s.Policy != nil && s.Policy.Faults != nil {
+			// The pattern that cannot be read may be the one that means this namespace.
+			return step
+		}
 		return s.withdraw(step)
 	}
 	refusal, err := s.rules.Refusal(s.Namespace, namespace)
@@ -76,9 +108,9 @@ func (s *Source) Step(namespace policy.Namespace, place Ref, existing *Object) S
 	case err != nil:
 		return step.skip(ReasonInvalid, err.Error())
 	case refusal == "":
-		return s.supply(step)
+		return s.supply(step, namespace)
 	}
-	if step = s.withdraw(step); step.Action != Delete {
+	if step = s.withdraw(step); !step.Action.Writes() {
 		return step.skip(ReasonRefused, refusal)
 	}
 	step.Notice = Notice{ReasonRefused, refusal}
@@ -88,9 +120,11 @@ func (s *Source) Step(namespace policy.Namespace, place Ref, existing *Object) S
 // owns reports whether an object is this source's copy. The field manager outranks the markers.
 func (s *Source) owns(o *Object) bool {
 	if o.Manager != "" {
-		return o.Manager == s.manager
+		dialect, _ := o.writtenIn()
+		return o.Manager == managerFor(dialect, s.Ref, s.cluster)
 	}
-	return o.Annotations[feed.SourceAnnotation] == s.String() && o.Annotations[sourceCluster] == s.cluster && o.Labels[feed.CopyLabel] == "true"
+	return o.Annotations[feed.SourceAnnotation] == s.String() && o.Annotations[sourceCluster] == s.cluster &&
+		o.Labels[feed.CopyLabel] == "true"
 }
 
 // offered reports whether an object's owner has handed it to this source.
@@ -104,36 +138,51 @@ func (s *Source) leftByKubed(o *Object) bool {
 	return o.kubedSource() == s.String() && (cluster == s.rules.KubedCluster || cluster == "" || cluster == "unicorn")
 }
 
-func (s *Source) supply(step Step) Step {
+// leftBehind reports whether another tool made an object as a copy of this source, or for mittwald's may have.
+func (s *Source) leftBehind(o *Object, namespace policy.Namespace) bool {
+	if s.cluster != "" {
+		return s.leftByKubed(o)
+	}
+	return s.leftByKubed(o) || o.reflectorSource(s.rules.Dialects) == s.String() ||
+		o.LeftByMittwald(s.rules.Dialects) && o.Name == s.Name && s.Policy.SelectsIn(policy.Mittwald, namespace)
+}
+
+func (s *Source) supply(step Step, namespace policy.Namespace) Step {
 	step.Wanted = true
 	existing := step.Existing
-	if s.template == nil {
-		return step.skip(ReasonMissingKey, "the source has none of the keys in "+policy.ReplicateKeys)
+	if s.values == nil {
+		return step.skip(ReasonMissingKey, noKeys)
 	}
+	dialect := s.dialectFor(namespace, existing)
 	if existing == nil {
-		step.Copy = s.render(step.Place, nil)
+		step.Copy = s.render(step.Place, nil, dialect)
 		return step.do(Create)
 	}
-	owned := s.owns(existing)
-	if offeredAway := has(existing.Annotations, policy.Adopt) && !s.offered(existing); existing.isToken() ||
-		!owned && !s.offered(existing) && (offeredAway || !s.leftByKubed(existing)) {
+	owned, offered := s.owns(existing), s.offered(existing)
+	if existing.isToken() || existing.pulls(s.rules.Dialects) ||
+		!owned && !offered && (has(existing.Annotations, policy.Adopt) || !s.leftBehind(existing, namespace)) {
 		return step.skip(ReasonConflict, s.describeConflict(existing))
 	}
 	if existing.Terminating {
 		return step.skip(ReasonConflict, "the old copy is being deleted, and a finalizer holds it: it is made again once it is gone")
 	}
-	step.Copy = s.render(step.Place, existing)
+	step.Copy = s.render(step.Place, existing, dialect)
+	step.Unproven = !offered && existing.LeftByMittwald(s.rules.Dialects)
+	action := Adopt
+	if owned {
+		action, step.Notice = Update, rewrittenBy(dialect, existing)
+	}
 	switch {
-	case owned && intact(existing, step.Copy):
+	case owned && step.Reason == "" && intact(existing, step.Copy):
 		step.Copy = nil
 		return step.do(Keep)
+	case dialect != policy.Native:
+		return step.inPlace(action)
 	case existing.Type != step.Copy.Type || existing.Immutable && !sameValues(existing, step.Copy):
-		step.Copy.UID, step.Copy.ResourceVersion, step.Copy.Live, step.Copy.Immutable = "", "", nil, s.template.Immutable
+		step.Copy.UID, step.Copy.ResourceVersion, step.Copy.Live, step.Copy.Immutable = "", "", nil, s.values.Immutable
 		return step.do(Replace)
-	case owned:
-		return step.do(Update)
 	}
-	return step.do(Adopt)
+	return step.do(action)
 }
 
 func (s *Source) describeConflict(existing *Object) string {
@@ -141,24 +190,44 @@ func (s *Source) describeConflict(existing *Object) string {
 	switch {
 	case existing.isToken():
 		return "a token Secret has that name, and is never replaced: choose another with " + policy.ReplicateAs
+	case existing.pulls(s.rules.Dialects):
+		return "the object of that name pulls from elsewhere: remove the annotation with which it does, or leave this namespace out"
 	case existing.kubedSource() == s.String():
 		return "kubed made the object there for another cluster name: set --kubed-cluster-name to its origin.cluster label, or " + offer
-	case existing.Manager != "" || existing.kubedSource() != "":
+	case existing.Manager != "" || existing.kubedSource() != "" || existing.reflectorSource(s.rules.Dialects) != "":
 		return "another source's copy has that name: choose another with " + policy.ReplicateAs + ", or " + offer
 	}
 	return fmt.Sprintf("a %s that decklog does not own has that name: delete it, or %s", s.KindName(), offer)
 }
 
+// LeftByMittwald is the message for a copy of mittwald's that no source sends.
+const LeftByMittwald = "mittwald's replicator left a copy that no source sends there, so it is not updated: delete it if it is not needed"
+
 func (s *Source) withdraw(step Step) Step {
-	switch existing := step.Existing; {
-	case existing == nil || existing.Terminating:
+	existing, dialects := step.Existing, s.rules.Dialects
+	if existing == nil || existing.Terminating || existing.pulls(dialects) {
+		return step
+	}
+	switch written, _ := existing.writtenIn(); {
 	case existing.kubedSource() == s.String():
-		return step.skip(ReasonLeftAlone, "kubed left a copy that the source does not send there, and decklog did not make it: delete it if it is not needed")
+		return step.skip(ReasonLeftAlone,
+			"kubed left a copy that the source does not send there, and decklog did not make it: delete it if it is not needed")
+	case existing.reflectorSource(dialects) == s.String():
+		return step.skip(ReasonLeftAlone, "Reflector marked a copy that the source does not send there, and decklog did not make it: "+
+			"delete it if it is not needed, or set its auto-reflects to False to have it pulled")
+	case existing.LeftByMittwald(dialects) && s.cluster == "":
+		return step.skip(ReasonLeftAlone, LeftByMittwald)
 	case !s.owns(existing) || s.retains(existing):
+	case !dialects.Obeys(written):
+		// The source's wishes are not being read, and the dialect's own tool may have the copy again.
+	case s.Policy == nil && s.GeneratorsUnread != "" && existing.Annotations[sourceGenerator] != "":
+		return step.skip(ReasonGenerator, s.GeneratorsUnread)
 	case existing.Manager == "":
 		return step.skip(ReasonLeftAlone, "an object has this source's markers, but decklog did not write it: delete it or remove the markers")
-	case existing.Annotations[feed.SourceAnnotation] == "" && (s.Policy == nil || policy.IsSource(existing.Annotations)):
+	case existing.Annotations[feed.SourceAnnotation] == "" && (s.Policy == nil || dialects.IsSource(existing.Annotations)):
 		// Stripping the markers is how one keeps a retained copy, or makes it a source.
+	case existing.hasOwnKeys(dialects):
+		return release(step)
 	default:
 		return step.do(Delete)
 	}

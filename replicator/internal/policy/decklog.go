@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -18,6 +19,8 @@ const (
 	ReplicateToMatching = replicatePrefix + "-to-matching"
 	ReplicateKeys       = replicatePrefix + "-keys"
 	ReplicateAs         = replicatePrefix + "-as"
+	ReplicateMetadata   = replicatePrefix + "-metadata"
+	PullableBy          = "decklog.io/pullable-by"
 	DeletionPolicy      = "decklog.io/deletion-policy"
 )
 
@@ -39,12 +42,19 @@ func (p *Policy) readDecklog(annotations map[string]string) error {
 			if len(validation.IsDNS1123Subdomain(p.Name)) > 0 {
 				err = fmt.Errorf("%s is not an object name: use up to 253 lower-case letters, digits, hyphens and dots", quote(value))
 			}
+		case ReplicateMetadata:
+			p.metadata = new(bool)
+			if *p.metadata, err = strconv.ParseBool(strings.ToLower(strings.TrimSpace(value))); err != nil {
+				err = fmt.Errorf("%s is neither true nor false: write one of them", quote(value))
+			}
+		case PullableBy:
+			p.pullers, err = ParseGlobs(value)
 		case DeletionPolicy:
 			p.Deletion, err = ParseDeletion(value)
 		default:
 			// Ignoring a misspelt replicate-keys would hand out every key.
 			if strings.HasPrefix(key, replicatePrefix) {
-				err = errors.New("no such annotation: write replicate-to, replicate-to-matching, replicate-keys or replicate-as")
+				err = errors.New("no such annotation: write replicate-to, replicate-to-matching, replicate-keys, replicate-as or replicate-metadata")
 			}
 		}
 		if err != nil {

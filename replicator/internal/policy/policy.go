@@ -48,21 +48,29 @@ type Policy struct {
 	Kubed bool
 	// Remarks tell how ambiguous annotations were read.
 	Remarks []string
+	// Faults are patterns and selectors that were left out. The policy may then select less than its author meant.
+	Faults []string
+	// Ignored tells what another tool would do for the source, and decklog does not.
+	Ignored []string
 
-	names     Globs
-	selectors []selector
+	names, pullers Globs
+	selectors      []selector
+	// metadata is nil if each dialect's own rule holds.
+	metadata   *bool
+	reflection reflection
+	mittwald   mittwald
 }
 
 // maxAnnotation bounds the work that one source can cause for each namespace.
 const maxAnnotation = 64 << 10
 
 // Parse reads a Secret's or ConfigMap's annotations. It returns nil if they ask for no replication.
-func Parse(annotations map[string]string) (*Policy, error) {
-	if !IsSource(annotations) {
+func (d Dialects) Parse(annotations map[string]string) (*Policy, error) {
+	if !d.IsSource(annotations) {
 		return nil, nil
 	}
 	for key, value := range annotations {
-		if feed.IsReplicationKey(key) && len(value) > maxAnnotation {
+		if (feed.IsReplicationKey(key) || len(d) > 0 && feed.IsDialectKey(key)) && len(value) > maxAnnotation {
 			return nil, fmt.Errorf("%s is longer than %d KiB: use a glob or a label selector", key, maxAnnotation>>10)
 		}
 	}
@@ -70,26 +78,40 @@ func Parse(annotations map[string]string) (*Policy, error) {
 	if err := cmp.Or(policy.readDecklog(annotations), policy.readKubed(annotations)); err != nil {
 		return nil, err
 	}
-	return policy, nil
-}
-
-// IsSource reports whether annotations ask for replication, correctly or not.
-func IsSource(annotations map[string]string) bool {
-	for key := range annotations {
-		if strings.HasPrefix(key, replicatePrefix) || key == KubedSync || key == KubedContexts {
-			return true
-		}
+	if d.Obeys(Reflector) {
+		policy.readReflector(annotations)
 	}
-	return false
+	if d.Obeys(Mittwald) {
+		policy.readMittwald(annotations)
+	}
+	return policy, nil
 }
 
 // Selects reports whether the policy asks for a copy in a namespace other than the source's.
 func (p *Policy) Selects(namespace Namespace) bool {
-	if p.names.excludes(namespace.Name) {
+	return p.SelectsIn(Native, namespace) || p.SelectsIn(Reflector, namespace) || p.SelectsIn(Mittwald, namespace)
+}
+
+// SelectsIn is [Policy.Selects] for the annotations of one dialect.
+func (p *Policy) SelectsIn(dialect Dialect, namespace Namespace) bool {
+	switch {
+	case p.names.excludes(namespace.Name):
 		return false
+	case dialect == Reflector:
+		return p.reflection.auto.has(namespace) && p.reflection.allowed.has(namespace)
+	case dialect == Mittwald:
+		return p.mittwald.push.has(namespace)
 	}
 	matches := func(s selector) bool { return s.Matches(labels.Set(namespace.Labels)) }
 	return p.names.Match(namespace.Name) || slices.ContainsFunc(p.selectors, matches)
+}
+
+// Inherits tells whether a dialect's copies take the source's labels and annotations.
+func (p *Policy) Inherits(dialect Dialect) (labels, annotations bool) {
+	if p.metadata != nil {
+		return *p.metadata, *p.metadata
+	}
+	return dialect == Native || dialect == Mittwald && !p.mittwald.stripLabels, dialect == Native
 }
 
 // Names reports whether the policy spells out a namespace, with no glob or selector.
@@ -99,7 +121,11 @@ func (p *Policy) Names(namespace string) bool {
 
 // Literals returns the namespaces that the policy spells out.
 func (p *Policy) Literals() []string {
-	return slices.DeleteFunc(slices.Clone(p.names.include), func(name string) bool { return strings.ContainsAny(name, "*?[") })
+	names := slices.DeleteFunc(slices.Clone(p.names.include), func(name string) bool { return strings.ContainsAny(name, "*?[") })
+	if p.reflection.auto.all {
+		names = append(names, p.reflection.allowed.literals()...)
+	}
+	return slices.Concat(names, p.reflection.auto.literals(), p.mittwald.push.literals())
 }
 
 // ReadsAny reports whether a selector looks at one of these label keys.
@@ -126,6 +152,13 @@ func (p *Policy) Hints(others []Namespace) []string {
 		hints = append(hints, fmt.Sprintf("%s: no other namespace matches %s; copies will be made when one does", ReplicateTo, quote(strings.Join(p.names.include, ", "))))
 	case len(p.names.exclude) > 0:
 		hints = append(hints, ReplicateTo+` only excludes, which selects nothing: put "*" first to mean all the others`)
+	case len(p.Faults) > 0:
+	case p.reflection.auto.all || p.reflection.auto.patterns != nil || p.reflection.auto.selector != nil:
+		hints = append(hints, fmt.Sprintf("no other namespace is in both %s and %s; %s", reflectionAllowedIn, reflectionAutoTarget,
+			cmp.Or(p.reflection.auto.advice(), p.reflection.allowed.advice(), "copies will be made when one is")))
+	case p.mittwald.push.patterns != nil || p.mittwald.push.selector != nil:
+		hints = append(hints, fmt.Sprintf("no other namespace matches %s or its -matching; %s",
+			mittwaldTo, cmp.Or(p.mittwald.push.advice(), "copies will be made when one does")))
 	}
 	return hints
 }

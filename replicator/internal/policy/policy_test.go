@@ -53,7 +53,7 @@ func TestSelection(t *testing.T) {
 		{[]string{KubedSync, "tls=pay"}, "", "annotation of repay"},
 		{[]string{KubedContexts, "far"}, "", ""},
 	} {
-		policy, err := Parse(annotate(test.annotations...))
+		policy, err := Dialects{}.Parse(annotate(test.annotations...))
 		if err != nil {
 			t.Errorf("%q: %v", test.annotations, err)
 			continue
@@ -90,7 +90,7 @@ func TestMistakesGetRemedies(t *testing.T) {
 		{DeletionPolicy, "keep", "Delete or Retain"},
 		{ReplicateKeys + "s", "a", "no such annotation"},
 	} {
-		_, err := Parse(annotate(ReplicateTo, "dev", test.key, test.value))
+		_, err := Dialects{}.Parse(annotate(ReplicateTo, "dev", test.key, test.value))
 		if err == nil || !strings.Contains(err.Error(), test.key) || !strings.Contains(err.Error(), test.remedy) {
 			t.Errorf("%s: %.40q gave %v; want %q", test.key, test.value, err, test.remedy)
 		}

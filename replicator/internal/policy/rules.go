@@ -30,6 +30,7 @@ type Rules struct {
 	Strip []string
 	// KubedCluster is the value of kubed's origin.cluster label.
 	KubedCluster string
+	Dialects     Dialects
 }
 
 // AllowsSource reports whether sources may live in a namespace.
@@ -66,16 +67,24 @@ func (r *Rules) Refusal(from string, to Namespace) (string, error) {
 
 // Strips reports whether a source's label or annotation stays off its copies.
 func (r *Rules) Strips(key string) bool {
-	return feed.IsReplicationKey(key) || listed(key, r.Strip) || listed(key, []string{
-		"kubectl.kubernetes.io/last-applied-configuration", "applyset.kubernetes.io/*", "kapp.k14s.io/*",
-		// Argo CD tracks by the instance label or by an annotation, and would prune the copies.
-		"argocd.argoproj.io/*", "app.kubernetes.io/instance",
-		"kustomize.toolkit.fluxcd.io/*", "helm.toolkit.fluxcd.io/*", "fluxcd.io/*",
-		"meta.helm.sh/*", "helm.sh/*", "app.kubernetes.io/managed-by",
-		"cert-manager.io/*", "controller.cert-manager.io/*",
-		// Other replicators would copy the copies.
-		"reflector.v1.k8s.emberstack.com/*", "replicator.v1.mittwald.de/*",
-	})
+	// Other replicators would copy the copies.
+	return feed.IsReplicationKey(key) || feed.IsDialectKey(key) || listed(key, r.Strip) || listed(key, ownershipMarks)
+}
+
+// ownershipMarks are the keys by which tools claim an object as theirs, and then overwrite or prune it.
+var ownershipMarks = []string{
+	// Tools that deploy. Argo CD tracks by the instance label or by an annotation.
+	"kubectl.kubernetes.io/last-applied-configuration", "applyset.kubernetes.io/*", "kapp.k14s.io/*", "tanka.dev/*",
+	"argocd.argoproj.io/*", "app.kubernetes.io/instance",
+	"kustomize.toolkit.fluxcd.io/*", "helm.toolkit.fluxcd.io/*", "fluxcd.io/*",
+	"meta.helm.sh/*", "helm.sh/*", "app.kubernetes.io/managed-by",
+	"objectset.rio.cattle.io/*", "addonmanager.kubernetes.io/*", "olm.owner*", "olm.managed", "operators.coreos.com/*",
+	"config.k8s.io/owning-inventory", "configmanagement.gke.io/*", "configsync.gke.io/*",
+	// Operators that make Secrets and ConfigMaps.
+	"cert-manager.io/*", "controller.cert-manager.io/*", "trust.cert-manager.io/*",
+	"reconcile.external-secrets.io/*", "sealedsecrets.bitnami.com/*", "secrets.hashicorp.com/*", "secrets-store.csi.k8s.io/*",
+	"strimzi.io/*", "cnpg.io/cluster", "postgres-operator.crunchydata.com/*", "common.k8s.elastic.co/*", "eck.k8s.elastic.co/*",
+	"generate.kyverno.io/*", "hnc.x-k8s.io/inherited-from",
 }
 
 func listed(key string, list []string) bool {

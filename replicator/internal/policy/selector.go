@@ -18,7 +18,7 @@ type selector struct {
 func (p *Policy) addSelector(annotation, text string) error {
 	written, err := labels.ParseToRequirements(text)
 	if err != nil {
-		return fmt.Errorf("%s is not a label selector: write one such as tls=dev, or tls in (dev,dev2) for several values", quote(text))
+		return badSelector(text)
 	}
 	merged := mergeEqualities(written)
 	if len(merged) < len(written) {

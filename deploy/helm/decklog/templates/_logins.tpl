@@ -44,7 +44,8 @@ collector:
 
 {{- if .Values.replicator.enabled }}
 replicator:
-  subscribe: {allow: [_INBOX_replicator.>]}
+  subscribe: {allow: [_INBOX_replicator.>, decklog.replicators.{{ $cluster }}]}
+  responses: true
   publish:
     allow:
       {{- include "decklog.rights.read" $sync | indent 6 }}
@@ -63,6 +64,8 @@ auditor:
       {{- include "decklog.rights.ack" (print $log ".*") | indent 6 }}
       - $JS.API.CONSUMER.LIST.{{ $log }}
       - decklog.checkup.{{ $cluster }}
+      - decklog.replicators.{{ $cluster }}
+      - $JS.API.CONSUMER.INFO.{{ $sync }}.replicator
       - $JS.API.INFO
       - {{ $progress }}
     deny: {{- include "decklog.rights.durables" (list $log $owners) | indent 6 }}

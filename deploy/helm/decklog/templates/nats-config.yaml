@@ -92,6 +92,7 @@ accounts {
       {service: "decklog.checkup.*", response_type: stream}
       {stream: "decklog.live.>"}
     ]
+    imports: [{service: {account: READERS, subject: "decklog.replicators.*"}}]
     users: [
       {user: admin, password: $PASSWORD_ADMIN}
       {{- include "decklog.nats.users" (pick $logins "collector") | trimPrefix "\n" | nindent 4 }}
@@ -100,6 +101,7 @@ accounts {
   # NATS does not check a request's reply subject against permissions. In the
   # streams' own account, any reader could have an answer stored in the log.
   READERS {
+    exports: [{service: "decklog.replicators.*", response_type: stream}]
     imports: [
       {service: {account: DECKLOG, subject: "$JS.API.>"}}
       {service: {account: DECKLOG, subject: "$JS.ACK.>"}}

@@ -11,6 +11,9 @@ args:
   {{- if kindIs "slice" .protectedNamespaces }}
   - {{ print "--protected-namespaces=" (join "," .protectedNamespaces) | quote }}
   {{- end }}
+  {{- with .dialects }}
+  - --dialects={{ join "," . }}
+  {{- end }}
   {{- with .kubed.clusterName }}
   - {{ print "--kubed-cluster-name=" . | quote }}
   {{- end }}

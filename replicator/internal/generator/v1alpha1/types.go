@@ -100,8 +100,8 @@ type Target struct {
 
 // Field is one key of the Secret. With nothing but a key, it is random.
 //
-// +kubebuilder:validation:AtMostOneOf=random;value;secretKeyRef;template
-// +kubebuilder:validation:XValidation:rule="!has(self.omit) || !self.omit || has(self.value) || has(self.secretKeyRef) || has(self.template)",message="a random field cannot be omitted: the Secret is the only place where its value is kept"
+// +kubebuilder:validation:AtMostOneOf=random;value;secretKeyRef;template;sshKey;bcrypt;htpasswd
+// +kubebuilder:validation:XValidation:rule="!has(self.omit) || !self.omit || has(self.value) || has(self.secretKeyRef) || has(self.template)",message="a random field, a key pair or a hash cannot be omitted: the Secret is the only place where its value is kept"
 type Field struct {
 	// Key is the field's name in the Secret and in templates.
 	// +kubebuilder:validation:MaxLength=244
@@ -118,6 +118,12 @@ type Field struct {
 	// Template is text in which {{ .key }} stands for another field's value.
 	// +kubebuilder:validation:MaxLength=65536
 	Template *string `json:"template,omitempty"`
+	// SSHKey makes a key pair once, and keeps it until it is rotated. The field holds the private key.
+	SSHKey *SSHKey `json:"sshKey,omitempty"`
+	// Bcrypt is the hash of another field. It changes only when that field does.
+	Bcrypt *Bcrypt `json:"bcrypt,omitempty"`
+	// Htpasswd is a line for an htpasswd file, with the bcrypt hash of another field.
+	Htpasswd *Htpasswd `json:"htpasswd,omitempty"`
 	// Omit keeps the field out of the Secret. Templates can still use it.
 	Omit bool `json:"omit,omitempty"`
 }
@@ -155,6 +161,48 @@ const (
 	URLSafe           Alphabet = "URLSafe"
 	Printable         Alphabet = "Printable"
 )
+
+// SSHKey describes a key pair in OpenSSH's formats, without a passphrase.
+type SSHKey struct {
+	// Type is Ed25519, the default, or RSA of 3,072 bits. A change takes effect at the next rotation.
+	Type SSHKeyType `json:"type,omitempty"`
+	// PublicKey is the key of the Secret that holds the public key. The default is
+	// ssh-publickey for the field ssh-privatekey, and otherwise the field's key and .pub.
+	// +kubebuilder:validation:MaxLength=244
+	// +kubebuilder:validation:Pattern=`^[-._a-zA-Z0-9]+$`
+	PublicKey string `json:"publicKey,omitempty"`
+	// NeverRotate keeps the pair through rotations.
+	NeverRotate bool `json:"neverRotate,omitempty"`
+}
+
+// SSHKeyType names a signature algorithm.
+//
+// +kubebuilder:validation:Enum=Ed25519;RSA
+type SSHKeyType string
+
+// The types of SSH keys.
+const (
+	Ed25519 SSHKeyType = "Ed25519"
+	RSA     SSHKeyType = "RSA"
+)
+
+// Bcrypt names a password to hash.
+type Bcrypt struct {
+	// Field is the key of a random, value or secretKeyRef field, of up to 72 bytes.
+	// +kubebuilder:validation:MaxLength=244
+	Field string `json:"field"`
+}
+
+// Htpasswd names a user and a password to hash.
+type Htpasswd struct {
+	// Username is a template over the fields, or plain text.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=4096
+	Username string `json:"username"`
+	// Field is the key of a random, value or secretKeyRef field, of up to 72 bytes.
+	// +kubebuilder:validation:MaxLength=244
+	Field string `json:"field"`
+}
 
 // SecretKeyRef names one value of a Secret in the generator's namespace.
 type SecretKeyRef struct {

@@ -1,0 +1,51 @@
+package checkup
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/decklog/decklog/subjects"
+)
+
+// Replicator is one replicator's answer. Its counts are for the whole cluster, going by the sync feed.
+type Replicator struct {
+	Name     string   `json:"name"`
+	Dialects []string `json:"dialects,omitempty"`
+	// Lag counts the messages of the feed that no replicator has finished with.
+	Lag       uint64 `json:"lag"`
+	Wanted    int    `json:"wanted"`
+	InStep    int    `json:"inStep"`
+	Conflicts int    `json:"conflicts"`
+	Failing   int    `json:"failing"`
+	// Refused counts the sources and pulls that are refused or invalid. Their copies are not among the wanted.
+	Refused int `json:"refused"`
+	// Problems keep it from doing its job.
+	Problems []string `json:"problems,omitempty"`
+}
+
+// Feed is what the collector that writes the sync feed tells of it.
+type Feed struct {
+	// Requests counts the objects that wait for a replicator's work.
+	Requests int `json:"requests"`
+	// Problem is why the feed does not follow the cluster.
+	Problem string `json:"problem,omitempty"`
+}
+
+// ReplicatorSubject is [Subject] for the replicators.
+func ReplicatorSubject(feed subjects.Sync) string { return "decklog.replicators." + string(feed) }
+
+// ServeReplicator is [Serve] for a replicator.
+func ServeReplicator(conn *nats.Conn, feed subjects.Sync, report func() Replicator) (*nats.Subscription, error) {
+	return serve(conn, ReplicatorSubject(feed), report)
+}
+
+// AskReplicators is [Ask] for the replicators.
+func AskReplicators(ctx context.Context, conn *nats.Conn, feed subjects.Sync, quiet time.Duration) ([]Replicator, error) {
+	reports, err := ask[Replicator](ctx, conn, ReplicatorSubject(feed), quiet)
+	slices.SortStableFunc(reports, func(a, b Replicator) int { return cmp.Compare(a.Name, b.Name) })
+	return reports, err
+}
