@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,8 +23,10 @@ import (
 // requestLog is a proxy to the API server that notes each request.
 type requestLog struct {
 	kubeconfig string
-	mu         sync.Mutex
-	requests   []string
+	// refuse, if set, returns the status with which the proxy itself answers a request, or 0.
+	refuse   atomic.Pointer[func(*http.Request) int]
+	mu       sync.Mutex
+	requests []string
 }
 
 // logRequests sends the replicators that start from now on through a proxy.
@@ -42,6 +45,12 @@ func (s *stack) logRequests(t testing.TB) *requestLog {
 		log.mu.Lock()
 		log.requests = append(log.requests, request)
 		log.mu.Unlock()
+		if refuse := log.refuse.Load(); refuse != nil {
+			if status := (*refuse)(r); status != 0 {
+				http.Error(w, http.StatusText(status), status)
+				return
+			}
+		}
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(server.Close)

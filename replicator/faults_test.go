@@ -152,6 +152,30 @@ func TestTargetsFailAlone(t *testing.T) {
 	s.awaitAbsent(t, guarded, "db")
 }
 
+func aHangingTargetHoldsUpNoChange(t *testing.T, s *stack) {
+	home, healthy, slow := s.namespace(t), s.namespace(t), s.namespace(t)
+	var attempts atomic.Int32
+	release := make(chan struct{})
+	s.webhook(t, slow, "CREATE", func(*admissionv1.AdmissionRequest) string {
+		attempts.Add(1)
+		select {
+		case <-release:
+		case <-t.Context().Done():
+		}
+		return ""
+	})
+	s.createSecret(t, home, "db", "first", pairs{replicateTo: healthy + "," + slow})
+	s.awaitValue(t, healthy, "db", "first")
+	s.setValue(t, home, "db", "second")
+	s.awaitValue(t, healthy, "db", "second")
+	s.settle(t)
+	if events := s.events(t, home, "db"); attempts.Load() != 1 || len(events) > 0 {
+		t.Errorf("the change waited until the write had timed out: %d attempts, %v", attempts.Load(), events)
+	}
+	close(release)
+	s.awaitValue(t, slow, "db", "second")
+}
+
 func TestDowntime(t *testing.T) {
 	s := newStack(t)
 	home := s.namespace(t)

@@ -46,6 +46,7 @@ func TestGeneratorsWithTwoReplicas(t *testing.T) {
 			"tokens are refused":                        generatorRefusesTokens,
 			"a faulty spec deletes nothing":             generatorFaultySpecs,
 			"a webhook's words are not passed on":       generatorWithholdsRefusals,
+			"unlisted generators delete nothing":        unlistedGeneratorsDeleteNothing,
 			"deletion follows the policy":               generatorDeletion,
 			"the schema refuses contradictory settings": generatorSchema,
 		} {
@@ -58,6 +59,8 @@ func TestGeneratorsWithTwoReplicas(t *testing.T) {
 
 	// While no replicator runs, one generator gains a field, one loses its Secret and one is deleted.
 	before := survivor.awaitCopy("app", nil)
+	survivor.apply("hashed", generatorTarget+", fields: [{key: id, sshKey: {}}, {key: p}, {key: auth, htpasswd: {username: a, field: p}}]", "Synced")
+	hashed := survivor.awaitCopy("hashed", nil)
 	survivor.apply("lost", generatorTarget, "Synced")
 	survivor.apply("doomed", generatorTarget, "Synced")
 	lost, lostCopy := survivor.awaitCopy("lost", nil), survivor.secret(survivor.away, "lost")
@@ -75,6 +78,8 @@ func TestGeneratorsWithTwoReplicas(t *testing.T) {
 		t.Error("the copy was absent for a while")
 	}
 	survivor.awaitGone("doomed")
+	s.settle(t)
+	s.assertUntouched(t, hashed)
 
 	for _, process := range append(s.replicators, s.collector) {
 		for _, value := range []string{string(after.Data["password"]), base64.StdEncoding.EncodeToString(after.Data["password"]), "hunter2"} {

@@ -23,6 +23,7 @@ func TestOwnership(t *testing.T) {
 		"pasted markers delete nothing":       pastedMarkersDeleteNothing,
 		"a false feed moves nothing":          falseFeedMovesNothing,
 		"protected namespaces must agree":     protectedNamespacesMustAgree,
+		"a hanging target holds up no change": aHangingTargetHoldsUpNoChange,
 		"a namespace can decline":             namespacesCanDecline,
 	})
 }

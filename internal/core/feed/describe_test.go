@@ -28,6 +28,7 @@ func TestWhichSecretsAreInTheFeed(t *testing.T) {
 		`"annotations":{"decklog.io/replicate-to":""}`:            true,
 		`"annotations":{"kubed.appscode.com/sync":""}`:            true,
 		`"labels":{"kubed.appscode.com/origin.name":"a"}`:         true,
+		`"annotations":{"replicator.v1.mittwald.de/x":""}`:        true,
 		`"managedFields":[{"manager":"decklog:home/a"}]`:          true,
 		`"managedFields":[{"manager":"decklog-generator"}]`:       true,
 		`"managedFields":[{"manager":"helm"}],"labels":{"a":"b"}`: false,
@@ -55,7 +56,8 @@ func TestDigestsCompareOnlyBetweenASourceAndItsCopies(t *testing.T) {
 
 func TestEntriesHoldNoValueAndSurviveTheWire(t *testing.T) {
 	describe, names := describer(t), subjects.Sync("prod")
-	const metadata = `"annotations":{"decklog.io/replicate-to":"*","note":"hunter2"}`
+	const metadata = `"annotations":{"decklog.io/replicate-to":"*","note":"hunter2","decklog.io/note":"hunter2",` +
+		`"kubed.appscode.com/note":"hunter2","replicator.v1.mittwald.de/note":"hunter2"}`
 	for _, entry := range []*feed.Entry{
 		describe(feed.ConfigMaps, metadata, `"data":{"a":"hunter2"},"binaryData":{"b":"hunter2="}`),
 		describe(feed.Namespaces, metadata, `"spec":{}`),

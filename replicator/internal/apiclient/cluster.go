@@ -116,11 +116,12 @@ func (c *Cluster) getMetadata(ctx context.Context, kind feed.Kind, namespace, na
 	return &found.ObjectMeta, nil
 }
 
-// IsAbsent tells the API server's own "not found", which names the object, from a 404 of some proxy on the way.
+// IsAbsent tells the API server's own "not found" from a 404 of some proxy on the way, and from one
+// for a path that is not served, whose details name no object.
 func IsAbsent(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
-		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name != ""
+		(status.ErrStatus.Details == nil || status.ErrStatus.Details.Name != "")
 }
 
 // IgnoreAbsent returns nil if [IsAbsent], and otherwise err.

@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/decklog/decklog/internal/core/feed"
 	"github.com/decklog/decklog/replicator/internal/policy"
@@ -21,6 +23,8 @@ type model struct {
 	version int
 	// holder is the source that made or adopted the object with a uid, or was given it by its owner.
 	holder map[string][]Ref
+	// ownKey is a key that the owner added to the object with a uid, while decklog merged into it.
+	ownKey map[string]string
 }
 
 func oneOf[T any](m *model, choices ...T) T { return choices[m.random.IntN(len(choices))] }
@@ -53,6 +57,11 @@ func (m *model) act() {
 		return
 	}
 	o := *existing
+	if m.random.IntN(2) == 0 {
+		m.actInDialect(&o, other)
+		m.store(o)
+		return
+	}
 	switch m.random.IntN(14) {
 	case 0:
 		delete(m.Objects, ref)
@@ -60,7 +69,7 @@ func (m *model) act() {
 	case 1:
 		o.Data = with(o.Data, oneOf(m, "tls.crt", "tls.key"), fmt.Sprint(m.version))
 	case 2:
-		o.Labels, o.Annotations = nil, nil
+		o.Labels, o.Annotations, o.Requested = nil, nil, false
 	case 3:
 		o.Labels = with(o.Labels, oneOf(m, "team", "helm.sh/chart"), fmt.Sprint(m.version))
 	case 4:
@@ -91,7 +100,7 @@ func (m *model) create(ref, other Ref) {
 	o := Object{Ref: ref, Data: map[string]string{"tls.crt": fmt.Sprint("crt", m.version), "tls.key": fmt.Sprint("key", m.version)}}
 	o.Type = oneOf(m, "Opaque", "Opaque", "kubernetes.io/tls", "kubernetes.io/service-account-token")
 	var given []Ref
-	switch m.random.IntN(6) {
+	switch m.random.IntN(9) {
 	case 0:
 		// Pasted markers let the source write, where it wants a copy. They never let it withdraw one.
 		o.Labels, o.Annotations = map[string]string{feed.CopyLabel: "true"}, map[string]string{feed.SourceAnnotation: other.String()}
@@ -102,6 +111,10 @@ func (m *model) create(ref, other Ref) {
 		if cluster == "" {
 			given = []Ref{other}
 		}
+	case 4, 5:
+		given = m.leaveCopy(&o, other)
+	case 6:
+		o.Annotations = map[string]string{policy.PullableBy: "*"}
 	case 2, 3:
 		o.Annotations = map[string]string{policy.ReplicateTo: oneOf(m, "*", "b,c")}
 	}
@@ -120,31 +133,71 @@ func (m *model) replicate(t *testing.T, counts map[Action]int) (writes []Step) {
 			}
 			writes = append(writes, step)
 			if err := m.check(source, step); err != nil {
-				t.Fatalf("%s of %s for %s: %v\nsource %+v\nexisting %+v", step.Action, step.Place, source.Ref, err, source.Object, step.Existing)
+				t.Fatalf("%s of %s for %s: %v\nsource %+v\nexisting %+v", step.Action, step.Place, source.Ref, err, dump(source.Object), dump(step.Existing))
 			}
 			if delete(m.Objects, step.Place); step.Action != Delete {
-				stored := m.store(*step.Copy)
-				m.holder[stored.UID] = append(m.holder[stored.UID], source.Ref)
+				m.storeWrite(source, step, counts)
 			}
 		}
 	}
 	return writes
 }
 
+// dump gets round the String method that an object has from its Ref.
+func dump(o *Object) string {
+	text, _ := json.Marshal(o)
+	return string(text)
+}
+
+// pulled is what counts holds the writes to objects that pull under.
+const pulled Action = "pull"
+
+func (m *model) storeWrite(source *Source, step Step, counts map[Action]int) {
+	written := *step.Copy.Stamped(time.Time{})
+	written.Requested = step.Existing != nil && step.Existing.Requested && has(written.Annotations, feed.Reflects)
+	if !feed.IsCopier(written.Manager) {
+		written.Manager = ""
+	}
+	if stored := m.store(written); step.Pull {
+		counts[pulled]++
+	} else if step.Action == Replace {
+		// An offer to another source is carried over with the annotations.
+		m.holder[stored.UID] = append(slices.Clone(m.holder[step.Existing.UID]), source.Ref)
+	} else {
+		m.holder[stored.UID] = append(m.holder[stored.UID], source.Ref)
+	}
+}
+
 func (m *model) check(source *Source, step Step) error {
 	existing, copied := step.Existing, step.Copy
+	pulls := m.asksBy(existing) != nil
+	if pulls {
+		if err := m.checkPull(source, step); err != nil {
+			return err
+		}
+	}
+	if existing != nil {
+		if err := m.checkOwnKey(step); err != nil {
+			return err
+		}
+	}
 	switch {
 	case step.Place == source.Ref:
 		return fmt.Errorf("it touches the source")
-	case existing != nil && !slices.Contains(m.holder[existing.UID], source.Ref):
+	case existing != nil && !pulls && !slices.Contains(m.holder[existing.UID], source.Ref):
 		return fmt.Errorf("it touches what is not the source's")
 	case step.Action == Delete && existing.Manager == "":
 		return fmt.Errorf("it deletes what the replicator never wrote")
-	case step.Action == Delete:
+	case step.Action == Delete || step.Action == Release:
 		return nil
+	case !pulls && !m.pushes(source.Object.Annotations, step.Place.Namespace):
+		return fmt.Errorf("the source does not send it there")
+	case m.asksBy(source.Object) != nil:
+		return fmt.Errorf("it passes on what was pulled")
 	case strings.HasSuffix(source.Object.Type, "token"):
 		return fmt.Errorf("it copies a token")
-	case source.Object.Annotations[policy.ReplicateKeys] != "" && has(copied.Data, "tls.key"):
+	case source.Object.Annotations[policy.ReplicateKeys] != "" && has(copied.Data, "tls.key") &&
+		(existing == nil || copied.Data["tls.key"] != existing.Data["tls.key"]):
 		return fmt.Errorf("it copies a key that was not chosen")
 	case copied.UID != "" && (existing.Type != copied.Type || existing.Immutable && (!copied.Immutable || !sameValues(existing, copied))):
 		return fmt.Errorf("the API server would refuse the update")
@@ -159,14 +212,17 @@ func (m *model) check(source *Source, step Step) error {
 func TestPlansTouchOnlyTheirOwnAndLeaveNothingToDo(t *testing.T) {
 	protected, _ := policy.ParseGlobs("system")
 	counts := map[Action]int{}
-	for seed := range uint64(300) {
-		m := &model{random: rand.New(rand.NewPCG(seed, 0)), holder: map[string][]Ref{}}
+	for seed := range uint64(1000) {
+		m := &model{random: rand.New(rand.NewPCG(seed, 0)), holder: map[string][]Ref{}, ownKey: map[string]string{}}
 		m.World = World{Namespaces: map[string]policy.Namespace{}, Objects: map[Ref]*Object{}}
 		m.rules = &policy.Rules{Protected: protected, Deletion: oneOf(m, policy.Delete, policy.Delete, policy.Retain)}
 		for _, name := range []string{"a", "b", "c", "system"} {
 			m.Namespaces[name] = policy.Namespace{Name: name}
 		}
-		for range 15 {
+		for i := range 20 {
+			if i%8 == 0 {
+				m.rules.Dialects = oneOf(m, policy.AllDialects(), policy.AllDialects(), policy.Dialects{policy.Mittwald}, nil)
+			}
 			for range 1 + m.random.IntN(4) {
 				m.act()
 			}
@@ -183,7 +239,8 @@ func TestPlansTouchOnlyTheirOwnAndLeaveNothingToDo(t *testing.T) {
 			}
 		}
 	}
-	for _, action := range []Action{Keep, Create, Update, Adopt, Replace, Delete, Skip} {
+	t.Log(counts)
+	for _, action := range []Action{Keep, Create, Update, Adopt, Replace, Delete, Release, Skip, pulled} {
 		if counts[action] == 0 {
 			t.Errorf("no plan had a %s", action)
 		}
@@ -192,11 +249,11 @@ func TestPlansTouchOnlyTheirOwnAndLeaveNothingToDo(t *testing.T) {
 
 // assertDone checks that a copy just written needs no second write.
 func (m *model) assertDone(t *testing.T, seed uint64, written Step) {
-	if written.Action == Delete {
+	if written.Action == Delete || written.Action == Release {
 		return
 	}
 	copied := m.Objects[written.Place]
-	ref := copied.Claims()[0]
+	ref := copied.Claims(m.rules.Dialects)[0]
 	if again := NewSource(ref, m.Objects[ref], m.rules).Step(m.Namespaces[copied.Namespace], copied.Ref, copied); again.Action != Keep {
 		t.Fatalf("seed %d: after a %s comes a %s of %+v", seed, written.Action, again.Action, copied)
 	}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"testing/fstest"
+)
+
+func TestPlanReadsARepositoryAndIsQuietAboutTheRest(t *testing.T) {
+	const pushed = "{decklog.io/replicate-to: dev}"
+	tree := fstest.MapFS{}
+	for name, content := range map[string]string{
+		"apps/shop/db.yaml": `{apiVersion: v1, kind: Secret, metadata: {name: db, annotations: {replicator.v1.mittwald.de/replicate-to: dev}}}`,
+		"apps/shop/tls.yml": `{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: c}, spec: {secretName: tls, secretTemplate:
+			{annotations: {decklog.io/replicate-to: dev, decklog.io/replicate-keys: ca.crt}}}}`,
+		"apps/shop/sealed.yaml": `{apiVersion: bitnami.com/v1alpha1, kind: SealedSecret, metadata: {name: sealed},
+			spec: {template: {metadata: {annotations: ` + pushed + `}}}}`,
+		"apps/shop/sops.yaml":  `{apiVersion: v1, kind: Secret, metadata: {name: sops, annotations: ` + pushed + `}, data: {a: "ENC[x]"}, sops: {}}`,
+		"apps/shop/role.yaml":  `{apiVersion: v1, kind: ServiceAccount, metadata: {name: r, annotations: {replicator.v1.mittwald.de/replicate-to: a}}}`,
+		"apps/shop/chart.yaml": `{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, spec: {values: {annotations: ` + pushed + `}}}`,
+		"chart/copied.yaml":    "{{- if .Values.on }}\nannotations: " + pushed,
+
+		"quiet/template.yaml":      "{{- if .Values.on }}\nkind: Pod",
+		"quiet/values.yaml":        "replicas: 2",
+		"quiet/kustomization.yaml": "resources: [a.yaml]",
+		"quiet/package.json":       `{"name": "x"}`,
+		"quiet/empty.yaml":         "",
+		"quiet/pod.yaml":           "{apiVersion: v1, kind: Pod}",
+		"quiet/faulty.yaml":        "{apiVersion: v1, kind: Secret, metadata: {name: f}, data: {a: '${VALUE}'}}",
+		".git/quiet.yaml":          "{decklog.io/replicate-to: [",
+	} {
+		tree[name] = &fstest.MapFile{Data: []byte(strings.ReplaceAll(content, "\t", " "))}
+	}
+	root := t.TempDir()
+	if err := os.CopyFS(root, tree); err != nil {
+		t.Fatal(err)
+	}
+	for flags, phrases := range map[string][]string{
+		"": {
+			"create    dev/tls", "create    dev/sealed", "create    dev/sops", "obeyed only with --dialects mittwald", "3 to create",
+			"ServiceAccount shop/r\n  refuse", "chart.yaml:1: warning: the replication annotations in this HelmRelease", "copied.yaml: warning",
+		},
+		"--dialects Mittwald": {"create    dev/db", "4 to create"},
+	} {
+		var out strings.Builder
+		args := append([]string{"decklog", "plan", "--offline", "-n", "shop", "-f", root}, strings.Fields(flags)...)
+		status := execute(t.Context(), args, strings.NewReader(""), &out, &out)
+		for _, phrase := range phrases {
+			if said := strings.ReplaceAll(out.String(), root, ""); status != 0 || !strings.Contains(said, phrase) || strings.Contains(said, "quiet") {
+				t.Errorf("%s: want %q, got status %d:\n%s", flags, phrase, status, said)
+			}
+		}
+	}
+}
