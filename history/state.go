@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/indexapi"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -21,16 +22,12 @@ func (l *Log) State(ctx context.Context, q Query, at Moment) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := Collect(l.entries(ctx, q.objectsOnly(), l.joiner(q, false), each(records)))
+	entries, err := Collect(l.entries(ctx, q.objectsOnly(), l.stateJoiner(q, records), each(records)))
 	if err != nil {
 		return nil, err
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return compareObjects(&a, &b) })
 	return entries, nil
-}
-
-func (q *Query) objectsOnly() Query {
-	return Query{Namespace: q.Namespace, Kinds: q.Kinds, Name: q.Name, Labels: q.Labels, WithBefore: q.WithBefore}
 }
 
 func compareObjects(a, b *Entry) int {
@@ -43,9 +40,10 @@ type Difference struct{ Before, After *Entry }
 
 // Compare returns the objects that differ between the states at q.Since and
 // q.Until, sorted as by [Log.State]. A zero q.Since is before the log began.
+// The query judges each difference as one change, and its users are all who changed the object in between.
 func (l *Log) Compare(ctx context.Context, q Query) ([]Difference, error) {
 	// An object that only gains or loses a label was neither created nor deleted.
-	all := Query{Namespace: q.Namespace, Kinds: q.Kinds, Name: q.Name}
+	all := q.addresses()
 	after, err := l.State(ctx, all, q.Until)
 	var before []Entry
 	if err == nil && !q.Since.IsZero() {
@@ -67,12 +65,11 @@ func (l *Log) Compare(ctx context.Context, q Query) ([]Difference, error) {
 		if order >= 0 {
 			d.After, after = &after[0], after[1:]
 		}
-		same := order == 0 && bytes.Equal(d.Before.Data, d.After.Data)
-		if !same && (d.Before != nil && q.hasLabels(d.Before) || d.After != nil && q.hasLabels(d.After)) {
+		if order != 0 || !bytes.Equal(d.Before.Data, d.After.Data) {
 			differences = append(differences, d)
 		}
 	}
-	return differences, nil
+	return l.selectDifferences(ctx, q, differences)
 }
 
 const (
@@ -116,6 +113,9 @@ func (l *Log) stateRecords(ctx context.Context, q Query, at Moment) ([]record.Re
 }
 
 func (b *rebuild) run(ctx context.Context) error {
+	if b.askIndex(ctx) {
+		return nil
+	}
 	if b.at.Sequence != 0 {
 		info, err := b.Source.Info(ctx)
 		if err != nil {
@@ -143,6 +143,31 @@ func (b *rebuild) run(ctx context.Context) error {
 		return nil
 	}
 	return b.replay(ctx, b.Source.Log().Filter(subjects.NamespaceObject(b.query.Namespace)), b.stopped)
+}
+
+// askIndex replays only the records that the index picks, and what it has not read yet.
+func (b *rebuild) askIndex(ctx context.Context) (answered bool) {
+	stream, ok := streamOf(b.Source)
+	if !ok {
+		return false
+	}
+	request := indexapi.Request{Form: indexapi.State, To: b.at.Sequence, At: b.at.Time, Deleted: b.query.Deleted}
+	messages, err := stream.gather(ctx, b.filter, request)
+	if err != nil {
+		return false
+	}
+	for message := range messages.all() {
+		r, err := record.Decode(message.Subject, message.Sequence, message.Header, message.Data)
+		// Whether such a message is reported depends on the way that the other steps take.
+		if err != nil {
+			clear(b.last)
+			return false
+		}
+		if b.query.covers(&r) && b.at.includes(&r) {
+			b.add(&r)
+		}
+	}
+	return true
 }
 
 func (b *rebuild) hopeless() bool { return len(b.doubts) > fewSubjects }

@@ -22,6 +22,28 @@ spec:
     - ports:
       - port: 8080
 ---
+# Source: decklog/templates/index.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: decklog
+      app.kubernetes.io/instance: "decklog"
+      app.kubernetes.io/component: index
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+      - port: 8080
+---
 # Source: decklog/templates/nats.yaml
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -33,6 +55,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   podSelector:
     matchLabels:
@@ -104,6 +127,26 @@ spec:
       app.kubernetes.io/instance: "decklog"
       app.kubernetes.io/component: collector
 ---
+# Source: decklog/templates/index.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: decklog
+      app.kubernetes.io/instance: "decklog"
+      app.kubernetes.io/component: index
+---
 # Source: decklog/templates/nats.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -115,6 +158,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -155,6 +199,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 ---
 # Source: decklog/templates/rbac.yaml
 apiVersion: v1
@@ -184,13 +229,14 @@ metadata:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: decklog-nats-single
+  name: decklog-nats-27efb0da
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
-    app.kubernetes.io/component: nats-single
+    app.kubernetes.io/component: nats-27efb0da
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 data:
   nats.conf: |
     server_name: $SERVER_NAME
@@ -297,12 +343,36 @@ data:
                   "$JS.API.CONSUMER.INFO.DECKLOG_SYNC_default.replicator"
                   "$JS.API.INFO"
                   "decklog.progress.default"
+                  "decklog.index.default.>"
                 ]
               }
               subscribe {
                 allow: [
                   "_INBOX.>"
                   "decklog.live.default.>"
+                ]
+              }
+            }
+          }
+          {
+            user: "index"
+            password: $PASSWORD_INDEX
+            permissions {
+              publish {
+                allow: [
+                  "$JS.API.STREAM.INFO.DECKLOG_LOG_default"
+                  "$JS.API.STREAM.MSG.GET.DECKLOG_LOG_default"
+                  "$JS.API.CONSUMER.CREATE.DECKLOG_LOG_default.>"
+                  "$JS.API.CONSUMER.INFO.DECKLOG_LOG_default.*"
+                  "$JS.API.CONSUMER.DELETE.DECKLOG_LOG_default.*"
+                  "$JS.API.CONSUMER.MSG.NEXT.DECKLOG_LOG_default.*"
+                  "_INBOX.>"
+                ]
+              }
+              subscribe {
+                allow: [
+                  "_INBOX_index.>"
+                  "decklog.index.default.>"
                 ]
               }
             }
@@ -406,6 +476,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: ["decklog-credentials"], verbs: [get, update]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
@@ -421,6 +492,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-2"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: decklog-credentials.decklog}
 subjects:
   - {kind: ServiceAccount, name: decklog-credentials, namespace: "decklog"}
@@ -444,6 +516,25 @@ spec:
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
 ---
+# Source: decklog/templates/index.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
 # Source: decklog/templates/nats.yaml
 apiVersion: v1
 kind: Service
@@ -455,6 +546,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   selector:
     app.kubernetes.io/name: decklog
@@ -474,6 +566,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats-peers
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -577,10 +670,7 @@ spec:
           - --nats-user=collector
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "429496729"
           - name: DECKLOG_NATS_PASSWORD
             valueFrom:
               secretKeyRef:
@@ -698,10 +788,7 @@ spec:
           - --nats-user=replicator
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "214748364"
           - name: POD_NAMESPACE
             valueFrom:
               fieldRef:
@@ -739,6 +826,125 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
 ---
+# Source: decklog/templates/index.yaml
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: decklog-index
+  namespace: "decklog"
+  labels:
+    app.kubernetes.io/name: decklog
+    app.kubernetes.io/instance: "decklog"
+    app.kubernetes.io/component: index
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  serviceName: decklog-index
+  podManagementPolicy: Parallel
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata: {name: data}
+      spec:
+        accessModes:
+        - ReadWriteOnce
+        resources:
+          requests:
+            storage: 20Gi
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: decklog
+      app.kubernetes.io/instance: "decklog"
+      app.kubernetes.io/component: index
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: decklog
+        app.kubernetes.io/instance: "decklog"
+        app.kubernetes.io/component: index
+        app.kubernetes.io/version: "0.1.0"
+        decklog.io/nats-client: "true"
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: decklog
+              app.kubernetes.io/instance: "decklog"
+              app.kubernetes.io/component: index
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: decklog
+              app.kubernetes.io/instance: "decklog"
+              app.kubernetes.io/component: index
+      containers:
+        - name: index
+          image: "decklog:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+          - index
+          - --index-dir=/data
+          - --listen=:8080
+          - --cluster-name=default
+          - --log-level=info
+          - --nats-url=nats://decklog-nats.decklog.svc:4222
+          - --nats-inbox-prefix=_INBOX_index
+          - --nats-user=index
+          env:
+          - name: GOMEMLIMIT
+            value: "322122547"
+          - name: DECKLOG_NATS_PASSWORD
+            valueFrom:
+              secretKeyRef:
+                key: index
+                name: decklog-credentials
+          livenessProbe:
+            failureThreshold: 6
+            httpGet:
+              path: /healthz
+              port: metrics
+              scheme: HTTP
+            timeoutSeconds: 5
+          ports:
+          - containerPort: 8080
+            name: metrics
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: metrics
+              scheme: HTTP
+            periodSeconds: 5
+            timeoutSeconds: 5
+          volumeMounts:
+          - mountPath: /data
+            name: data
+          resources:
+            limits:
+              memory: 384Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
 # Source: decklog/templates/nats.yaml
 apiVersion: apps/v1
 kind: StatefulSet
@@ -750,6 +956,7 @@ metadata:
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
     app.kubernetes.io/version: "0.1.0"
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   serviceName: decklog-nats-peers
   replicas: 1
@@ -766,8 +973,6 @@ spec:
         app.kubernetes.io/instance: "decklog"
         app.kubernetes.io/component: nats
         app.kubernetes.io/version: "0.1.0"
-      annotations:
-        decklog.io/config-checksum: f0e9a37929d493d756871c30b96863bc2ab8a71fb6ae6b8d0db51e7409054b02
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -805,10 +1010,7 @@ spec:
           - /etc/nats-config/nats.conf
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "1717986918"
           - name: POD_NAME
             valueFrom:
               fieldRef:
@@ -850,6 +1052,13 @@ spec:
                 name: decklog-credentials
           - name: PASSWORD_COLLECTOR
             value: '''$(RAW_PASSWORD_COLLECTOR)'''
+          - name: RAW_PASSWORD_INDEX
+            valueFrom:
+              secretKeyRef:
+                key: index
+                name: decklog-credentials
+          - name: PASSWORD_INDEX
+            value: '''$(RAW_PASSWORD_INDEX)'''
           - name: RAW_PASSWORD_REPLICATOR
             valueFrom:
               secretKeyRef:
@@ -900,7 +1109,7 @@ spec:
             capabilities: {drop: [ALL]}
       volumes:
         - configMap:
-            name: decklog-nats-single
+            name: decklog-nats-27efb0da
           name: config
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   volumeClaimTemplates:
@@ -916,15 +1125,20 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-credentials-99fa498d
+  name: decklog-credentials-169e171f
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    argocd.argoproj.io/sync-wave: "-2"
 spec:
   backoffLimit: 6
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
   template:
     metadata:
       labels:
@@ -955,13 +1169,10 @@ spec:
           - --namespace=decklog
           - --wait=2m
           - --key
-          - --passwords=admin,system,route,auditor,collector,replicator
+          - --passwords=admin,system,route,auditor,collector,index,replicator
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "107374182"
           resources:
             limits:
               memory: 128Mi
@@ -977,7 +1188,7 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-setup-f3c6a315
+  name: decklog-setup-acc35616
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
@@ -986,6 +1197,9 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   backoffLimit: 6
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
   template:
     metadata:
       labels:
@@ -1014,6 +1228,7 @@ spec:
           - setup
           - --wait=3m
           - --replicas=1
+          - --rollback-safe
           - --retention=90d
           - --max-bytes=17179869184
           - --cluster-name=default
@@ -1023,10 +1238,7 @@ spec:
           - --nats-user=admin
           env:
           - name: GOMEMLIMIT
-            valueFrom:
-              resourceFieldRef:
-                divisor: "1"
-                resource: limits.memory
+            value: "107374182"
           - name: DECKLOG_NATS_PASSWORD
             valueFrom:
               secretKeyRef:

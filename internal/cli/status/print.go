@@ -35,6 +35,7 @@ func (r *Report) Print(out io.Writer) error {
 		{"Users", r.userLines()},
 		{"Subscriptions", r.subscriptionLines()},
 		{"Replication", r.Replication.lines()},
+		{"Index", r.indexLines()},
 		{"Seals", r.sealLines()},
 		{"Keys", r.keyLines()},
 		{"Storage", r.storageLines()},
@@ -68,7 +69,7 @@ func (r *Report) collectorLines() (lines []string) {
 		}
 	}
 	if !running {
-		lines = append(lines, "none is running, so nothing is being recorded: start `decklog run` or `decklog collector`")
+		lines = append(lines, "none is running, so nothing is being recorded: start one, or see why it stopped")
 	}
 	return lines
 }

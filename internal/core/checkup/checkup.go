@@ -1,4 +1,4 @@
-// Package checkup lets a client ask the running collectors and replicators how they are. It
+// Package checkup lets a client ask the running services how they are. It
 // uses plain NATS requests, which still work when the log cannot be written.
 package checkup
 
@@ -50,8 +50,12 @@ type Report struct {
 	Feed *Feed `json:"feed,omitempty"`
 }
 
-// ErrDenied means that the NATS login may not ask.
-var ErrDenied = errors.New("this NATS login may not ask the collectors")
+var (
+	// ErrDenied means that the NATS login may not ask.
+	ErrDenied = errors.New("this NATS login may not ask the collectors")
+	// ErrSilent means that something is subscribed to the requests, but does not answer.
+	ErrSilent = errors.New("nothing answers")
+)
 
 // Subject returns the subject of the requests, which is outside the stream.
 func Subject(log subjects.Log) string { return "decklog.checkup." + string(log) }
@@ -63,29 +67,35 @@ func Serve(conn *nats.Conn, log subjects.Log, report func() Report) (*nats.Subsc
 
 func serve[T any](conn *nats.Conn, subject string, report func() T) (*nats.Subscription, error) {
 	return conn.Subscribe(subject, func(request *nats.Msg) {
-		// NATS does not check a reply subject against the sender's rights, and a collector may write to these.
-		if strings.HasPrefix(request.Reply, "$") || strings.HasPrefix(request.Reply, "decklog.") {
-			return
-		}
-		if body, err := json.Marshal(report()); err == nil {
+		if body, err := json.Marshal(report()); err == nil && MayAnswer(request) {
 			_ = request.Respond(body) // The sender stops waiting by itself.
 		}
 	})
 }
 
-// firstAnswerLimit is how long Ask waits if a collector is subscribed but does not answer.
+// MayAnswer is false if the reply would go to a stream or to the API. NATS does
+// not check a reply subject against the sender's rights, and a service may have more.
+func MayAnswer(request *nats.Msg) bool {
+	return request.Reply != "" && !strings.HasPrefix(request.Reply, "$") && !strings.HasPrefix(request.Reply, "decklog.")
+}
+
+// firstAnswerLimit is how long Gather waits if a service is subscribed but does not answer.
 const firstAnswerLimit = 2 * time.Second
 
-// Ask returns the running collectors' reports, by name. Their number is not
-// known, so it stops once no further one has come for the length of quiet.
+// Ask returns the running collectors' reports, by name.
 func Ask(ctx context.Context, conn *nats.Conn, log subjects.Log, quiet time.Duration) ([]Report, error) {
-	reports, err := ask[Report](ctx, conn, Subject(log), quiet)
-	reports = slices.DeleteFunc(reports, func(report Report) bool { return report.Flags == nil })
+	reports, err := Gather[Report](ctx, conn, Subject(log), quiet)
+	if errors.Is(err, ErrSilent) {
+		return nil, nil
+	}
+	reports = slices.DeleteFunc(reports, func(r Report) bool { return r.Flags == nil })
 	slices.SortStableFunc(reports, func(a, b Report) int { return cmp.Compare(a.Collector, b.Collector) })
 	return reports, err
 }
 
-func ask[T any](ctx context.Context, conn *nats.Conn, subject string, quiet time.Duration) ([]T, error) {
+// Gather returns the JSON answer of each service on a subject. Their number is
+// not known, so it stops once no further one has come for the length of quiet.
+func Gather[T any](ctx context.Context, conn *nats.Conn, subject string, quiet time.Duration) ([]T, error) {
 	inbox, err := conn.SubscribeSync(conn.NewInbox())
 	if err != nil {
 		return nil, err
@@ -106,6 +116,9 @@ func ask[T any](ctx context.Context, conn *nats.Conn, subject string, quiet time
 		waiting, cancel := context.WithTimeout(ctx, limit)
 		answer, err := inbox.NextMsgWithContext(waiting)
 		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil && len(reports) == 0 {
+			return nil, ErrSilent
+		}
 		if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
 			return reports, ctx.Err()
 		}

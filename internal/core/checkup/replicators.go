@@ -3,6 +3,7 @@ package checkup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -45,7 +46,10 @@ func ServeReplicator(conn *nats.Conn, feed subjects.Sync, report func() Replicat
 
 // AskReplicators is [Ask] for the replicators.
 func AskReplicators(ctx context.Context, conn *nats.Conn, feed subjects.Sync, quiet time.Duration) ([]Replicator, error) {
-	reports, err := ask[Replicator](ctx, conn, ReplicatorSubject(feed), quiet)
+	reports, err := Gather[Replicator](ctx, conn, ReplicatorSubject(feed), quiet)
+	if errors.Is(err, ErrSilent) {
+		return nil, nil
+	}
 	slices.SortStableFunc(reports, func(a, b Replicator) int { return cmp.Compare(a.Name, b.Name) })
 	return reports, err
 }

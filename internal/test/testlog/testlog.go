@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,6 +49,13 @@ func New(t testing.TB, js jetstream.JetStream, cluster string) *Writer {
 	}
 }
 
+// Clone returns a writer that goes on from the log as it is now, as after a restore.
+func (w *Writer) Clone() *Writer {
+	clone := *w
+	clone.heads, clone.recordings = maps.Clone(w.heads), maps.Clone(w.recordings)
+	return &clone
+}
+
 // Kind reads "configmaps" or "deployments.apps".
 func Kind(text string) subjects.Kind {
 	resource, group, _ := strings.Cut(text, ".")
@@ -78,6 +86,7 @@ func (w *Writer) Record(t record.Type, path, fields string) record.Record {
 		UID             string            `json:"uid"`
 		ResourceVersion string            `json:"resourceVersion"`
 		Labels          map[string]string `json:"labels,omitempty"`
+		OwnerReferences json.RawMessage   `json:"ownerReferences,omitempty"`
 	}
 	testenv.Must(w.t, json.Unmarshal([]byte("{"+fields+"}"), &manifest))
 	if given, ok := manifest["metadata"]; ok {
@@ -171,4 +180,14 @@ func (w *Writer) Foreign(subject string, header nats.Header) {
 	w.t.Helper()
 	_, err := w.Stream.Publish(w.t.Context(), &nats.Msg{Subject: subject, Header: header, Data: []byte("hello")})
 	testenv.Must(w.t, err)
+}
+
+// By stores the audit event of the request with which a user made a change.
+func (w *Writer) By(user string, change record.Record) record.Record {
+	w.t.Helper()
+	w.Note(w.Log.Actor(change.Address.Object), record.ActorNote, record.Actor{
+		User: user, Source: record.FromAudit, Began: change.Time, Ended: change.Time, SourceIPs: []string{"192.0.2.7"}, UserAgent: "kubectl/v1.34",
+		Effect: change.Type, UID: change.UID, Version: change.ResourceVersion, Gone: change.Type == record.Deleted,
+	})
+	return change
 }

@@ -255,7 +255,7 @@ func (m *model) assertDone(t *testing.T, seed uint64, written Step) {
 	copied := m.Objects[written.Place]
 	ref := copied.Claims(m.rules.Dialects)[0]
 	if again := NewSource(ref, m.Objects[ref], m.rules).Step(m.Namespaces[copied.Namespace], copied.Ref, copied); again.Action != Keep {
-		t.Fatalf("seed %d: after a %s comes a %s of %+v", seed, written.Action, again.Action, copied)
+		t.Fatalf("seed %d: after a %s comes a %s of %s, which was %s", seed, written.Action, again.Action, dump(copied), dump(written.Existing))
 	}
 }
 
