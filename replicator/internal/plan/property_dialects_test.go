@@ -22,9 +22,15 @@ const (
 // actInDialect does to an object what people do who pull, or who use the other tools.
 func (m *model) actInDialect(o *Object, other Ref) {
 	set := func(key string, values ...string) { o.Annotations = with(o.Annotations, key, oneOf(m, values...)) }
+	// Most pulls of a source chosen at random would be refused.
+	for range 5 {
+		if source := m.Objects[other]; source == nil || !policy.AllDialects().IsSource(source.Annotations) {
+			other = m.anyRef()
+		}
+	}
 	switch m.random.IntN(10) {
 	case 0:
-		set(policy.PullableBy, "*", "a,b", "", "[")
+		set(policy.PullableBy, "*", "*", "a,b", "", "[")
 	case 1, 2:
 		set(policy.ReflectionAllowed, "true", "true", "1")
 		set(reflectorAllowed, "", "a,b", ",", "c,(")
