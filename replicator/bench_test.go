@@ -76,33 +76,57 @@ func median(durations []time.Duration) time.Duration {
 }
 
 // BenchmarkFanOut compares copies with as many direct writes, and then times single repairs among them.
-func BenchmarkFanOut(b *testing.B) { atEachSize(b, benchmarkFanOut) }
+func BenchmarkFanOut(b *testing.B) {
+	atEachSize(b, func(b *testing.B, s *stack, fanOut int) {
+		benchmarkFanOut(b, s, fanOut, strings.Repeat("x", 2048), nil)
+	})
+}
 
-func benchmarkFanOut(b *testing.B, s *stack, fanOut int) {
-	home, value := s.namespace(b), strings.Repeat("x", 2048)
-	glob, targets := s.namespaces(b, fanOut)
+// BenchmarkKubedFanOut is the harder case: the smaller the value, the more the work around each write counts.
+func BenchmarkKubedFanOut(b *testing.B) {
+	atEachSize(b, func(b *testing.B, s *stack, fanOut int) {
+		benchmarkFanOut(b, s, fanOut, "small", pairs{kubedSync: "fan-out"})
+	})
+}
+
+// imitation returns a Secret with as much data and metadata as a copy, in which decklog takes no interest.
+func imitation(copied *corev1.Secret, namespace, name string) *corev1.Secret {
+	rename := func(all pairs) pairs {
+		renamed := pairs{}
+		for key, value := range all {
+			renamed["x"+key[1:]] = value
+		}
+		return renamed
+	}
+	secret := newSecret(namespace, name, string(copied.Data["value"]), rename(copied.Annotations))
+	secret.Labels = rename(copied.Labels)
+	return secret
+}
+
+// benchmarkFanOut takes the source's annotations, or nil for a glob.
+func benchmarkFanOut(b *testing.B, s *stack, fanOut int, value string, annotations pairs) {
+	home := s.namespace(b)
+	glob, targets := s.labelledNamespaces(b, fanOut, pairs{"fan-out": "yes"})
+	if annotations == nil {
+		annotations = pairs{replicateTo: glob}
+	}
 	s.startCollector(b)
 	s.startReplicator(b)
 	replicate := func(name string) time.Duration {
 		defer s.awaitIdle(b)
-		return s.timeCreations(b, name, fanOut+1, func() { s.createSecret(b, home, name, value, pairs{replicateTo: glob}) })
+		return s.timeCreations(b, name, fanOut+1, func() { s.createSecret(b, home, name, value, annotations) })
 	}
 
 	var direct, copied []time.Duration
 	var name string
 	// One round is at the mercy of the machine's load.
 	for range max(1, 5000/fanOut) {
-		name = testenv.UniqueName("direct")
-		direct = append(direct, s.timeCreations(b, name, fanOut, func() {
-			s.createAll(b, fanOut, func(i int) *corev1.Secret {
-				// Metadata of a copy's size, which decklog takes no interest in.
-				secret := newSecret(targets[i], name, value, pairs{"example.io/source": home + "/" + name, "example.io/source-version": strings.Repeat("0", 42)})
-				secret.Labels = pairs{"example.io/copy": "true"}
-				return secret
-			})
-		}))
 		name = testenv.UniqueName("copied")
 		copied = append(copied, replicate(name))
+		model, directName := s.awaitValue(b, targets[0], name, value), testenv.UniqueName("direct")
+		direct = append(direct, s.timeCreations(b, directName, fanOut, func() {
+			s.createAll(b, fanOut, func(i int) *corev1.Secret { return imitation(model, targets[i], directName) })
+		}))
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(direct).Seconds(), "direct-s")
@@ -112,7 +136,7 @@ func benchmarkFanOut(b *testing.B, s *stack, fanOut int) {
 	for i := range 21 {
 		restored = append(restored, s.timeCreations(b, name, 1, func() { s.deleteSecret(b, targets[i], name) }))
 		s.awaitIdle(b)
-		served = append(served, s.timeCreations(b, name, 1, func() { s.namedNamespace(b, fmt.Sprintf("%s-late", targets[i])) }))
+		served = append(served, s.timeCreations(b, name, 1, func() { s.CreateNamespace(b, targets[i], pairs{"fan-out": "late"}, nil) }))
 		s.awaitIdle(b)
 	}
 	for unit, durations := range map[string][]time.Duration{"restore": restored, "new-namespace": served} {
@@ -124,7 +148,7 @@ func benchmarkFanOut(b *testing.B, s *stack, fanOut int) {
 	log := s.logRequests(b)
 	s.replicators[0].Stop()
 	s.startReplicator(b)
-	glob += ",!*-late"
+	fanOut += len(served)
 	replicate(testenv.UniqueName("counted"))
 	b.ReportMetric(float64(len(log.take("")))/float64(fanOut), "requests/copy")
 }

@@ -25,6 +25,11 @@ import (
 // namespaces makes count of them, and returns a glob that matches them all.
 func (c cluster) namespaces(t testing.TB, count int) (glob string, names []string) {
 	t.Helper()
+	return c.labelledNamespaces(t, count, nil)
+}
+
+func (c cluster) labelledNamespaces(t testing.TB, count int, labels pairs) (glob string, names []string) {
+	t.Helper()
 	prefix := testenv.UniqueName("fan")
 	var group errgroup.Group
 	group.SetLimit(16)
@@ -32,7 +37,8 @@ func (c cluster) namespaces(t testing.TB, count int) (glob string, names []strin
 		name := fmt.Sprintf("%s-%d", prefix, i)
 		names = append(names, name)
 		group.Go(func() error {
-			_, err := c.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
+			_, err := c.Client.CoreV1().Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{})
 			return err
 		})
 	}

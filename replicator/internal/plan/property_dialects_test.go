@@ -28,7 +28,12 @@ func (m *model) actInDialect(o *Object, other Ref) {
 			other = m.anyRef()
 		}
 	}
-	switch m.random.IntN(10) {
+	written, _ := o.writtenIn()
+	choice := m.random.IntN(10)
+	if written == policy.Mittwald {
+		choice = oneOf(m, choice, 9)
+	}
+	switch choice {
 	case 0:
 		set(policy.PullableBy, "*", "*", "a,b", "", "[")
 	case 1, 2:
@@ -49,7 +54,7 @@ func (m *model) actInDialect(o *Object, other Ref) {
 	default:
 		key := fmt.Sprint("own-", m.version)
 		o.Data = with(o.Data, key, "theirs")
-		if dialect, _ := o.writtenIn(); dialect == policy.Mittwald || m.asksBy(o) != nil {
+		if written == policy.Mittwald || m.asksBy(o) != nil {
 			m.ownKey[o.UID] = key
 		}
 	}
