@@ -22,7 +22,8 @@ const (
 	// ackWait is how soon another replica gets the messages of one that died.
 	ackWait = 10 * time.Second
 
-	olderCollector = "the collector is too old to put Reflector's and mittwald's objects in the sync feed, so their changes are missed: upgrade it"
+	olderCollector = "the collector is too old to put Reflector's and mittwald's objects in the sync feed, " +
+		"so their changes are missed: upgrade it"
 )
 
 // follow reads the feed and takes work from it until something fails. NATS may

@@ -40,8 +40,8 @@ func TestLongWorkKeepsItsMessage(t *testing.T) {
 
 func TestTheDefaultRulesProtectTheClustersOwnNamespaces(t *testing.T) {
 	t.Setenv("POD_NAMESPACE", "own")
-	rules := DefaultRules()
-	if err := rules.Validate(); err != nil || !slices.Equal(rules.ProtectedNamespaces, []string{"kube-system", "argocd", "flux-system", "own"}) {
+	rules, want := DefaultRules(), []string{"kube-system", "argocd", "flux-system", "own"}
+	if err := rules.Validate(); err != nil || !slices.Equal(rules.ProtectedNamespaces, want) {
 		t.Errorf("%+v, %v", rules, err)
 	}
 }

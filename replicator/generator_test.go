@@ -59,7 +59,8 @@ func TestGeneratorsWithTwoReplicas(t *testing.T) {
 
 	// While no replicator runs, one generator gains a field, one loses its Secret and one is deleted.
 	before := survivor.awaitCopy("app", nil)
-	survivor.apply("hashed", generatorTarget+", fields: [{key: id, sshKey: {}}, {key: p}, {key: auth, htpasswd: {username: a, field: p}}]", "Synced")
+	const keyAndHash = ", fields: [{key: id, sshKey: {}}, {key: p}, {key: auth, htpasswd: {username: a, field: p}}]"
+	survivor.apply("hashed", generatorTarget+keyAndHash, "Synced")
 	hashed := survivor.awaitCopy("hashed", nil)
 	survivor.apply("lost", generatorTarget, "Synced")
 	survivor.apply("doomed", generatorTarget, "Synced")

@@ -101,13 +101,15 @@ func mittwaldPulls(t *testing.T, s *stack) {
 {apiVersion: v1, kind: ConfigMap, metadata: {namespace: %[2]s, name: settings, annotations: {%[3]sreplicate-from: %[1]s/settings}}}`,
 		home, away, mittwald), "create", "-f", "-")
 	s.assertSays(t, 0, "plan -n "+away+" "+dialects, "refuse "+away+"/settings (pulls)", mittwald+"replication-allowed=true")
-	s.Kubectl(t, "", "-n", home, "annotate", "configmap", "settings", mittwald+"replication-allowed=1", mittwald+"replication-allowed-namespaces=*")
+	s.Kubectl(t, "", "-n", home, "annotate", "configmap", "settings",
+		mittwald+"replication-allowed=1", mittwald+"replication-allowed-namespaces=*")
 	s.awaitConfigMap(t, away, "settings", func(c *corev1.ConfigMap) bool { return c.Data["a"] == "b" })
 }
 
 func mittwaldCopiesAreAdopted(t *testing.T, s *stack) {
 	name := testenv.UniqueName("db")
-	home, rival, plain, shared, disputed, stale := s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t)
+	home, rival, plain := s.namespace(t), s.namespace(t), s.namespace(t)
+	shared, disputed, stale := s.namespace(t), s.namespace(t), s.namespace(t)
 	marked := func(namespace string, more ...string) *corev1.Secret {
 		marks := append(more, "replicated-at", "2024-01-01T00:00:00Z", "replicated-from-version", "1", "replicated-keys", "value")
 		secret := newSecret(namespace, name, "old", in(mittwald, marks...))
@@ -122,7 +124,8 @@ func mittwaldCopiesAreAdopted(t *testing.T, s *stack) {
 
 	// The disputed copy comes last, so that neither source is ever the only one that targets it.
 	s.patchNamespace(t, disputed, annotation("decklog.io/accept-from", ""))
-	untouched = append(untouched, s.create(t, marked(disputed)), s.createSecret(t, rival, name, "rival", in(mittwald, "replicate-to", disputed)))
+	untouched = append(untouched, s.create(t, marked(disputed)),
+		s.createSecret(t, rival, name, "rival", in(mittwald, "replicate-to", disputed)))
 	// Older releases marked sources too.
 	source := marked(home, "replicate-to", plain+","+shared+","+disputed)
 	source.Data["value"] = []byte("new")

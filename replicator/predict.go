@@ -147,15 +147,9 @@ func (v *view) affectedByNamespace(entry *feed.Entry) []plan.Ref {
 			affected = append(affected, ref)
 		}
 	}
-	// An object that pulls can have any name, and a source that does not exist.
-	for ref, places := range v.claimed {
-		for place := range places {
-			if place.Namespace != entry.Name || entry.Gone {
-				continue
-			}
-			if step := v.step(v.source(ref), place); step.Pull && needsAttention(step) {
-				affected = append(affected, ref)
-			}
+	for place, ref := range v.pulls[entry.Name] {
+		if !entry.Gone && needsAttention(v.step(v.source(ref), place)) {
+			affected = append(affected, ref)
 		}
 	}
 	return affected

@@ -66,7 +66,8 @@ func pullsNeedConsent(t *testing.T, s *stack) {
 	home, closed := s.namespace(t), s.CreateNamespace(t, "ns", nil, pairs{"decklog.io/accept-from": "other"})
 	s.createSecret(t, home, "db", "v", pairs{pullableBy: "*"})
 	refused := []*corev1.Secret{
-		s.createSecret(t, closed, "mine", "", pairs{pullFrom: home + "/db"}), s.createSecret(t, "kube-system", home, "", pairs{pullFrom: home + "/db"}),
+		s.createSecret(t, closed, "mine", "", pairs{pullFrom: home + "/db"}),
+		s.createSecret(t, "kube-system", home, "", pairs{pullFrom: home + "/db"}),
 	}
 	s.awaitEvent(t, closed, "mine", "Refused", "accept-from")
 	s.awaitEvent(t, "kube-system", home, "Refused", "protected")

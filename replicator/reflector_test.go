@@ -93,7 +93,8 @@ func leftByReflector(source string) pairs {
 
 func reflectorCopiesAreAdopted(t *testing.T, s *stack) {
 	home, away, outside := s.namespace(t), s.namespace(t), s.namespace(t)
-	left, stray := s.createSecret(t, away, "db", "old", leftByReflector(home+"/db")), s.createSecret(t, outside, "db", "old", leftByReflector(home+"/db"))
+	left := s.createSecret(t, away, "db", "old", leftByReflector(home+"/db"))
+	stray := s.createSecret(t, outside, "db", "old", leftByReflector(home+"/db"))
 	source := newSecret(home, "db", "new", reflectedTo(away))
 	source.Type = "example.com/another"
 	source = s.create(t, source)

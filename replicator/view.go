@@ -50,6 +50,8 @@ type view struct {
 	claimed map[plan.Ref]map[plan.Ref]bool
 	// unnamed holds the copies that mittwald's replicator left, by kind and name.
 	unnamed map[plan.Ref]map[plan.Ref]bool
+	// pulls holds, for each namespace, the objects that pull and their sources.
+	pulls map[string]map[plan.Ref]plan.Ref
 	// format is that of the collector that last wrote a Namespace's entry.
 	format int
 	// lastCopy holds each source's latest copy, whose maps the next one can usually share.
@@ -74,6 +76,7 @@ func (v *view) reset() {
 	v.objects, v.sources = map[plan.Ref]*feedObject{}, map[plan.Ref]*plan.Source{}
 	v.claimed, v.contexts = map[plan.Ref]map[plan.Ref]bool{}, map[plan.Ref][]string{}
 	v.generators = map[string]map[string]*feed.Entry{}
+	v.pulls = map[string]map[plan.Ref]plan.Ref{}
 	v.lastCopy, v.unnamed = map[plan.Ref]*plan.Object{}, map[plan.Ref]map[plan.Ref]bool{}
 }
 
@@ -138,6 +141,10 @@ func (v *view) applyObject(now *feedObject) {
 	}
 	v.objects[place] = now
 	delete(v.sources, place)
+	drop(v.pulls, place.Namespace, place)
+	if !now.gone && len(claims) > 0 && now.Pulls(dialects) {
+		put(v.pulls, place.Namespace, place, claims[0])
+	}
 	drop(v.unnamed, place.Anywhere(), place)
 	if !now.gone && now.LeftByMittwald(dialects) {
 		put(v.unnamed, place.Anywhere(), place, true)

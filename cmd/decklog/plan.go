@@ -57,7 +57,8 @@ prints no value. The exit status is 1 if a file or an annotation has an error.`,
 	}
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.paths, "file", "f", nil, "YAML or JSON `file`, a tree of them, or - for standard input; may be repeated")
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace for manifests that name none (default the context's); without -f, show only its sources and pulls")
+	flags.StringVarP(&f.namespace, "namespace", "n", "",
+		"namespace for manifests that name none (default the context's); without -f, show only its sources and pulls")
 	flags.StringVarP(&f.output, "output", "o", "text", "text, json or yaml")
 	flags.BoolVar(&f.offline, "offline", false, "plan the files alone, without reading the cluster")
 	f.replication.addRuleFlags(flags)
@@ -225,6 +226,7 @@ func describeFindings(findings []replicator.Finding) string {
 		fmt.Fprintf(&text, "  %-8s  %s\n", finding.Action, render.Safe(place+finding.Message))
 	}
 	fmt.Fprintf(&text, "%d to create, %d to change, %d to adopt, %d to delete, %d refused, %d in conflict, %d in sync.\n",
-		counts["create"], counts["update"]+counts["replace"]+counts["release"], counts["adopt"], counts["delete"], counts["refuse"], counts["conflict"], counts["keep"])
+		counts["create"], counts["update"]+counts["replace"]+counts["release"],
+		counts["adopt"], counts["delete"], counts["refuse"], counts["conflict"], counts["keep"])
 	return text.String()
 }

@@ -16,8 +16,10 @@ func TestPlanReadsARepositoryAndIsQuietAboutTheRest(t *testing.T) {
 			{annotations: {decklog.io/replicate-to: dev, decklog.io/replicate-keys: ca.crt}}}}`,
 		"apps/shop/sealed.yaml": `{apiVersion: bitnami.com/v1alpha1, kind: SealedSecret, metadata: {name: sealed},
 			spec: {template: {metadata: {annotations: ` + pushed + `}}}}`,
-		"apps/shop/sops.yaml":  `{apiVersion: v1, kind: Secret, metadata: {name: sops, annotations: ` + pushed + `}, data: {a: "ENC[x]"}, sops: {}}`,
-		"apps/shop/role.yaml":  `{apiVersion: v1, kind: ServiceAccount, metadata: {name: r, annotations: {replicator.v1.mittwald.de/replicate-to: a}}}`,
+		"apps/shop/sops.yaml": `{apiVersion: v1, kind: Secret, metadata: {name: sops, annotations: ` + pushed + `},
+			data: {a: "ENC[x]"}, sops: {}}`,
+		"apps/shop/role.yaml": `{apiVersion: v1, kind: ServiceAccount,
+			metadata: {name: r, annotations: {replicator.v1.mittwald.de/replicate-to: a}}}`,
 		"apps/shop/chart.yaml": `{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, spec: {values: {annotations: ` + pushed + `}}}`,
 		"chart/copied.yaml":    "{{- if .Values.on }}\nannotations: " + pushed,
 
@@ -47,7 +49,8 @@ func TestPlanReadsARepositoryAndIsQuietAboutTheRest(t *testing.T) {
 		args := append([]string{"decklog", "plan", "--offline", "-n", "shop", "-f", root}, strings.Fields(flags)...)
 		status := execute(t.Context(), args, strings.NewReader(""), &out, &out)
 		for _, phrase := range phrases {
-			if said := strings.ReplaceAll(out.String(), root, ""); status != 0 || !strings.Contains(said, phrase) || strings.Contains(said, "quiet") {
+			said := strings.ReplaceAll(out.String(), root, "")
+			if status != 0 || !strings.Contains(said, phrase) || strings.Contains(said, "quiet") {
 				t.Errorf("%s: want %q, got status %d:\n%s", flags, phrase, status, said)
 			}
 		}

@@ -35,6 +35,10 @@ func (r *Report) AddReplication(ctx context.Context, source history.Stream) (err
 	if !r.hides("seals") {
 		r.Replication, err = ReadReplication(ctx, source, r.feed)
 	}
+	if found := r.Replication; found != nil && found.Feed == nil && len(found.Replicators) == 0 && !found.Unanswering && found.Lag == 0 {
+		// Replication was turned off, and its consumer is left.
+		r.Replication = nil
+	}
 	if r.hides("seals") || errors.Is(err, checkup.ErrDenied) {
 		r.Hidden, err = append(r.Hidden, "replication"), nil
 	}
@@ -137,7 +141,9 @@ func (r *Replication) lines() (lines []string) {
 	default:
 		lines = append(lines, describeCopies(r.copies()))
 	}
-	if r.Feed != nil && r.Feed.Problem != "" {
+	if r.Feed == nil {
+		lines = append(lines, "no collector tells whether the sync feed is up to date; `decklog copies` checks the cluster itself")
+	} else if r.Feed.Problem != "" {
 		lines = append(lines, r.Feed.Problem)
 	}
 	return append(lines, fmt.Sprintf("lag: %d messages of the sync feed wait", r.Lag))

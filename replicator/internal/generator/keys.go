@@ -64,7 +64,8 @@ func (c *contents) addSSHKey(f v1alpha1.Field, rotate bool) error {
 	for _, suffix := range suffixes {
 		signer, err := ssh.ParsePrivateKey(c.visible[f.Key+suffix])
 		if err != nil {
-			return refuse(reasonConflict, "key %q of the Secret is not an SSH private key without a passphrase; remove it to have one made", f.Key+suffix)
+			return refuse(reasonConflict,
+				"key %q of the Secret is not an SSH private key without a passphrase; remove it to have one made", f.Key+suffix)
 		}
 		c.addDerived(v1alpha1.Field{Key: publicKeyName(f) + suffix}, ssh.MarshalAuthorizedKey(signer.PublicKey()))
 	}
@@ -90,14 +91,17 @@ func (c *contents) addHash(f v1alpha1.Field) error {
 	password, known := c.visible[of]
 	switch {
 	case !known:
-		return refuse(reasonInvalid, "field %q hashes a field that does not exist or is a template; name a random, value or secretKeyRef field", f.Key)
+		return refuse(reasonInvalid,
+			"field %q hashes a field that does not exist or is a template; name a random, value or secretKeyRef field", f.Key)
 	case len(password) == 0 || len(password) > 72:
-		return refuse(reasonInvalid, "field %q hashes %q, which must have 1 to 72 bytes for bcrypt; shorten it, and rotate if it is random", f.Key, of)
+		return refuse(reasonInvalid,
+			"field %q hashes %q, which must have 1 to 72 bytes for bcrypt; shorten it, and rotate if it is random", f.Key, of)
 	}
 
 	held := strings.TrimSpace(string(c.held[f.Key]))
 	hash := []byte(held[strings.LastIndexByte(held, ':')+1:])
-	if cost, err := bcrypt.Cost(hash); err != nil || len(hash) != 60 || cost > maxBcryptCost || bcrypt.CompareHashAndPassword(hash, password) != nil {
+	cost, err := bcrypt.Cost(hash)
+	if err != nil || len(hash) != 60 || cost > maxBcryptCost || bcrypt.CompareHashAndPassword(hash, password) != nil {
 		if hash, err = bcrypt.GenerateFromPassword(password, bcrypt.DefaultCost); err != nil {
 			return err
 		}

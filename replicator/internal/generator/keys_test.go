@@ -35,7 +35,8 @@ fields:
 	}
 	for private, want := range map[string][2]string{"ssh-privatekey": {"ssh-publickey", "ssh-ed25519"}, "host": {"host.pub", "ssh-rsa"}} {
 		signer, err := ssh.ParsePrivateKey(second.Data[private])
-		if err != nil || signer.PublicKey().Type() != want[1] || !bytes.Equal(ssh.MarshalAuthorizedKey(signer.PublicKey()), second.Data[want[0]]) {
+		if err != nil || signer.PublicKey().Type() != want[1] ||
+			!bytes.Equal(ssh.MarshalAuthorizedKey(signer.PublicKey()), second.Data[want[0]]) {
 			t.Errorf("%s and %s are no pair: %v", private, want[0], err)
 		}
 	}
@@ -45,7 +46,8 @@ fields:
 }
 
 func TestAnHtpasswdLineFollowsItsUserAndPassword(t *testing.T) {
-	g := newGenerator(t, "g", `fields: [{key: password}, {key: user, value: ann}, {key: auth, htpasswd: {username: '{{ .user }}', field: password}}]`)
+	g := newGenerator(t, "g", `fields: [{key: password}, {key: user, value: ann},
+  {key: auth, htpasswd: {username: '{{ .user }}', field: password}}]`)
 	secret := mustBuild(t, g, nil, noon())
 	// Checking a hash of this cost would take days.
 	secret.Data["password"], secret.Data["auth"] = []byte("edited"), bytes.Replace(secret.Data["auth"], []byte("$10$"), []byte("$31$"), 1)

@@ -102,7 +102,8 @@ func checkSpec(g *v1alpha1.SecretGenerator) error {
 	}
 	for _, f := range all {
 		if reserved[f.Key] {
-			return refuse(reasonInvalid, "field %q has the key that dockerConfig, an sshKey or rotation.keepPrevious writes; rename the field", f.Key)
+			return refuse(reasonInvalid,
+				"field %q has the key that dockerConfig, an sshKey or rotation.keepPrevious writes; rename the field", f.Key)
 		}
 		if problems := validation.IsConfigMapKey(f.Key); len(problems) > 0 {
 			return refuse(reasonInvalid, "field %q cannot be a key of a Secret: %s", f.Key, problems[0])

@@ -109,7 +109,7 @@ func (o *Object) reflectorSource(dialects policy.Dialects) string {
 func (o *Object) LeftByMittwald(dialects policy.Dialects) bool {
 	return dialects.Obeys(policy.Mittwald) && has(o.Annotations, replicatedKeys) &&
 		(has(o.Annotations, replicatedVersion) || has(o.Annotations, replicatedAt)) &&
-		!o.isDecklogs() && !has(o.Annotations, feed.PulledFrom) && !o.pulls(dialects) && !dialects.IsSource(o.Annotations)
+		!o.isDecklogs() && !has(o.Annotations, feed.PulledFrom) && !o.Pulls(dialects) && !dialects.IsSource(o.Annotations)
 }
 
 // hasOwnKeys reports a target of mittwald's that also holds keys of its owner. It is then never deleted or replaced whole.
@@ -151,7 +151,7 @@ func (s *Source) Confirm(step Step, namespace policy.Namespace, namesakes []*Obj
 	step.Unproven = false
 	var rivals []string
 	for _, other := range namesakes {
-		if other.Ref == s.Ref || other.Ref == step.Place || !policy.AsksMittwaldToPush(other.Annotations) || other.pulls(s.rules.Dialects) {
+		if other.Ref == s.Ref || other.Ref == step.Place || !policy.AsksMittwaldToPush(other.Annotations) || other.Pulls(s.rules.Dialects) {
 			continue
 		}
 		// A source that decklog refuses or cannot read may still have made the copy.

@@ -133,7 +133,8 @@ func (m *model) replicate(t *testing.T, counts map[Action]int) (writes []Step) {
 			}
 			writes = append(writes, step)
 			if err := m.check(source, step); err != nil {
-				t.Fatalf("%s of %s for %s: %v\nsource %+v\nexisting %+v", step.Action, step.Place, source.Ref, err, dump(source.Object), dump(step.Existing))
+				t.Fatalf("%s of %s for %s: %v\nsource %+v\nexisting %+v",
+					step.Action, step.Place, source.Ref, err, dump(source.Object), dump(step.Existing))
 			}
 			if delete(m.Objects, step.Place); step.Action != Delete {
 				m.storeWrite(source, step, counts)

@@ -20,8 +20,8 @@ func (o *Object) pull(dialects policy.Dialects) (*policy.Pull, error) {
 	return pull, err
 }
 
-// pulls reports whether an object asks for data, correctly or not. It is then its owner's, whatever else marks it.
-func (o *Object) pulls(dialects policy.Dialects) bool {
+// Pulls reports whether an object asks for data, correctly or not. It is then its owner's, whatever else marks it.
+func (o *Object) Pulls(dialects policy.Dialects) bool {
 	pull, err := o.pull(dialects)
 	return pull != nil || err != nil
 }

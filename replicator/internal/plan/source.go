@@ -119,7 +119,7 @@ func (s *Source) refusal() string {
 		return fmt.Sprintf(chain, "its "+kubedOrigin+" labels")
 	case s.Object.reflectorSource(s.rules.Dialects) != "":
 		return fmt.Sprintf(chain, "its "+feed.Reflects+" annotation")
-	case s.Object.pulls(s.rules.Dialects):
+	case s.Object.Pulls(s.rules.Dialects):
 		return "it pulls from another source itself, and pulls do not form chains or loops: " +
 			"have every receiver use the first source, or remove the annotation with which this one pulls"
 	case strings.HasPrefix(s.Object.Type, "helm.sh") && s.rules.Dialects.Obeys(policy.Reflector) &&

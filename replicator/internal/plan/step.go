@@ -159,7 +159,7 @@ func (s *Source) supply(step Step, namespace policy.Namespace) Step {
 		return step.do(Create)
 	}
 	owned, offered := s.owns(existing), s.offered(existing)
-	if existing.isToken() || existing.pulls(s.rules.Dialects) ||
+	if existing.isToken() || existing.Pulls(s.rules.Dialects) ||
 		!owned && !offered && (has(existing.Annotations, policy.Adopt) || !s.leftBehind(existing, namespace)) {
 		return step.skip(ReasonConflict, s.describeConflict(existing))
 	}
@@ -190,7 +190,7 @@ func (s *Source) describeConflict(existing *Object) string {
 	switch {
 	case existing.isToken():
 		return "a token Secret has that name, and is never replaced: choose another with " + policy.ReplicateAs
-	case existing.pulls(s.rules.Dialects):
+	case existing.Pulls(s.rules.Dialects):
 		return "the object of that name pulls from elsewhere: remove the annotation with which it does, or leave this namespace out"
 	case existing.kubedSource() == s.String():
 		return "kubed made the object there for another cluster name: set --kubed-cluster-name to its origin.cluster label, or " + offer
@@ -205,7 +205,7 @@ const LeftByMittwald = "mittwald's replicator left a copy that no source sends t
 
 func (s *Source) withdraw(step Step) Step {
 	existing, dialects := step.Existing, s.rules.Dialects
-	if existing == nil || existing.Terminating || existing.pulls(dialects) {
+	if existing == nil || existing.Terminating || existing.Pulls(dialects) {
 		return step
 	}
 	switch written, _ := existing.writtenIn(); {
