@@ -90,6 +90,7 @@ func mittwaldPulls(t *testing.T, s *stack) {
 	}
 	s.createSecret(t, away, "spaced", "", in(mittwald, "replicate-from", " "+home+"/db"))
 	s.awaitEvent(t, away, "spaced", "InvalidAnnotation", "without spaces")
+	s.deleteSecret(t, away, "spaced")
 	s.deleteSecret(t, home, "db")
 	s.settle(t)
 	s.assertUntouched(t, pulled)
