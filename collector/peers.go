@@ -24,7 +24,7 @@ func (c *Collector) sharedFlags() map[string]string {
 	}
 	flags := map[string]string{
 		"--all-namespaces": strconv.FormatBool(c.config.AllNamespaces), "--namespaces": list(c.config.Namespaces),
-		"--include": list(c.config.Include), "--exclude": list(c.config.Exclude), "--cluster-scoped": list(c.config.ClusterScoped),
+		"--include": list(c.config.Include), "--exclude": list(c.config.Exclude),
 		"--events": strconv.FormatBool(c.config.Events), "--keep-heartbeats": strconv.FormatBool(c.config.KeepHeartbeats),
 		"--keep-managed-fields": strconv.FormatBool(c.config.KeepManagedFields),
 		"--namespace-selector":  "", "--key-file": "",
@@ -44,7 +44,11 @@ func (c *Collector) answerCheckups(ctx context.Context) error {
 	host, _ := os.Hostname()
 	flags, rules := c.sharedFlags(), c.config.redactionRules()
 	subscription, err := checkup.Serve(conn, log, func() checkup.Report {
-		return checkup.Report{Collector: host, Version: c.config.Version, Problems: c.problems.list(), Flags: flags, Redaction: rules}
+		report := checkup.Report{Collector: host, Version: c.config.Version, Problems: c.problems.list(), Flags: flags, Redaction: rules}
+		if c.feed != nil && c.share.Owns(dutyFeed) {
+			report.Feed = c.feed.State()
+		}
+		return report
 	})
 	if err != nil {
 		return err

@@ -111,6 +111,7 @@ func TestArgumentsFollowValues(t *testing.T) {
 	for values, want := range map[string]string{
 		"nats: {storage: {size: 1.5G}}":                            "--max-bytes=1200000000\n",
 		"audit: {maxBytes: 5000000000}":                            "--max-bytes=5000000000\n",
+		"replicator: {dialects: [reflector, mittwald]}":            "--dialects=reflector,mittwald\n",
 		"audit: {retention: 0}":                                    "--retention=0\n",
 		"audit: {shortenRetention: 0}":                             "--shorten-retention-from=0\n",
 		"audit: {heal: false, healRate: 5}":                        "--heal=false\n          - --heal-rate=5\n",

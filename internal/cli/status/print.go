@@ -35,6 +35,7 @@ func (r *Report) Print(out io.Writer) error {
 		{"Gaps", r.gapLines()},
 		{"Users", r.userLines()},
 		{"Subscriptions", r.subscriptionLines()},
+		{"Replication", r.Replication.lines()},
 		{"Index", r.indexLines()},
 		{"Seals", r.sealLines()},
 		{"Keys", r.keyLines()},
