@@ -29,13 +29,13 @@ const testLog subjects.Log = "test"
 
 // bench is a log in which the namespace "shop" has been recorded for an hour.
 type bench struct {
-	t      *testing.T
+	t      testing.TB
 	nats   *testenv.NATS
 	js     jetstream.JetStream
 	stream *streams.Stream
 }
 
-func newBench(t *testing.T) *bench {
+func newBench(t testing.TB) *bench {
 	b := &bench{t: t, nats: testenv.NewNATS(t)}
 	b.js = b.nats.Connect(t)
 	var err error

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/internal/core/escape"
+	"github.com/decklog/decklog/internal/core/manifest"
 )
 
 // clusterForms match a GKE context, an AKS resource id, an EKS ARN and an EKS log group. Their groups are the parts of the name.
@@ -154,18 +155,11 @@ func (g *gkeEntry) event() *Event {
 	e.Annotations.Truncated = g.labels["audit.k8s.io/truncated"]
 	e.MayHaveCreated = e.Verb == "patch" && e.ObjectRef.Subresource == ""
 
-	var request, response struct {
-		Kind     string
-		Metadata struct{ ResourceVersion string }
-		Details  struct{ UID string }
-	}
-	// A body may be absent, or of any shape.
-	_, _ = json.Unmarshal(p.Request, &request), json.Unmarshal(p.Response, &response)
 	if e.Verb == "update" {
-		e.ObjectRef.ResourceVersion = request.Metadata.ResourceVersion
+		e.ObjectRef.ResourceVersion = manifest.Text(p.Request, "metadata", "resourceVersion")
 	}
-	if response.Kind == "Status" {
-		e.ResponseStatus.Details.UID = response.Details.UID
+	if e.Verb == "delete" && manifest.Text(p.Response, "kind") == "Status" {
+		e.ResponseStatus.Details.UID = manifest.Text(p.Response, "details", "uid")
 	}
 	return e
 }

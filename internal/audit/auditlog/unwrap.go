@@ -182,7 +182,7 @@ func isOtherLog(o object) bool {
 	case o.text("messagetype") == "CONTROL_MESSAGE":
 		return true
 	case o["logname"] != nil:
-		return o["protopayload"] == nil && o["protopayload_auditlog"] == nil
+		return o["timestamp"] != nil && o["protopayload"] == nil && o["protopayload_auditlog"] == nil
 	case category != "":
 		return !strings.HasPrefix(strings.ToLower(strings.TrimSpace(category)), "kube-audit")
 	}
