@@ -22,7 +22,7 @@ func (c cluster) restore(t *testing.T, path string) {
 		var stored, made metav1.PartialObjectMetadata
 		testenv.Must(t, json.Unmarshal([]byte(line), &stored))
 		line = strings.NewReplacer(renamed...).Replace(strings.Replace(line, `"resourceVersion":"`+stored.ResourceVersion+`",`, "", 1))
-		answer := c.Kubectl(t, line, "create", "-f", "-", "-o", "json", "--validate=false")
+		answer := c.Kubectl(t, line, "create", "-f", "-", "-o", "json", "--validate=false", "--field-manager", stored.ManagedFields[0].Manager)
 		testenv.Must(t, json.Unmarshal([]byte(answer), &made))
 		before, now := string(stored.UID), string(made.UID)
 		renamed = append(renamed, before+"/"+stored.ResourceVersion, now+"/"+made.ResourceVersion, before, now)

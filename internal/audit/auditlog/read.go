@@ -176,6 +176,7 @@ func (r *reader) readCSV(in io.Reader, separator rune) error {
 		case limited.N == 0:
 			return errTooLong
 		case len(cells) > 0 && strings.TrimSpace(strings.Join(cells, "")) == "":
+			err = nil
 		case damaged:
 			r.at.Line, err = fault.StartLine, nil
 			r.fail(fmt.Errorf("not a whole row of CSV: %w", fault.Err))

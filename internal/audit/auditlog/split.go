@@ -128,8 +128,8 @@ func (s *splitter) startsList() bool {
 
 // quotesJSON tells an event in a string, as jq prints it without -r, from what is left of a damaged value.
 func (s *splitter) quotesJSON() bool {
-	start, _ := s.in.Peek(2)
-	return string(start) == `"{`
+	start, _ := s.in.Peek(3)
+	return string(start) == `"{\`
 }
 
 // skipText takes what comes before a line's JSON, or the rest of a line that has none. After a value, that is no fault.
