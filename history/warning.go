@@ -42,6 +42,8 @@ const (
 	Skipped Cause = "skipped"
 	// Omitted means that a record lacks its manifest.
 	Omitted Cause = "omitted"
+	// Reselected means that a subscription goes on with another selection; see [Subscription.Reselect].
+	Reselected Cause = "reselected"
 	// Unevaluated means that [Query.Where] could not be decided for a record, which was left out:
 	// the expression passed its cost limit, met a value of another type, or read a redacted value.
 	Unevaluated Cause = "unevaluated"
