@@ -69,6 +69,14 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 			t.Errorf("got %+v, %v", reports, err)
 		}
 	})
+	t.Run("status hears from the replicator in both accounts", func(t *testing.T) {
+		for _, login := range []string{"auditor", "admin"} {
+			reports, err := checkup.AskReplicators(t.Context(), r.connect(t, login).Conn(), "default", time.Millisecond)
+			if err != nil || len(reports) != 1 {
+				t.Errorf("%s got %+v, %v", login, reports, err)
+			}
+		}
+	})
 	t.Run("copies are made and restored", func(t *testing.T) {
 		r.plane.Kubectl(t, fmt.Sprintf(generator, shop, bank), "apply", "-f", "-")
 		r.plane.Kubectl(t, "", "-n", shop, "annotate", "configmap", "prices", "decklog.io/replicate-to="+bank)

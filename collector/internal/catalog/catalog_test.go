@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/decklog/decklog/collector/internal/kube"
+	"github.com/decklog/decklog/subjects"
 )
 
 func resourceList(groupVersion string, names ...string) string {
@@ -49,7 +50,7 @@ func discoverFrom(t *testing.T, changes map[string]string) (Snapshot, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := New(client, func(string) {})
+	c := New(client, func(subjects.Kind, string) {})
 	err = c.discover(t.Context())
 	return c.Snapshot(), err
 }

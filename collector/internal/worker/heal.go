@@ -33,8 +33,12 @@ type pastKind struct {
 	background bool
 }
 
+func (s *session) past(ctx context.Context) *pastKind {
+	return &pastKind{Worker: s.Worker, ctx: ctx, target: s.target(s.watch.Namespace)}
+}
+
 func (s *session) heal(request tracker.Heal) tracker.Input {
-	past := &pastKind{Worker: s.Worker, ctx: s.reads, target: s.target(s.watch.Namespace)}
+	past := s.past(s.reads)
 	from, to := heal.Revision(request.From), heal.Revision(request.To)
 	var err error
 	if request.From == "" {
@@ -201,13 +205,13 @@ func (p *pastKind) Needed(namespace string) bool {
 
 // Explained implements [heal.Cluster].
 func (p *pastKind) Explained(revision uint64) bool {
-	return p.mainEtcd && p.Healer.isExplained(revision)
+	return p.mainEtcd && p.Healer.explainedByOther(revision, p.watch)
 }
 
 // Explain implements [heal.Cluster].
 func (p *pastKind) Explain(revision uint64) {
 	if p.mainEtcd {
-		p.Healer.explain(revision)
+		p.Healer.explain(revision, p.watch)
 	}
 }
 
