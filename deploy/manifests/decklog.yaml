@@ -229,12 +229,12 @@ metadata:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: decklog-nats-f66bf932
+  name: decklog-nats-53383af9
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
-    app.kubernetes.io/component: nats-f66bf932
+    app.kubernetes.io/component: nats-53383af9
     app.kubernetes.io/version: "0.1.0"
   annotations: {argocd.argoproj.io/sync-wave: "-1"}
 data:
@@ -262,6 +262,7 @@ data:
           {service: "decklog.checkup.*", response_type: stream}
           {stream: "decklog.live.>"}
         ]
+        imports: [{service: {account: READERS, subject: "decklog.replicators.*"}}]
         users: [
           {user: admin, password: $PASSWORD_ADMIN}
           {
@@ -313,6 +314,7 @@ data:
       # NATS does not check a request's reply subject against permissions. In the
       # streams' own account, any reader could have an answer stored in the log.
       READERS {
+        exports: [{service: "decklog.replicators.*", response_type: stream}]
         imports: [
           {service: {account: DECKLOG, subject: "$JS.API.>"}}
           {service: {account: DECKLOG, subject: "$JS.ACK.>"}}
@@ -338,6 +340,8 @@ data:
                   "$JS.API.CONSUMER.LIST.DECKLOG_LOG_default"
                   "$JS.API.STREAM.NAMES"
                   "decklog.checkup.default"
+                  "decklog.replicators.default"
+                  "$JS.API.CONSUMER.INFO.DECKLOG_SYNC_default.replicator"
                   "$JS.API.INFO"
                   "decklog.progress.default"
                   "decklog.index.default.>"
@@ -393,8 +397,10 @@ data:
               subscribe {
                 allow: [
                   "_INBOX_replicator.>"
+                  "decklog.replicators.default"
                 ]
               }
+              allow_responses: true
             }
           }
         ]
@@ -1134,7 +1140,7 @@ spec:
             capabilities: {drop: [ALL]}
       volumes:
         - configMap:
-            name: decklog-nats-f66bf932
+            name: decklog-nats-53383af9
           name: config
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   volumeClaimTemplates:

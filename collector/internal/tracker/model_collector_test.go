@@ -29,11 +29,11 @@ type collector struct {
 	// recordings is its copy of the notes, and losses the number of lost tails that it has taken into account.
 	recordings *tracker.Recordings
 	losses     int
-	// owner changes with each connection. note is the last progress note, and explained what healing has accounted for.
+	// owner changes with each connection. note is the last progress note, and explained the kind of each healed revision.
 	owner     string
 	note      progress.Note
 	vouches   map[string]tracker.Vouch
-	explained map[uint64]bool
+	explained map[uint64]string
 }
 
 // connect forgets everything, as after a new NATS connection.
@@ -41,7 +41,7 @@ func (c *collector) connect() {
 	c.sessions, c.recordings, c.losses = map[string]*session{}, c.stream.recordings(), c.simulation.losses
 	c.connections++
 	c.owner, c.note = c.name+strconv.Itoa(c.connections), progress.Note{}
-	c.vouches, c.explained = map[string]tracker.Vouch{}, map[uint64]bool{}
+	c.vouches, c.explained = map[string]tracker.Vouch{}, map[uint64]string{}
 	if !c.stream.down && !c.stopping {
 		c.reportAfter(5 * time.Second)
 		for _, kind := range allKinds {
@@ -83,8 +83,8 @@ type session struct {
 	queue          []queued
 	writing        bool
 	batch, flushed *batch
-	// drainingSince is when each namespace began to wait for the other kinds.
-	drainingSince map[string]time.Time
+	// drainingSince is when the wait for the other kinds began, by the sequence of the draining note.
+	drainingSince map[uint64]time.Time
 }
 
 type queued struct {
@@ -115,7 +115,7 @@ func (c *collector) resume(kind string, failing bool) {
 		cursor = cursor.Extend(c.vouches[kind])
 	}
 	c.recordings = c.stream.recordings()
-	s := &session{collector: c, kind: kind, given: c.recordings, batch: new(batch), drainingSince: map[string]time.Time{}}
+	s := &session{collector: c, kind: kind, given: c.recordings, batch: new(batch), drainingSince: map[uint64]time.Time{}}
 	s.tracker = tracker.New(tracker.Config{
 		Watch: tracker.Watch{Kind: subjects.Kind{Resource: kind}}, Owner: c.owner, Healing: !c.noHealing, Cursor: cursor, CursorTime: stored.Time,
 		Newest: c.stream.newest(kind), Recordings: c.recordings, Failing: failing, Jitter: c.rng.Float64(),
@@ -259,8 +259,7 @@ func (s *session) reply(answer tracker.Input) { s.answer, s.answerAt = answer, s
 func (s *session) perform(action tracker.Action) (err error) {
 	switch action := action.(type) {
 	case tracker.AskVersion:
-		s.reply(tracker.Present{Version: strconv.Itoa(max(s.cluster.revision-s.cluster.staleBy[s.kind], 1))})
-		delete(s.cluster.staleBy, s.kind)
+		s.reply(tracker.Present{Version: strconv.Itoa(s.cluster.presentVersion(s.kind, s.now))})
 		if refusal := s.cluster.refusal(s.kind); refusal != nil {
 			s.reply(refusal)
 		} else if s.cluster.lagsFrom[s.kind] > 0 && !s.cluster.staleBookmarks {
