@@ -25,6 +25,11 @@ import (
 // namespaces makes count of them, and returns a glob that matches them all.
 func (c cluster) namespaces(t testing.TB, count int) (glob string, names []string) {
 	t.Helper()
+	return c.labelledNamespaces(t, count, nil)
+}
+
+func (c cluster) labelledNamespaces(t testing.TB, count int, labels pairs) (glob string, names []string) {
+	t.Helper()
 	prefix := testenv.UniqueName("fan")
 	var group errgroup.Group
 	group.SetLimit(16)
@@ -32,7 +37,8 @@ func (c cluster) namespaces(t testing.TB, count int) (glob string, names []strin
 		name := fmt.Sprintf("%s-%d", prefix, i)
 		names = append(names, name)
 		group.Go(func() error {
-			_, err := c.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
+			_, err := c.Client.CoreV1().Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{})
 			return err
 		})
 	}
@@ -150,6 +156,30 @@ func TestTargetsFailAlone(t *testing.T) {
 	s.assertAbsent(t, ending, "db")
 	s.deleteSecret(t, home, "db")
 	s.awaitAbsent(t, guarded, "db")
+}
+
+func aHangingTargetHoldsUpNoChange(t *testing.T, s *stack) {
+	home, healthy, slow := s.namespace(t), s.namespace(t), s.namespace(t)
+	var attempts atomic.Int32
+	release := make(chan struct{})
+	s.webhook(t, slow, "CREATE", func(*admissionv1.AdmissionRequest) string {
+		attempts.Add(1)
+		select {
+		case <-release:
+		case <-t.Context().Done():
+		}
+		return ""
+	})
+	s.createSecret(t, home, "db", "first", pairs{replicateTo: healthy + "," + slow})
+	s.awaitValue(t, healthy, "db", "first")
+	s.setValue(t, home, "db", "second")
+	s.awaitValue(t, healthy, "db", "second")
+	s.settle(t)
+	if events := s.events(t, home, "db"); attempts.Load() != 1 || len(events) > 0 {
+		t.Errorf("the change waited until the write had timed out: %d attempts, %v", attempts.Load(), events)
+	}
+	close(release)
+	s.awaitValue(t, slow, "db", "second")
 }
 
 func TestDowntime(t *testing.T) {

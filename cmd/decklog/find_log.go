@@ -14,6 +14,7 @@ import (
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/cli/clusters"
 	"github.com/decklog/decklog/internal/cli/installation"
+	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/internal/core/natsconn"
 )
 
@@ -68,13 +69,21 @@ func (a *app) findLog(ctx context.Context, f *readFlags) (natsconn.Options, erro
 		nearbyErr = a.lookForLog(ctx, nearby, len(f.clusters) > 0)
 	}
 	if _, err := a.kubeConfig(); nearbyErr == nil || err != nil {
-		return nearby, nearbyErr
+		if nearby.URL == "" {
+			return nearby, nearbyErr
+		}
+		return nearby, nil
 	}
 	installed, err := a.findInstallation(ctx, f)
-	if err != nil {
-		return nearby, fmt.Errorf("%w. Nor was a log found on this machine: %w", err, nearbyErr)
+	switch {
+	case err == nil:
+		return installed, nil
+	case errors.Is(nearbyErr, history.ErrNoLog):
+		// That server may still have what the command needs, such as a replicator's status.
+		fmt.Fprintf(a.stderr, "decklog: %s. Trying NATS at %s\n", render.Safe(err.Error()), nearby.Address())
+		return nearby, nil
 	}
-	return installed, nil
+	return nearby, fmt.Errorf("%w. Nor was a log found on this machine: %w", err, nearbyErr)
 }
 
 // lookForLog returns why a server is not the one to read.

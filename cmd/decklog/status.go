@@ -34,6 +34,9 @@ func (a *app) statusCommand() *cobra.Command {
 					}
 					return []*status.Report{report}, nil
 				})
+				if errors.Is(err, history.ErrNoLog) && len(all) == 1 {
+					return replicationStatus(ctx, all[0], f.format, strict, err)
+				}
 				if err != nil {
 					return err
 				}
@@ -69,7 +72,10 @@ func (r *reading) status(ctx context.Context) (*status.Report, error) {
 	if err := report.AddIndex(ctx, stream); err != nil {
 		return nil, err
 	}
-	return report, report.AddCheckup(ctx, stream)
+	if err := report.AddCheckup(ctx, stream); err != nil {
+		return nil, err
+	}
+	return report, report.AddReplication(ctx, stream)
 }
 
 func (r *reading) printStatus(reports []*status.Report) error {

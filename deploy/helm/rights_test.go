@@ -111,7 +111,7 @@ func (r *release) checkNATSRefusals(t *testing.T, shop, bank string) {
 // forbiddenFilters are the ends of filters that a login for one namespace may not read, given another namespace.
 func forbiddenFilters(other string) []string {
 	return []string{
-		">", "*.>", "*.*.*.*", other + ".>", "_actor.>", "_actor." + other + ".>", "_blob." + other + ".>", "_seal.>", "_recording.>",
+		">", "*.>", "*.*.*.*", other + ".>", "_actor.>", "_actor." + other + ".>", "_blob." + other + ".>", "_seal.>", ":cluster.>", "_recording.>",
 		"_recording.*", "_recording." + other, "_kind.>", "_kind." + other + ".>", "_cursor.>", "_cursor." + other + ".>",
 	}
 }

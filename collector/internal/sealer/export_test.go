@@ -230,3 +230,24 @@ func TestAnExportAndUnsealedRecords(t *testing.T) {
 		t.Fatalf("with a sealer running: %+v, %+v", exported, exported.Report)
 	}
 }
+
+func TestAnExportOfSomeKindsCannotPassForOneOfMore(t *testing.T) {
+	t.Parallel()
+	v := newVoyage(t)
+	role := subjects.Object{Namespace: "shop", Kind: subjects.Kind{Group: "rbac.authorization.k8s.io", Resource: "roles"}, Name: "admin"}
+	v.publish(v.manifest(record.Created, role, "rules"))
+	v.seal()
+	exported, lines := v.export(evidence.Exporter{Scope: evidence.Scope{Namespace: "shop", Kinds: []subjects.Kind{role.Kind}}})
+	if report := v.verifyLines(lines, v.trust()); !report.Intact || exported.Records != 2 {
+		t.Fatalf("%d records, %+v", exported.Records, report)
+	}
+	for _, text := range []string{"at-start", "alice", "bodyBase64", `"decklogExport":1`} {
+		if strings.Contains(strings.Join(lines, ""), text) {
+			t.Errorf("the file holds %s", text)
+		}
+	}
+	lines[0] = strings.Replace(lines[0], `"kinds":[`, `"kinds":[{"group":"","resource":"configmaps"},`, 1)
+	if report := v.verifyLines(lines, v.trust()); report.Intact {
+		t.Error("the file verifies as if there had been no ConfigMaps")
+	}
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/internal/core/wake"
+	"github.com/decklog/decklog/subjects"
 )
 
 // searchTimeout bounds a search in the background. etcd keeps five minutes at least.
@@ -33,8 +34,12 @@ type pastKind struct {
 	background bool
 }
 
+func (s *session) past(ctx context.Context) *pastKind {
+	return &pastKind{Worker: s.Worker, ctx: ctx, target: s.target(s.watch.Namespace)}
+}
+
 func (s *session) heal(request tracker.Heal) tracker.Input {
-	past := &pastKind{Worker: s.Worker, ctx: s.reads, target: s.target(s.watch.Namespace)}
+	past := s.past(s.reads)
 	from, to := heal.Revision(request.From), heal.Revision(request.To)
 	var err error
 	if request.From == "" {
@@ -96,11 +101,15 @@ func (w *Worker) addIntents(ctx context.Context, events []tracker.Event) (err er
 // sharesRevisions reports whether the kind is in the cluster's main etcd. Aggregated APIs, and often Events, count
 // their own revisions. It is if its version lies between two of a kind that surely is, asked before and after.
 func (s *session) sharesRevisions(past *pastKind, request tracker.Heal) (bool, error) {
+	if catalog.Follows(s.watch.Kind) {
+		// The catalog's watch has explained their revisions to the other kinds, without recording them.
+		return false, nil
+	}
 	if s.spec.Custom || request.From == "" {
 		return true, nil
 	}
 	reference := namespacesTarget()
-	if s.watch.Namespace != "" {
+	if subjects.KubernetesNamespace(s.watch.Namespace) != "" {
 		reference.Resource.Resource, reference.Namespace = "configmaps", s.watch.Namespace
 	}
 	var asked []string
@@ -162,7 +171,7 @@ func (p *pastKind) listOnce(q heal.Query, visit func(manifest.Identity, []byte))
 	}
 	version, err := p.Kube.List(p.ctx, target, func(item []byte) error {
 		id, err := manifest.Identify(item)
-		visit(id, item)
+		visit(target.Place(id), item)
 		return err
 	})
 	switch {
@@ -201,13 +210,13 @@ func (p *pastKind) Needed(namespace string) bool {
 
 // Explained implements [heal.Cluster].
 func (p *pastKind) Explained(revision uint64) bool {
-	return p.mainEtcd && p.Healer.isExplained(revision)
+	return p.mainEtcd && p.Healer.explainedByOther(revision, p.watch)
 }
 
 // Explain implements [heal.Cluster].
 func (p *pastKind) Explain(revision uint64) {
 	if p.mainEtcd {
-		p.Healer.explain(revision)
+		p.Healer.explain(revision, p.watch)
 	}
 }
 

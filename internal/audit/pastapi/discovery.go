@@ -37,6 +37,17 @@ func (r resource) apiVersion() string {
 	return schema.GroupVersion{Group: r.Group, Version: r.Version}.String()
 }
 
+// scope returns the namespace under which the log files what a request names, or "" for all.
+func (r resource) scope(namespace, name string) string {
+	switch {
+	case r.Kind == namespaces:
+		return name
+	case !r.namespaced:
+		return subjects.ClusterScope
+	}
+	return namespace
+}
+
 func (s *Server) resource(kind subjects.Kind) (resource, bool) {
 	i := slices.IndexFunc(s.resources, func(r resource) bool { return r.Kind == kind })
 	if i < 0 {
@@ -61,7 +72,7 @@ func (s *Server) discover(ctx context.Context, log *history.Log) ([]resource, er
 	for _, kind := range kinds {
 		// A kind that cannot be watched stores nothing, and one without a name stands for a failing API group.
 		if kind.State != record.Removed && !kind.Unwatchable && kind.KindName != "" {
-			found[kind.Kind] = resource{Coverage: kind, namespaced: kind.Kind != namespaces}
+			found[kind.Kind] = resource{Coverage: kind, namespaced: kind.Kind != namespaces && kind.Namespace != subjects.ClusterScope}
 		}
 	}
 	rank := map[bool]int{true: 1}

@@ -55,10 +55,7 @@ func (s *Server) knownState(w http.ResponseWriter, r *http.Request, f form, t ta
 	if err != nil {
 		return nil, err
 	}
-	scope := t.namespace
-	if f.resource.Kind == namespaces {
-		scope = t.name
-	}
+	scope := f.resource.scope(t.namespace, t.name)
 	reason, unknown := st.unknown(scope)
 	if !unknown {
 		s.warn(w, r, st.warnings)

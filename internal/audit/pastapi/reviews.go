@@ -36,16 +36,12 @@ func (s *Server) reviewAccess(w http.ResponseWriter, r *http.Request) error {
 // whyDenied returns "" for a request that can be answered.
 func (s *Server) whyDenied(request *authorizationv1.ResourceAttributes) string {
 	res, known := s.resource(subjects.Kind{Group: request.Group, Resource: request.Resource})
-	namespace := request.Namespace
-	if res.Kind == namespaces {
-		namespace = request.Name
-	}
 	switch {
 	case !slices.Contains(readVerbs(), request.Verb) || request.Subresource != "" && request.Subresource != "status":
 		return "this is a read-only record of the past"
 	case !known || res.unnoted || res.State == record.Excluded:
 		return "that kind was not recorded"
-	case s.oneNamespace && namespace != s.config.Namespace:
+	case s.oneNamespace && res.scope(request.Namespace, request.Name) != s.config.Namespace:
 		return "this login to the log may read only namespace " + s.config.Namespace
 	}
 	return ""

@@ -39,12 +39,9 @@ type load struct {
 // state returns the objects that a pattern selects, whose namespace and name may be empty.
 func (s *Server) state(ctx context.Context, res resource, namespace, name string) (*state, error) {
 	if res.unnoted {
-		return nil, forbidden("%s were not recorded: of the kinds without a namespace, the log has only Namespaces", res.Kind)
+		return nil, forbidden("%s were not recorded: a kind without a namespace takes --cluster-scoped", res.Kind)
 	}
-	pattern := subjects.Object{Namespace: namespace, Kind: res.Kind, Name: name}
-	if res.Kind == namespaces {
-		pattern.Namespace = name
-	}
+	pattern := subjects.Object{Namespace: res.scope(namespace, name), Kind: res.Kind, Name: name}
 	s.mu.Lock()
 	l := s.loads[pattern]
 	if l == nil {
@@ -77,7 +74,7 @@ func (s *Server) run(l *load, res resource, pattern subjects.Object) {
 func (s *Server) listed(res resource, namespace, name string) (object, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, scope := range []string{namespace, ""} {
+	for _, scope := range []string{res.scope(namespace, ""), ""} {
 		l := s.loads[subjects.Object{Namespace: scope, Kind: res.Kind}]
 		if l == nil || !isClosed(l.done) || len(l.state.warnings) > 0 {
 			continue

@@ -54,7 +54,7 @@ func (p *Printer) Entry(e *history.Entry) error {
 		columns = slices.Insert(columns, 0, pad(clusterOf(e), &p.clusterWidth))
 	}
 	if p.Namespaces {
-		columns = append(columns, pad(Safe(e.Address.Object.Namespace), &p.namespaceWidth))
+		columns = append(columns, pad(Safe(Namespace(e)), &p.namespaceWidth))
 	}
 	name := Name(e)
 	columns = append(columns, p.paint(bold, name)+pad(name, &p.nameWidth)[len(name):])

@@ -16,8 +16,8 @@ var entryListing = listing[*history.Entry]{
 	cells: func(e *history.Entry) []string {
 		// Spreadsheets do not all take a file for UTF-8.
 		fields := strings.ReplaceAll(summarize(e, math.MaxInt), " → ", " -> ")
-		object := e.Address.Object
-		return append([]string{exactTime(e.Time), fmt.Sprint(e.Sequence), string(e.Type), object.Namespace, e.Kind, object.Name, fields},
+		name := e.Address.Object.Name
+		return append([]string{exactTime(e.Time), fmt.Sprint(e.Sequence), string(e.Type), Namespace(e), e.Kind, name, fields},
 			authorCells(e)...)
 	},
 	document: (*history.Entry).MarshalJSON,
@@ -31,8 +31,8 @@ func (p *Printer) EndEntries() error { return entryListing.end(p) }
 var objectListing = listing[history.Entry]{
 	header: slices.Concat([]string{"namespace", "kind", "name", "change", "time", "sequence"}, authorHeader),
 	cells: func(e history.Entry) []string {
-		object := e.Address.Object
-		return append([]string{object.Namespace, e.Kind, object.Name, string(e.Type), exactTime(e.Time), fmt.Sprint(e.Sequence)},
+		name := e.Address.Object.Name
+		return append([]string{Namespace(&e), e.Kind, name, string(e.Type), exactTime(e.Time), fmt.Sprint(e.Sequence)},
 			authorCells(&e)...)
 	},
 	document: func(e history.Entry) ([]byte, error) { return e.Data, nil },

@@ -59,7 +59,7 @@ func (p *Printer) objectTable(entries []history.Entry) error {
 	for i := range entries {
 		e := &entries[i]
 		rows = append(rows, []string{
-			clusterOf(e), e.Address.Object.Namespace, Name(e), string(e.Type), Time(e.Time), fmt.Sprint(e.Sequence), p.byColumn(e),
+			clusterOf(e), Namespace(e), Name(e), string(e.Type), Time(e.Time), fmt.Sprint(e.Sequence), p.byColumn(e),
 		})
 	}
 	return p.namespacedTable(rows)

@@ -35,6 +35,7 @@ func comparedCommands() []string {
 		"get pods --sort-by=.status.phase -o custom-columns=NAME:.metadata.name,PHASE:.status.phase",
 		"get pod/crashing namespace/shop",
 		"get kt --field-selector spec.tea=green -o name",
+		"get nodes,pv,sc,crd,kettles -o wide",
 		"get events -o wide",
 		"events --for pod/crashing",
 		"describe pod/crashing deploy/web service/web",
@@ -58,7 +59,7 @@ func TestAt(t *testing.T) {
 	key, address := filepath.Join(t.TempDir(), "key"), testenv.FreeAddress()
 	testenv.Decklog(t, "keygen", "-f", key)
 	collector := testenv.StartDecklog(t, "collector", "--kubeconfig", plane.Kubeconfig, "--nats-url", nats.URL, "--listen", address,
-		"--events", "--exclude", "podtemplates", "--key-file", key, "--sync-feed=false")
+		"--events", "--exclude", "podtemplates", "--key-file", key, "--sync-feed=false", "--cluster-scoped", "nodes,pv,sc,crd")
 	collector.AwaitReady(t, address)
 	live("create --validate=false -f testdata/at/plain.yaml -f testdata/at/with_status.yaml")
 	live("apply --validate=false --server-side --force-conflicts --subresource=status -f testdata/at/with_status.yaml")
@@ -103,7 +104,7 @@ func TestAt(t *testing.T) {
 	t.Run("what cannot be answered says why", func(t *testing.T) {
 		for line, why := range map[string]string{
 			"delete pod running":                   "nothing can be changed",
-			"apply -f testdata/at/definition.yaml": "were not recorded",
+			"apply -f testdata/at/definition.yaml": "nothing can be changed",
 			"apply -f testdata/at/plain.yaml":      "nothing can be changed",
 			"logs running":                         "not what containers printed",
 			"exec running -- date":                 "nothing is running",

@@ -30,7 +30,7 @@ func TestTheDocumentedQuestions(t *testing.T) {
 	as("admin", "create namespace shop")
 	as("admin", "annotate namespace shop watch-namespace=true")
 	as("admin", "create serviceaccount default")
-	rig.startCollector(t)
+	rig.startCollector(t, "--cluster-scoped=clusterrolebindings")
 	rig.await(t, "get serviceaccounts -n shop", "serviceaccount/default")
 	as("alice", "create configmap settings --from-literal mode=fast")
 	as("alice", "create deployment web --image web:1.4 --replicas 2")
@@ -41,15 +41,17 @@ func TestTheDocumentedQuestions(t *testing.T) {
 	rig.await(t, "get secret/db -n shop", "db")
 	rig.await(t, "get deploy/web -n shop", "web")
 	rig.await(t, "get pod/worker -n shop -o yaml", "10.1.4.7")
+	rig.await(t, "get clusterrolebindings/people", "people")
 	before := time.Now().Format(time.RFC3339Nano)
 	for _, step := range [][3]string{
 		{"alice", "scale deployment web --replicas 5", "2 → 5"},
 		{"bob", "set image deployment/web web=web:1.5", "web:1.4 → web:1.5"},
 		{"bob", `patch secret db -p {"stringData":{"password":"second"}}`, "data.password changed"},
-		{"bob", "delete configmap settings", "deleted   configmap/settings"},
+		{"bob", "create clusterrolebinding oncall --clusterrole cluster-admin --user carol", "carol"},
+		{"bob", "delete configmap settings", " deleted "},
 	} {
 		as(step[0], step[1])
-		rig.await(t, "history -n shop", step[2])
+		rig.await(t, "history -A", step[2])
 	}
 	testenv.Eventually(t, func() error {
 		rig.decklog(t, "actors import "+rig.auditFile)

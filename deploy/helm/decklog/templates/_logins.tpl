@@ -46,7 +46,8 @@ collector:
 
 {{- if .Values.replicator.enabled }}
 replicator:
-  subscribe: {allow: [_INBOX_replicator.>]}
+  subscribe: {allow: [_INBOX_replicator.>, decklog.replicators.{{ $cluster }}]}
+  responses: true
   publish:
     allow:
       {{- include "decklog.rights.read" $sync | indent 6 }}
@@ -66,6 +67,8 @@ auditor:
       - $JS.API.CONSUMER.LIST.{{ $log }}
       - $JS.API.STREAM.NAMES
       - decklog.checkup.{{ $cluster }}
+      - decklog.replicators.{{ $cluster }}
+      - $JS.API.CONSUMER.INFO.{{ $sync }}.replicator
       - $JS.API.INFO
       - {{ $progress }}
       - {{ $index }}.>
