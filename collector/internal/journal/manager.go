@@ -8,7 +8,7 @@ import (
 )
 
 // sameWrite is the longest from a manager's time, which is in whole seconds, until the collector sees that write.
-const sameWrite = 3 * time.Second
+const sameWrite = 5 * time.Second
 
 // writeMarks is what is remembered of an object to tell whether its next update is the work of its latest manager.
 type writeMarks struct {
