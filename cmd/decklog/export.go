@@ -58,7 +58,8 @@ otherwise every namespace.`,
 				defer r.warn(warnings)
 				exporter.JetStream, exporter.Log = r.source.(history.Stream).JetStream, r.source.Log()
 				exporter.Scope = evidence.Scope{
-					Namespace: r.query.Namespace, Kinds: r.query.Kinds, Since: evidence.Bound(r.query.Since), Until: evidence.Bound(r.query.Until),
+					Namespace: r.query.Namespace, Kinds: r.query.Kinds,
+					Since: evidence.Bound(r.query.Since), Until: evidence.Bound(r.query.Until),
 				}
 				exporter.Progress = a.progress(r.console)
 				exported, err := a.writeExport(ctx, &exporter, path)

@@ -52,7 +52,8 @@ func (a *app) getCommand() *cobra.Command {
 	f.export.add(command)
 	addMomentFlag(command.Flags(), &at, "at", "show the state at `WHEN` (default now)")
 	command.Flags().BoolVar(&f.query.Deleted, "last", false, "include the final state of deleted objects")
-	command.Flags().BoolVar(&clean, "clean", false, "leave out what the server and controllers make, so that one kubectl apply brings the objects back")
+	command.Flags().BoolVar(&clean, "clean", false,
+		"leave out what the server and controllers make, so that one kubectl apply brings the objects back")
 	return command
 }
 

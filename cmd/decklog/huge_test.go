@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -14,9 +15,10 @@ func TestHugeAndDeepObjectsTakeLittleMemory(t *testing.T) {
 	server := testenv.NewNATS(t)
 	w := testlog.New(t, server.Connect(t), "default")
 	w.Namespace(record.Started, "shop")
+	var huge record.Record
 	for i, change := range []record.Type{record.Created, record.Updated} {
 		digit := "12"[i : i+1]
-		w.StoreInPieces(w.Record(change, "shop/widgets.example.com/huge", `"spec":[`+strings.Repeat(digit+",", 600_000)+"0]"), 500_000)
+		huge = w.StoreInPieces(w.Record(change, "shop/widgets.example.com/huge", `"spec":[`+strings.Repeat(digit+",", 600_000)+"0]"), 500_000)
 		w.Put(change, "shop/widgets.example.com/deep", `"spec":`+strings.Repeat("[", 9000)+digit+strings.Repeat("]", 9000))
 	}
 	w.Alive("one")
@@ -33,6 +35,16 @@ func TestHugeAndDeepObjectsTakeLittleMemory(t *testing.T) {
 		if t.Logf("%s: %d MiB", command, peak>>20); peak > 200<<20 {
 			t.Errorf("%s took %d MiB", command, peak>>20)
 		}
+	}
+	address := testenv.FreeAddress()
+	page := testenv.Start(t, binary, []string{"ui", "--listen", address, "--nats-url", server.URL}, testenv.Home(t)...)
+	page.AwaitReady(t, address)
+	answer, err := testenv.Get(fmt.Sprintf("http://%s/api/record?namespace=shop&sequence=%d", address, huge.Sequence))
+	testenv.Must(t, err)
+	peak, err := page.PeakMemory()
+	testenv.Must(t, err)
+	if t.Logf("the page: %d MiB", peak>>20); peak > 200<<20 || !strings.Contains(answer, "# shortened") {
+		t.Errorf("the page took %d MiB for an answer of %d bytes", peak>>20, len(answer))
 	}
 }
 

@@ -110,7 +110,9 @@ func (j *judge) leftOut() {
 		return
 	}
 	held := append(strings.Split(j.Extent.OnlyKinds, ","), "namespaces")
-	missing := slices.DeleteFunc(slices.Clone(j.Kinds), func(k subjects.Kind) bool { return slices.Contains(held, k.String()) || !j.Concerns(k) })
+	missing := slices.DeleteFunc(slices.Clone(j.Kinds), func(k subjects.Kind) bool {
+		return slices.Contains(held, k.String()) || !j.Concerns(k)
+	})
 	unknown := ListKinds(missing, 4)
 	if len(j.Kinds) == 0 {
 		unknown = "other kinds"

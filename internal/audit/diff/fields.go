@@ -127,7 +127,8 @@ func (c *comparison) values(path string, before, after []byte, depth int) {
 		c.lists(path, before, after, depth)
 	}
 	if tooDeep || c.full() && len(c.fields) > start {
-		c.fields = append(c.fields[:start], Field{Path: path, Before: before, After: after, Shortened: true, Unknown: bytes.Equal(before, after)})
+		all := Field{Path: path, Before: before, After: after, Shortened: true, Unknown: bytes.Equal(before, after)}
+		c.fields = append(c.fields[:start], all)
 	}
 }
 

@@ -19,7 +19,8 @@ func changedLines(hunks string) (changed []string) {
 }
 
 func TestOneChangedLineIsAOneLineDiff(t *testing.T) {
-	for _, odd := range []string{"trailing ", "\ttab\t", "crlf\r", "  indented", "", "\x1b[2J", "😀\u00a0\u2028", "---", `back\slash`, "\x00"} {
+	odds := []string{"trailing ", "\ttab\t", "crlf\r", "  indented", "", "\x1b[2J", "😀\u00a0\u2028", "---", `back\slash`, "\x00"}
+	for _, odd := range odds {
 		for _, ending := range []string{"", "\n", "\n\n"} {
 			file := func(value string) []byte {
 				text := odd + "\n" + strings.Repeat("key = value\n", 20) + value + "\n" + strings.Repeat(odd+"\n", 18) + "end" + ending

@@ -175,7 +175,8 @@ func unprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r
 
 // fitsBlock reports whether YAML reads a text back exactly from a literal block.
 func fitsBlock(text string) bool {
-	return !strings.ContainsAny(text[:1], " \t\n") && !strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && r != '\t' && unprintable(r) })
+	needsEscape := func(r rune) bool { return r != '\n' && r != '\t' && unprintable(r) }
+	return !strings.ContainsAny(text[:1], " \t\n") && !strings.ContainsFunc(text, needsEscape)
 }
 
 var (
@@ -191,7 +192,8 @@ func inline(text string) string {
 	switch {
 	case strings.ContainsFunc(text, unprintable), node.ShortTag() != "!!str", misread.MatchString(text):
 		return strconv.Quote(strings.ToValidUTF8(text, string(utf8.RuneError)))
-	case punctuated.MatchString(text), strings.Contains(text, ": "), strings.Contains(text, " #"), strings.ContainsAny(text[len(text)-1:], " :"):
+	case punctuated.MatchString(text), strings.Contains(text, ": "), strings.Contains(text, " #"),
+		strings.ContainsAny(text[len(text)-1:], " :"):
 		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
 	}
 	return text

@@ -66,7 +66,8 @@ func newLineReader(file io.Reader) (*lineReader, error) {
 	}
 	h := r.header
 	badNamespace := h.Namespace != "" && h.Namespace != subjects.ClusterScope && subjects.CheckCluster(h.Namespace) != nil
-	badKinds := len(h.Kinds) > maxKinds || slices.ContainsFunc(h.Kinds, func(k subjects.Kind) bool { return !kindName.MatchString(k.String()) })
+	badKinds := len(h.Kinds) > maxKinds ||
+		slices.ContainsFunc(h.Kinds, func(k subjects.Kind) bool { return !kindName.MatchString(k.String()) })
 	badCluster := subjects.CheckCluster(string(h.Cluster)) != nil
 	if err != nil || h.First == 0 || h.Created.IsZero() || h.Ends.IsZero() || badCluster || badNamespace || badKinds {
 		return nil, r.damaged("it is not a valid header")

@@ -49,7 +49,8 @@ func (r *answersRig) checkClusterScope(t *testing.T, collector *testenv.Process)
 	}
 	testenv.Eventually(t, func() error {
 		r.decklog(t, "actors import "+r.auditFile)
-		if got := r.decklog(t, "history clusterrolebindings --user alice"); !strings.Contains(got.Stdout, "cluster-admin given to User/mallory") {
+		got := r.decklog(t, "history clusterrolebindings --user alice")
+		if !strings.Contains(got.Stdout, "cluster-admin given to User/mallory") {
 			return fmt.Errorf("%+v", got)
 		}
 		return nil

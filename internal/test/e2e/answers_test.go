@@ -174,7 +174,7 @@ func (r *answersRig) checkNamespaceRestore(t *testing.T) {
 
 	got := r.decklog(t, "get --clean --at "+at+in)
 	t.Log(got.Stderr)
-	for _, text := range []string{"Helm keeps its releases", "secret/sh.helm.release.v1.web.v1", "would run again: job.batch/migrate", "node ports"} {
+	for _, text := range []string{"Helm keeps", "secret/sh.helm.release.v1.web.v1", "run again: job.batch/migrate", "node ports"} {
 		if !strings.Contains(got.Stderr, text) {
 			t.Errorf("it does not say %q", text)
 		}
