@@ -119,7 +119,7 @@ DECKLOG_NATS_URL for --nats-url.`,
 
 	// Reading the log.
 	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())
-	root.AddCommand(a.atCommand())
+	root.AddCommand(a.blameCommand(), a.findCommand(), a.atCommand())
 
 	// Evidence.
 	root.AddCommand(a.keygenCommand(), a.verifyCommand(), a.exportCommand())
