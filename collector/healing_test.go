@@ -1,11 +1,15 @@
 package collector_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
@@ -196,6 +200,34 @@ func TestAVersionThatIsBehindIsAskedForAgain(t *testing.T) {
 	if epoch := r.expect(t, mapSubject(namespace, "a"), "created:1")[0].Position.Epoch; epoch != 0 || !lagged.Load() {
 		t.Errorf("the epoch is %d, and a server lagged: %t", epoch, lagged.Load())
 	}
+	if gaps := r.gaps(t); len(gaps) > 0 {
+		t.Errorf("got the gaps %+v", gaps)
+	}
+}
+
+// Without a watch cache there are no bookmarks, so an idle kind's version stands still while etcd is compacted past it.
+func TestIdleKindsOutlastCompactions(t *testing.T) {
+	t.Parallel()
+	plane := testenv.NewControlPlane(t, testenv.Options{APIServerFlags: []string{"--watch-cache=false", "--etcd-compaction-interval=10s"}})
+	r := newRig(t, plane)
+	namespace := r.namespace(t)
+	r.start(t)
+	r.expectComplete(t, namespace)
+	maps := plane.Client.CoreV1().ConfigMaps(namespace)
+	idle, err := maps.List(t.Context(), metav1.ListOptions{})
+	testenv.Must(t, err)
+	exact := metav1.ListOptions{ResourceVersion: idle.ResourceVersion, ResourceVersionMatch: metav1.ResourceVersionMatchExact}
+	testenv.Eventually(t, func() error {
+		if _, err := maps.List(t.Context(), exact); !apierrors.IsResourceExpired(err) {
+			return errors.Join(errors.New("not compacted yet"), err)
+		}
+		return nil
+	})
+
+	// A reader's question has each watch opened again.
+	testenv.Eventually(t, func() error { return r.command(t, "get --at now --strict -n "+namespace, 0) })
+	r.put(t, namespace, "a", "1")
+	r.expect(t, mapSubject(namespace, "a"), "created:1")
 	if gaps := r.gaps(t); len(gaps) > 0 {
 		t.Errorf("got the gaps %+v", gaps)
 	}
