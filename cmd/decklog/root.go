@@ -119,13 +119,13 @@ DECKLOG_NATS_URL for --nats-url.`,
 
 	// Reading the log.
 	root.AddCommand(a.tailCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.statusCommand())
-	root.AddCommand(a.atCommand())
+	root.AddCommand(a.blameCommand(), a.findCommand(), a.atCommand())
 
 	// Evidence.
 	root.AddCommand(a.keygenCommand(), a.verifyCommand(), a.exportCommand())
 
 	// Administration.
-	root.AddCommand(a.planCommand())
+	root.AddCommand(a.planCommand(), a.copiesCommand())
 	root.AddCommand(a.setupCommand(), a.redactionsCommand())
 	root.AddCommand(a.actorsCommand())
 	root.AddCommand(a.credentialsCommand())

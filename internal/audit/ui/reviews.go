@@ -115,7 +115,9 @@ func (v *viewer) mayList(ctx context.Context, namespace string, kind subjects.Ki
 	if allowed, known := v.rights.Load(right{namespace, kind}); known {
 		return allowed.(bool), nil
 	}
-	attributes := &authorizationv1.ResourceAttributes{Verb: "list", Namespace: namespace, Group: kind.Group, Resource: kind.Resource}
+	attributes := &authorizationv1.ResourceAttributes{
+		Verb: "list", Namespace: subjects.KubernetesNamespace(namespace), Group: kind.Group, Resource: kind.Resource,
+	}
 	if isNamespace(kind) {
 		// No Role can grant a list of namespaces, and only this one is at stake.
 		attributes.Verb, attributes.Name = "get", namespace

@@ -35,7 +35,7 @@ func (p *Printer) entryPatch(e *history.Entry) error {
 
 func (p *Printer) hunks(before, after []byte) (string, error) {
 	unified, err := diff.Unified(before, after)
-	styles := map[byte]style{'@': cyan, '-': red, '+': green}
+	styles := map[byte]style{'@': cyan, '-': red, '+': green, '#': faint}
 	var out strings.Builder
 	for line := range strings.Lines(unified) {
 		out.WriteString(p.paint(styles[line[0]], strings.TrimSuffix(line, "\n")) + "\n")
@@ -66,8 +66,8 @@ func NewChange(d history.Difference) (c Change, err error) {
 	if d.After == nil {
 		entry, c.Change = d.Before, record.Deleted
 	}
-	c.Namespace, c.APIVersion, c.Kind, c.Name = entry.Address.Object.Namespace, entry.APIVersion, entry.Kind, entry.Address.Object.Name
-	c.path = Safe(c.Namespace) + "/" + Name(entry)
+	c.Namespace, c.APIVersion, c.Kind, c.Name = Namespace(entry), entry.APIVersion, entry.Kind, entry.Address.Object.Name
+	c.path = strings.TrimPrefix(Safe(c.Namespace)+"/"+Name(entry), "/")
 	label := func(side string, e *history.Entry) string {
 		return fmt.Sprintf("%s/%s\t%s seq:%d", side, c.path, Time(e.Time), e.Sequence)
 	}
