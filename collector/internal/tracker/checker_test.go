@@ -40,9 +40,9 @@ func (s *simulation) settleAndCheck() (tally, error) {
 	}
 	s.wakeAll()
 	s.wait(3 * time.Minute)
-	// With stale bookmarks no version need have run backwards, and then only the regular comparison finds a restore.
+	// If no cursor and no last record is ahead of the cluster, only the regular comparison finds a restore.
 	rolledBack := slices.ContainsFunc(s.cluster.truth, func(c *change) bool { return c.rolledBack })
-	if s.cluster.staleBookmarks && rolledBack && s.checkState() != nil {
+	if rolledBack && s.checkState() != nil {
 		s.wait(6*time.Hour + 3*time.Minute)
 	}
 	if s.steps == maxSteps {

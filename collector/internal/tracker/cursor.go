@@ -115,7 +115,8 @@ func (f Flushed) applyTo(t *Tracker) {
 	}
 	if versions.After(f.Ahead.Version, t.cursor.Version) {
 		// Unless the cluster has reached that version, etcd was restored, and changes were skipped for nothing.
-		t.newest, t.newestSince, t.neededSeen = f.Ahead, earliest(t.flushed.Seen, t.now), t.now
+		t.newest, t.newestSince = f.Ahead, earliest(t.flushed.Seen, t.now)
+		t.needSeen(t.now)
 		t.mustSave, done.complete = t.mustSave || done.mustSave, false
 	}
 	for _, namespace := range done.drained {
@@ -168,7 +169,7 @@ func (t *Tracker) reportState() {
 		t.do(SetState{record.Removed, t.removalReason()})
 	case t.phase != watching:
 	case t.failing && (t.failures > 0 || t.flushed.Seen.Before(t.connectedAt)):
-		t.neededSeen = t.now
+		t.needSeen(t.now)
 	default:
 		t.failing = false
 		t.do(Report{})

@@ -123,7 +123,7 @@ func (s Searched) applyTo(t *Tracker) {
 // have the creation of a short-lived object, which would otherwise live on.
 func (t *Tracker) giveUpSearch(search Pending) {
 	t.declareShortLived(search)
-	t.relist, t.round = toRepair, nil
+	t.relist, t.round, t.recheckAt = toRepair, nil, t.now.Add(recheckAfter)
 }
 
 func (t *Tracker) declareShortLived(p Pending) {

@@ -23,7 +23,8 @@ const (
 	reasonReplayed        = "the collector was not watching, and has replayed what happened"
 )
 
-// versionLag is how old a "present" version can be: each server of k3s refreshes its own once a second. Gaps begin that much earlier.
+// versionLag is how old a "present" version can be: each server of k3s refreshes its own once a second.
+// So gaps begin that much earlier, and a namespace is let go that much later.
 const versionLag = time.Second
 
 // Pending is a gap or a delay that is not declared yet. It is stored with the cursor, so a successor declares it.

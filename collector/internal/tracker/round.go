@@ -138,10 +138,13 @@ func (l Listed) applyTo(t *Tracker) {
 	// The watch may yet deliver those deletes itself, and a draining namespace's last changes.
 	if (len(r.absent) > 0 || len(r.draining) > 0) && !t.config.Watch.Polled() {
 		r.caughtUpAt = t.now
+		if len(r.draining) > 0 {
+			r.caughtUpAt = latest(t.now, r.began.Add(versionLag))
+		}
 	}
 	// A namespace that is created later is owed changes only from now on, when every kind is watching.
 	if !r.caughtUpAt.IsZero() || t.config.Watch.OfNamespaces() {
-		t.neededSeen = t.now
+		t.needSeen(latest(t.now, r.caughtUpAt))
 	}
 }
 

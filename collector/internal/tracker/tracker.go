@@ -116,7 +116,7 @@ func New(config Config, now time.Time) *Tracker {
 	// Whoever began these searches has gone.
 	t.abandoned = t.takePending(Pending.isSearch)
 	if len(t.abandoned) > 0 {
-		t.relist = toRepair
+		t.relist, t.recheckAt = toRepair, now.Add(recheckAfter)
 	} else if config.Watch.OfNamespaces() {
 		// Flags can opt a namespace in or out without any event.
 		t.relist = toVerify

@@ -64,8 +64,11 @@ func (t *Tracker) askVersion() {
 	t.do(AskVersion{})
 }
 
+func (t *Tracker) needSeen(moment time.Time) { t.neededSeen = latest(t.neededSeen, moment) }
+
 func (c Confirm) applyTo(t *Tracker) {
-	t.neededSeen, t.mustSave = t.now, t.mustSave || c.Save
+	t.needSeen(t.now)
+	t.mustSave = t.mustSave || c.Save
 	if t.config.Watch.Polled() {
 		t.recheckAt = t.now
 	}
@@ -82,7 +85,8 @@ func (t *Tracker) askVersionIfDue() {
 	if beforeBookmark := latest(t.watch.openedAt, t.watch.lastBookmark).Add(askBeforeBookmark); beforeBookmark.After(t.askedAt) {
 		next = earliest(next, beforeBookmark)
 	}
-	if t.cursor.Seen.Before(t.neededSeen) && (len(t.targets) == 0 || t.askedAt.Before(t.neededSeen)) || t.due(next) {
+	needed := t.cursor.Seen.Before(t.neededSeen) && (len(t.targets) == 0 || t.askedAt.Before(t.neededSeen))
+	if needed && t.due(t.neededSeen) || t.due(next) {
 		t.askVersion()
 	}
 }
