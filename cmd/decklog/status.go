@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -54,6 +55,9 @@ func (a *app) statusCommand() *cobra.Command {
 				} else {
 					err = r.printer.Document(report)
 				}
+				if strict && len(report.Hidden) > 0 {
+					fmt.Fprintf(a.stderr, "decklog: not checked, since this login may not see them: %s\n", strings.Join(report.Hidden, ", "))
+				}
 				if problems := report.Problems(); strict && len(problems) > 0 {
 					return errors.New(strings.Join(problems, ", and "))
 				}
@@ -63,6 +67,6 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 	f.addShared(command)
 	command.Flags().BoolVar(&strict, "strict", false,
-		"exit with status 1 if no collector is running, one reports a fault, a kind is not up to date, a clock is wrong or the log is full")
+		"exit with status 1 if recording, sealing, storage, the index, replication or a forwarder has a problem")
 	return command
 }

@@ -108,6 +108,8 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 	// It restarts NATS, which must outlive a subtest.
 	r.checkLaptop(t, servers[0], shop, bank)
 
+	t.Run("one health check covers every part", func(t *testing.T) { r.checkHealth(t, pods, shop) })
+
 	made := r.secret(t, "decklog-credentials")
 	for _, p := range pods {
 		if status := p.Stop(); status != 0 {
