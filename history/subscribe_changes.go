@@ -111,7 +111,7 @@ func (s *session) changes(ctx context.Context) iter.Seq2[Entry, error] {
 	}
 	return func(yield func(Entry, error) bool) {
 		for r, err := range s.records(ctx) {
-			wanted := r.Address.Section == subjects.Gaps && s.Query.hasKind(r.Address.Object.Kind) && s.Query.Since.reachedBy(&r)
+			wanted := r.Address.Section == subjects.Gaps && s.Query.hasGap(&r) && s.Query.Since.reachedBy(&r)
 			if (err != nil || wanted) && !yield(Entry{Record: r}, err) {
 				return
 			}

@@ -15,7 +15,8 @@ func (r *release) checkHealth(t *testing.T, pods map[string]*pod, shop string) {
 		t.Helper()
 		testenv.Eventually(t, func() error {
 			result := r.as(t, "auditor", "status", "--strict")
-			if (result.Status == 0) != (problem == "") || !strings.Contains(result.Stderr, problem) || strings.Contains(result.Stderr, "not checked") {
+			named := strings.Contains(result.Stderr, problem) && !strings.Contains(result.Stderr, "not checked")
+			if (result.Status == 0) != (problem == "") || !named {
 				return fmt.Errorf("want the problem %q, got %+v", problem, result)
 			}
 			return nil

@@ -195,7 +195,8 @@ func (im *Importer) Finish(ctx context.Context) (cluster string, err error) {
 	if im.Tally.Added == 0 {
 		return cluster, err
 	}
-	return cluster, errors.Join(err, announce(ctx, im.stream, im.log, record.SourceState{Source: record.FromImport, LastCall: time.Now().UTC()}))
+	state := record.SourceState{Source: record.FromImport, LastCall: time.Now().UTC()}
+	return cluster, errors.Join(err, announce(ctx, im.stream, im.log, state))
 }
 
 // StoreError is a failure of the log or of the temporary file rather than of the input, so that further files would fail too.

@@ -29,7 +29,9 @@ func (b *bench) importLog(cluster, text string) (result imported) {
 	importer, err := NewImporter(ctx, b.js, testLog, ImportOptions{FromCluster: cluster})
 	testenv.Must(b.t, err)
 	defer importer.Close()
-	readErr := importer.Import(ctx, strings.NewReader(text), func(at auditlog.Place, _ error) { result.skipped = append(result.skipped, at.Line) })
+	readErr := importer.Import(ctx, strings.NewReader(text), func(at auditlog.Place, _ error) {
+		result.skipped = append(result.skipped, at.Line)
+	})
 	_, finishErr := importer.Finish(ctx)
 	result.gained, _, err = importer.Gained(ctx)
 	testenv.Must(b.t, err)
@@ -66,7 +68,9 @@ func TestImportTakesOneCluster(t *testing.T) {
 	for name, cluster := range map[string]string{"a": id("EU", "PROD"), "b": id("US", "PROD"), "c": id("EU", "PREPROD")} {
 		text += fmt.Sprintf(`{"category":"kube-audit","resourceId":%q,"properties":{"log":%q}}`+"\n", cluster, event("shop", name, time.Now()))
 	}
-	for wanted, choices := range map[string]string{"": "1/eu/preprod, 1/eu/prod, 1/us/prod", "prod": "of 1/eu/prod, 1/us/prod", "dev": "1/us/prod"} {
+	for wanted, choices := range map[string]string{
+		"": "1/eu/preprod, 1/eu/prod, 1/us/prod", "prod": "of 1/eu/prod, 1/us/prod", "dev": "1/us/prod",
+	} {
 		if got := b.importLog(wanted, text); got.err == nil || !strings.Contains(got.err.Error(), choices) || b.stored() != "" {
 			t.Errorf("for %q: %+v, stored %q", wanted, got, b.stored())
 		}
