@@ -55,7 +55,8 @@ Bodies are never stored, and importing twice adds nothing.`,
 	}
 	command.Flags().StringArrayVarP(&files, "filename", "f", nil, "audit log to read, the same as FILE")
 	command.Flags().BoolVar(&options.KeepLeases, "keep-heartbeats", false, "also store who updated Leases")
-	command.Flags().StringVar(&options.FromCluster, "from-cluster", "", "the cloud's `name` of the cluster to take from logs that hold several")
+	command.Flags().StringVar(&options.FromCluster, "from-cluster", "",
+		"the cloud's `name` of the cluster to take from logs that hold several")
 	return command
 }
 

@@ -28,7 +28,8 @@ func (a *app) addNATSFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.nats.CertFile, "nats-tlscert", "", "client certificate file for NATS (default $NATS_CERT)")
 	flags.StringVar(&a.nats.KeyFile, "nats-tlskey", "", "client key file for NATS (default $NATS_KEY)")
 	flags.StringVar(&a.nats.InboxPrefix, "nats-inbox-prefix", "", "prefix for reply subjects, for a login that may not use _INBOX")
-	flags.Func("nats-js-domain", "JetStream `domain` that holds the streams, as behind a leaf node (default the server's own)", func(text string) error {
+	const domainHelp = "JetStream `domain` that holds the streams, as behind a leaf node (default the server's own)"
+	flags.Func("nats-js-domain", domainHelp, func(text string) error {
 		if a.jetStreamDomain = strings.TrimSpace(text); strings.ContainsAny(a.jetStreamDomain, ".*> \t\"'") {
 			return errors.New("give just the domain's name, as in the server's `jetstream {domain: hub}`")
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,7 @@ func (a *app) statusCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
 			return a.readClusters(ctx, &f, func(all readings) error {
-				var problems []string
+				var problems, hidden []string
 				reports, err := gather(all, func(r *reading) ([]*status.Report, error) {
 					report, err := r.status(ctx)
 					if err != nil {
@@ -31,6 +32,9 @@ func (a *app) statusCommand() *cobra.Command {
 					}
 					for _, problem := range report.Problems() {
 						problems = append(problems, r.prefix+problem)
+					}
+					for _, part := range report.Hidden {
+						hidden = append(hidden, r.prefix+part)
 					}
 					return []*status.Report{report}, nil
 				})
@@ -40,7 +44,11 @@ func (a *app) statusCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if err = all[0].printStatus(reports); strict && len(problems) > 0 {
+				err = all[0].printStatus(reports)
+				if strict && len(hidden) > 0 {
+					fmt.Fprintf(a.stderr, "decklog: not checked, since this login may not see them: %s\n", strings.Join(hidden, ", "))
+				}
+				if strict && len(problems) > 0 {
 					return errors.New(strings.Join(problems, ", and "))
 				}
 				return err
@@ -50,7 +58,7 @@ func (a *app) statusCommand() *cobra.Command {
 	f.addShared(command)
 	f.addClusters(command)
 	command.Flags().BoolVar(&strict, "strict", false,
-		"exit with status 1 if no collector is running, one reports a fault, a kind is not up to date, a clock is wrong or the log is full")
+		"exit with status 1 if recording, sealing, storage, the index, replication or a forwarder has a problem")
 	return command
 }
 

@@ -143,7 +143,8 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	server = r.restartNATS(t, server)
 	r.helm(t, "upgrade", "decklog", chartPath(), "--values", save(t, values), "--set", "readers={"+shop+"}")
 	server = r.restartNATS(t, server)
-	if left := r.kubectl(t, "get", "jobs,serviceaccounts,roles,rolebindings", "-l", "app.kubernetes.io/component=passwords", "-o", "name"); left != "" {
+	left := r.kubectl(t, "get", "jobs,serviceaccounts,roles,rolebindings", "-l", "app.kubernetes.io/component=passwords", "-o", "name")
+	if left != "" {
 		t.Errorf("the hook left: %s", left)
 	}
 	r.startJob(t, "credentials").awaitSuccess(t)

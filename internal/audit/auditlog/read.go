@@ -97,7 +97,7 @@ func Read(in io.Reader, visit func(Entry) error) error {
 
 // otherFiles names files by their first bytes.
 var otherFiles = map[string]string{
-	"Obj\x01":          "Avro, as Event Hubs Capture writes it: send the diagnostic setting to a storage account, or take the records' bodies out",
+	"Obj\x01":          "Avro, as Event Hubs Capture writes it: send the diagnostic setting to a storage account instead",
 	"PAR1":             "Parquet, as Security Lake writes it: export the cluster's log group from CloudWatch",
 	"PK\x03\x04":       "a zip file or a spreadsheet: unpack it, or save it as CSV",
 	"\x28\xb5\x2f\xfd": "compressed with zstd: pipe it through `zstd -dc`",

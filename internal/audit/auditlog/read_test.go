@@ -119,7 +119,8 @@ func TestEveryFormIsRead(t *testing.T) {
 	result := func(event string) string {
 		return fmt.Sprintf(`[{"field":"@timestamp","value":"now"},{"field":"@message","value":%q}]`, event)
 	}
-	events := fmt.Sprintf(`{"events":[{"message":%q},{"logStreamName":"authenticator-1","message":"hello"},{"message":%q}],"nextToken":"x"}`, a, b)
+	events := fmt.Sprintf(`{"events":[{"message":%q},{"logStreamName":"authenticator-1","message":"hello"},{"message":%q}],"nextToken":"x"}`,
+		a, b)
 	var columns []map[string]string
 	for name := range strings.SplitSeq(aksColumns, ",") {
 		columns = append(columns, map[string]string{"name": name})

@@ -27,7 +27,8 @@ func asGKE(e *auditlog.Event, cluster, user string, at time.Time) any {
 	path := strings.TrimRight(ref.Resource+"/"+cmp.Or(ref.Name, response.Metadata.Name)+"/"+ref.Subresource, "/")
 	payload := fields{
 		"serviceName": "k8s.io", "authenticationInfo": fields{"principalEmail": user}, "status": fields{},
-		"methodName": "io.k8s." + group + ".v1." + ref.Resource + "." + e.Verb, "resourceName": group + "/v1/namespaces/" + ref.Namespace + "/" + path,
+		"methodName":   "io.k8s." + group + ".v1." + ref.Resource + "." + e.Verb,
+		"resourceName": group + "/v1/namespaces/" + ref.Namespace + "/" + path,
 	}
 	if e.ResponseStatus.Code/100 != 2 {
 		payload["status"] = fields{"code": 10}
