@@ -140,7 +140,11 @@ func (r *Replicator) take(ctx context.Context, msg jetstream.Msg, unacknowledged
 		return
 	}
 	var sources []plan.Ref
-	if entry, err := feed.Decode(r.feed, msg.Subject(), msg.Data()); err != nil {
+	entry := r.view.entryAt(meta.Sequence.Stream)
+	if entry == nil {
+		entry, err = feed.Decode(r.feed, msg.Subject(), msg.Data())
+	}
+	if err != nil {
 		sources = r.routeBad(msg.Subject(), err)
 	} else {
 		sources = r.route(entry)

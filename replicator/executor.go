@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	parallelWrites = 16
+	// parallelWrites holds for a large source, and twice as many for one of up to smallSource bytes.
+	parallelWrites, smallSource = 16, 64 << 10
 	// maxRaces is how often in a row a place is planned again because someone else wrote first.
 	maxRaces = 5
 	// pageBytes is about how much of a list of copies is in memory at once.
@@ -77,6 +78,9 @@ func (e *executor) run(ctx context.Context, targets []target) ([]result, error) 
 		results = make([]result, 0, len(targets))
 	)
 	group.SetLimit(parallelWrites)
+	if sizeOf(e.source.Object) <= smallSource {
+		group.SetLimit(2 * parallelWrites)
+	}
 	start := func(t target, existing *plan.Object) {
 		group.Go(func() error {
 			outcome, detached, err := e.serveOrDetach(ctx, t, existing)

@@ -31,6 +31,11 @@ func (s *feedObject) live() *plan.Object {
 	return s.Object
 }
 
+type sequencedEntry struct {
+	sequence uint64
+	entry    *feed.Entry
+}
+
 // view is one replica's picture of the sync feed.
 type view struct {
 	rules *policy.Rules
@@ -39,6 +44,8 @@ type view struct {
 	// loaded is set once the feed has been read to its end.
 	loaded   bool
 	sequence uint64
+	// recent holds the latest entries by sequence, since each comes a second time as work and decoding is most of its cost.
+	recent [128]sequencedEntry
 	// advanced fires when loaded or sequence has changed.
 	advanced wake.Signal
 
@@ -72,6 +79,7 @@ func (v *view) reset() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.loaded, v.sequence = false, 0
+	clear(v.recent[:])
 	v.namespaces, v.annotationKeys = map[string]policy.Namespace{}, map[string][]string{}
 	v.objects, v.sources = map[plan.Ref]*feedObject{}, map[plan.Ref]*plan.Source{}
 	v.claimed, v.contexts = map[plan.Ref]map[plan.Ref]bool{}, map[plan.Ref][]string{}
@@ -105,6 +113,16 @@ func (v *view) await(ctx context.Context, sequence uint64) bool {
 	return err == nil
 }
 
+// entryAt returns a message that was lately applied, or nil.
+func (v *view) entryAt(sequence uint64) *feed.Entry {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if found := v.recent[sequence%uint64(len(v.recent))]; found.sequence == sequence {
+		return found.entry
+	}
+	return nil
+}
+
 // apply takes in a message. entry is nil for one that could not be read.
 func (v *view) apply(entry *feed.Entry, sequence uint64) {
 	v.mu.Lock()
@@ -122,7 +140,7 @@ func (v *view) apply(entry *feed.Entry, sequence uint64) {
 	case refOf(entry).Valid():
 		v.applyObject(newFeedObject(entry))
 	}
-	v.sequence = sequence
+	v.sequence, v.recent[sequence%uint64(len(v.recent))] = sequence, sequencedEntry{sequence, entry}
 	v.advanced.Fire()
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -92,8 +93,19 @@ func (w *worker) follow(ctx context.Context, entries *table) error {
 		}
 		return err
 	}
-	store := func(event kube.Event) error { return w.store(ctx, entries, event) }
-	err := w.kube.ListAndWatch(ctx, w.target, kube.DefaultSilence, store, finishList)
+	batches := newBatcher(entries)
+	group, watching := errgroup.WithContext(ctx)
+	group.Go(func() error { return batches.run(watching) })
+	group.Go(func() error {
+		store := func(event kube.Event) error { return w.store(watching, batches, event) }
+		return w.kube.ListAndWatch(watching, w.target, kube.DefaultSilence, store, func(version string) error {
+			if err := batches.flush(watching); err != nil {
+				return err
+			}
+			return finishList(version)
+		})
+	})
+	err := group.Wait()
 	if listed || !w.notInstalled(err) {
 		return err
 	}
@@ -118,7 +130,7 @@ func (w *worker) awaitDefinition(ctx context.Context) {
 	}
 }
 
-func (w *worker) store(ctx context.Context, entries *table, event kube.Event) error {
+func (w *worker) store(ctx context.Context, batches *batcher, event kube.Event) error {
 	entry, err := feed.Describe(w.kind, event.Object, w.key)
 	if err != nil {
 		// Only a generator stored under another schema can do this, and it must not hold up the rest.
@@ -126,5 +138,5 @@ func (w *worker) store(ctx context.Context, entries *table, event kube.Event) er
 		return nil
 	}
 	entry.Gone = entry.Gone || event.Type == watch.Deleted
-	return entries.put(ctx, entry)
+	return batches.add(ctx, entry)
 }
