@@ -14,11 +14,13 @@ import (
 
 // field is a place in manifests, and remembers whether any had it. The items of a list share the list's.
 type field struct {
-	program       *Program
-	parent        *field
-	key           string
-	children      map[string]*field
-	sought, found bool
+	program  *Program
+	parent   *field
+	key      string
+	children map[string]*field
+	sought   bool
+	// lastFound and lastMissed number the evaluations that last did so, from 1.
+	lastFound, lastMissed int
 }
 
 // anyKey stands for the keys that the expression does not name, of which there is no end.
@@ -36,6 +38,18 @@ func (f *field) child(key string) *field {
 	}
 	f.children[key] = &field{program: f.program, parent: f, key: key}
 	return f.children[key]
+}
+
+func (f *field) noteLookUp(found bool) {
+	f.sought = f.key != anyKey
+	if found {
+		f.lastFound = f.program.evaluations
+	} else {
+		f.lastMissed = f.program.evaluations
+	}
+	if f.lastFound == f.lastMissed {
+		f.program.uneven = f
+	}
 }
 
 func (f *field) path() string {
@@ -82,6 +96,7 @@ func (f *field) value(raw []byte) ref.Val {
 
 // object is a JSON object as a CEL map. As in Kubernetes, a member that is null counts as absent.
 type object struct {
+	// raw starts with the object, and may go on after it.
 	raw   []byte
 	place *field
 	// members is made when it is needed.
@@ -111,10 +126,10 @@ func (o *object) lookUp(key ref.Val) (ref.Val, *field) {
 	var value ref.Val
 	if o.members != nil || len(o.raw) > scanLimit {
 		value, _ = o.split().Find(key)
-	} else if value = place.value(manifest.Field(o.raw, string(name))); value == types.NullValue {
+	} else if value = place.value(manifest.Enter(o.raw, string(name))); value == types.NullValue {
 		value = nil
 	}
-	place.sought, place.found = place.key != anyKey, place.found || value != nil
+	place.noteLookUp(value != nil)
 	return value, place
 }
 
@@ -139,8 +154,16 @@ func (o *object) Contains(key ref.Val) ref.Val {
 	return types.Bool(value != nil)
 }
 
+// exact returns the object's JSON alone. Malformed JSON has no end, so it gives all of that.
+func (o *object) exact() []byte {
+	if whole := manifest.Field(o.raw); whole != nil {
+		return whole
+	}
+	return o.raw
+}
+
 func (o *object) Equal(other ref.Val) ref.Val {
-	if twin, ok := other.(*object); ok && bytes.Equal(o.raw, twin.raw) {
+	if twin, ok := other.(*object); ok && bytes.HasPrefix(twin.raw, o.exact()) {
 		return types.True
 	}
 	return o.split().Equal(other)

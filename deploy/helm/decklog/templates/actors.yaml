@@ -14,7 +14,11 @@ so any `*` for the group or the core group's resources. This names the groups th
     {{- $_ := set $groups $group true -}}
   {{- end -}}
 {{- end -}}
-- {apiGroups: [""], resources: {{ toJson $core }}}
+{{- range .Values.audit.clusterScoped -}}
+  {{- if regexMatch "(?i)(^|,) *(\\*|no|nodes?) *(,|$)" . }}{{ $core = append $core "nodes" }}{{ end -}}
+  {{- if regexMatch "(?i)(^|,) *(\\*|pv|persistentvolumes?) *(,|$)" . }}{{ $core = concat $core (list "persistentvolumes" "persistentvolumes/*") }}{{ end -}}
+{{- end -}}
+- {apiGroups: [""], resources: {{ uniq $core | toJson }}}
 - {apiGroups: {{ keys $groups | sortAlpha | toJson }}, resources: ["*/*"]}
 {{- end -}}
 
@@ -87,7 +91,7 @@ webhooks:
       {{- end }}
     rules:
       {{- range $actors.admission.rules | default (include "decklog.admission.rules" . | fromYamlArray) }}
-      - {{ merge (dict) . (dict "apiVersions" (list "*") "operations" (list "CREATE" "UPDATE" "DELETE") "scope" "Namespaced") | toJson }}
+      - {{ merge (dict) . (dict "apiVersions" (list "*") "operations" (list "CREATE" "UPDATE" "DELETE") "scope" (empty $.Values.audit.clusterScoped | ternary "Namespaced" "*")) | toJson }}
       {{- end }}
       - {apiGroups: [""], apiVersions: ["*"], resources: [namespaces, namespaces/*], operations: [CREATE, UPDATE, DELETE], scope: Cluster}
 {{- end }}
