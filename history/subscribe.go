@@ -74,7 +74,9 @@ func (l *Log) Subscribe(ctx context.Context, s Subscription, handle func(context
 //
 // The stored position follows the oldest unfinished entry. So a later call
 // repeats that entry and all after it, in order, even those that were done.
-func (l *Log) SubscribeAsync(ctx context.Context, s Subscription, limit int, handle func(ctx context.Context, e Entry, done func(error))) error {
+func (l *Log) SubscribeAsync(
+	ctx context.Context, s Subscription, limit int, handle func(ctx context.Context, e Entry, done func(error)),
+) error {
 	stream, ok := l.Source.(Stream)
 	if !ok {
 		return errors.New("a durable subscription needs a log in JetStream")
@@ -139,7 +141,8 @@ func (s *subscriber) open(ctx context.Context) (err error) {
 	}
 	s.config, s.position = s.consumer.CachedInfo().Config, positionOf(s.consumer.CachedInfo())
 	if s.config.FilterSubject != s.filter() {
-		return fmt.Errorf("that consumer reads %s, not %s: choose another name, or the same selection as before", cmp.Or(s.config.FilterSubject, "other subjects"), s.filter())
+		return fmt.Errorf("that consumer reads %s, not %s: choose another name, or the same selection as before",
+			cmp.Or(s.config.FilterSubject, "other subjects"), s.filter())
 	}
 	s.ackEach = s.config.AckPolicy == jetstream.AckExplicitPolicy
 	if s.config.Description != streams.SubscriptionDescription && (s.config.MaxAckPending != 1 || !s.ackEach) {
@@ -186,7 +189,8 @@ func (s *subscriber) create(ctx context.Context) (jetstream.Consumer, error) {
 		config.OptStartSeq = since.Sequence
 	case !since.IsZero():
 		config.Metadata[sinceKey] = since.Time.Format(time.RFC3339Nano)
-		for r, err := range s.log.Records(ctx, Scan{Filter: s.filter(), To: info.Last, StoredSince: since.Time.Add(-clockSlack), HeadersOnly: true}) {
+		scan := Scan{Filter: s.filter(), To: info.Last, StoredSince: since.Time.Add(-clockSlack), HeadersOnly: true}
+		for r, err := range s.log.Records(ctx, scan) {
 			if err != nil {
 				return nil, err
 			}

@@ -48,7 +48,8 @@ func (s *subscriber) checkExpiry(ctx context.Context) error {
 	}
 	if s.position.checked = time.Now(); first > s.position.sequence+1 {
 		s.log.warn(Warning{Cause: Expired, Namespace: s.Query.Namespace, Text: fmt.Sprintf(
-			"subscription %s fell behind the retention: sequences %d to %d expired before it read them, so changes and deletions may be missing; for the whole state again, start under a new name",
+			"subscription %s fell behind the retention: sequences %d to %d expired before it read them, "+
+				"so changes and deletions may be missing; for the whole state again, start under a new name",
 			s.Name, s.position.sequence+1, first-1)})
 		s.position.sequence = first - 1
 	}
@@ -83,7 +84,8 @@ func (s *subscriber) arrive(ctx context.Context, m Message) bool {
 	}
 	if m.Sequence <= last.Sequence {
 		s.log.warn(Warning{Cause: RolledBack, Namespace: s.Query.Namespace, Text: fmt.Sprintf(
-			"subscription %s had reached sequence %d, but NATS lost its last writes or was restored: sequences from about %d on are being used again, for other records",
+			"subscription %s had reached sequence %d, but NATS lost its last writes or was restored: "+
+				"sequences from about %d on are being used again, for other records",
 			s.Name, last.Sequence, m.Sequence)})
 		// What is known of actors goes by sequence.
 		*s.join = *s.log.joiner(s.Query, true)

@@ -75,22 +75,27 @@ object. JetStream keeps the position under --name, so a restart resumes. Without
 	o.selection.addForChanges(flags, &o.query)
 	flags.BoolVar(&o.reselect, "reselect", false, "let a name go on from its position although its selection has changed")
 	addPayloadFlag(flags, &o.forward.Format.Payload)
-	flags.StringVar(&o.template, "template", "", "`file` with a Go template for the body, or one of "+strings.Join(forward.ShippedTemplates(), ", "))
+	flags.StringVar(&o.template, "template", "",
+		"`file` with a Go template for the body, or one of "+strings.Join(forward.ShippedTemplates(), ", "))
 	flags.StringVar(&o.forward.Format.ContentType, "content-type", "", "`type` of the body (default application/json for a template file)")
 	flags.IntVar(&o.forward.Format.Batch, "batch", 0, "send lists of up to `N` records (default each by itself)")
 	flags.IntVar(&o.forward.Parallel, "parallel", 1, "keep up to `N` requests in flight; each object keeps its order")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the bodies for past records and exit; sends and stores nothing")
 	flags.BoolVar(&o.gaps, "gaps", true, "also send the records that say when changes may be missing or late")
-	flags.DurationVar(&o.query.ActorWait, "actor-wait", history.AuditDelay, "how long after a change to hold it back for its user's name, if an audit webhook is set up")
+	flags.DurationVar(&o.query.ActorWait, "actor-wait", history.AuditDelay,
+		"how long after a change to hold it back for its user's name, if an audit webhook is set up")
 	flags.StringArrayVarP(&o.headers, "header", "H", nil, "`'Name: value'` to add to each request; repeatable")
 	flags.StringVar(&o.receiver.Credentials.HeaderFile, "header-file", "", "file of such headers, one a line")
 	flags.StringVar(&o.receiver.Credentials.TokenFile, "token-file", "", "file with a bearer token")
 	flags.StringVar(&o.receiver.Credentials.SigningFile, "signing-secret-file", "", "file of Standard Webhooks secrets (whsec_...), one a line")
 	flags.StringVar(&o.receiver.CAFile, "ca-file", "", "CA certificates for the receiver (default the system's)")
 	flags.DurationVar(&o.receiver.Timeout, "timeout", 30*time.Second, "limit for each request")
-	flags.DurationVar(&o.forward.MaxBackoff, "max-backoff", 30*time.Second, "longest wait between attempts, unless Retry-After asks for more")
-	flags.IntSliceVar(&o.receiver.RefuseOn, "refuse-on", []int{400, 409, 413, 422}, "`statuses` after which a record is set aside, not tried again")
-	flags.StringVar(&o.resend, "resend", "", "send these `records` again and exit: sequences such as 12,15, or 'refused' for all that were set aside")
+	flags.DurationVar(&o.forward.MaxBackoff, "max-backoff", 30*time.Second,
+		"longest wait between attempts, unless Retry-After asks for more")
+	flags.IntSliceVar(&o.receiver.RefuseOn, "refuse-on", []int{400, 409, 413, 422},
+		"`statuses` after which a record is set aside, not tried again")
+	flags.StringVar(&o.resend, "resend", "",
+		"send these `records` again and exit: sequences such as 12,15, or 'refused' for all that were set aside")
 	flags.StringVar(&o.dismiss, "dismiss", "", "give up these refused `records` and exit; written as for --resend")
 	flags.BoolVar(&o.remove, "remove", false, "delete the position and refusals of a stopped forwarder, and exit")
 	flags.StringVar(&o.forward.Stream.ConsumerName, "consumer-name", "", "for a NATS login that may use only the consumers `NAME`-0 to NAME-7")

@@ -74,7 +74,7 @@ type bulkItem struct {
 
 var (
 	// slackRecordFaults and splunkRecordFaults blame the record. The other failures are of the token, channel, index or load.
-	slackRecordFaults  = []string{"invalid_payload", "invalid_blocks", "invalid_blocks_format", "msg_too_long", "no_text", "too_many_attachments"}
+	slackRecordFaults  = []string{"invalid_payload", "invalid_blocks", "msg_too_long", "no_text", "too_many_attachments"}
 	splunkRecordFaults = []int{5, 6, 12, 13, 15}
 	// splunkWarnings come with events that were taken.
 	splunkWarnings = []int{24, 25}

@@ -97,7 +97,7 @@ func addToken(header http.Header, lines []string, scheme string) error {
 	}
 	words := strings.Fields(text)
 	if i := slices.IndexFunc(schemes, func(s string) bool { return len(words) == 2 && strings.EqualFold(s, words[0]) }); i >= 0 {
-		scheme, words = schemes[i], []string{unquote(words[1])}
+		scheme, words = schemes[i], words[1:]
 	}
 	if len(words) != 1 || strings.ContainsFunc(words[0], func(r rune) bool { return r < ' ' || r > '~' }) {
 		return errors.New("it must hold one token, of printable ASCII without spaces")

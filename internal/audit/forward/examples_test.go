@@ -65,7 +65,8 @@ func TestExampleSubscriberInJavaScript(t *testing.T) {
 	}](t, []byte(process.Stdout())) {
 		got = append(got, fmt.Sprint(line))
 	}
-	const want = "{snapshot shop/configmaps/a {new}} {created shop/roles/big é {pièces}} {gap configmaps {}} {deleted shop/configmaps/a {last}}"
+	const want = "{snapshot shop/configmaps/a {new}} {created shop/roles/big é {pièces}} " +
+		"{gap configmaps {}} {deleted shop/configmaps/a {last}}"
 	if strings.Join(got, " ") != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -79,7 +79,8 @@ func TestAStartThatHasExpiredIsReported(t *testing.T) {
 func TestSinceAndTypeSelect(t *testing.T) {
 	t.Parallel()
 	f, to := newFixture(t), newEndpoint(t, httptest.NewServer)
-	f.note(testLog.Coverage(configMaps, ""), record.CoverageNote, record.Coverage{Kind: configMaps, KindName: "ConfigMap", ShortNames: []string{"cm"}, State: record.Covered})
+	f.note(testLog.Coverage(configMaps, ""), record.CoverageNote,
+		record.Coverage{Kind: configMaps, KindName: "ConfigMap", ShortNames: []string{"cm"}, State: record.Covered})
 	f.change(record.Created, "shop/a")
 	since := f.change(record.Updated, "shop/a")
 	f.gap()
@@ -278,7 +279,8 @@ func TestCredentialsReachTheReceiverAndNoLog(t *testing.T) {
 	untrusting.AwaitOutput(t, "--ca-file")
 	untrusting.Stop()
 
-	secrets := []string{"whsec_" + base64.StdEncoding.EncodeToString([]byte("the old one")), base64.StdEncoding.EncodeToString([]byte("the new one"))}
+	secrets := []string{"whsec_" + base64.StdEncoding.EncodeToString([]byte("the old one")),
+		base64.StdEncoding.EncodeToString([]byte("the new one"))}
 	token := writeFile(t, "first-secret\n")
 	process, _ := f.start(to, "-A", "--log-level", "debug", "--token-file", token, "--header", "X-Team: a, b",
 		"--header-file", writeFile(t, "\ufeff# for the gateway\r\nx-api-key: header-secret\r\n"),
@@ -291,7 +293,8 @@ func TestCredentialsReachTheReceiverAndNoLog(t *testing.T) {
 
 	for i, e := range to.events() {
 		for name, want := range map[string]string{
-			"Authorization": []string{"Bearer first-secret", "Bearer second-secret"}[i], "X-Team": "a, b", "X-Api-Key": "header-secret", "Webhook-Id": e.ID,
+			"Authorization": []string{"Bearer first-secret", "Bearer second-secret"}[i],
+			"X-Team":        "a, b", "X-Api-Key": "header-secret", "Webhook-Id": e.ID,
 		} {
 			if got := e.header.Get(name); got != want {
 				t.Errorf("%s: %q, want %q", name, got, want)

@@ -11,15 +11,16 @@ var (
 	trailingComment = regexp.MustCompile(`\s+#(\s.*)?$`)
 	// A base64 token ends in = too, so a name counts only if it looks like a variable's and a value follows.
 	assignment = regexp.MustCompile(`^(?:export\s+|set\s+|\$env:)?["']?` +
-		`(?:[A-Z][A-Z0-9_]*|(?i:[\w.-]*(?:token|secret|key|password|authorization)))["']?\s*(?:=|:\s)\s*([^=\s].*)$`)
-	emptyAssignment = regexp.MustCompile(`^(?:export\s+)?[A-Z_]*(?:TOKEN|SECRET|KEY)\s*[=:]$`)
-	quotedToken     = regexp.MustCompile(`^\w+\s+("[^"]+"|'[^']+')$`)
+		`(?:[A-Z][A-Z0-9_]*|(?i:[\w.-]*(?:token|secret|key|password|authorization|bearer)))["']?\s*(?:=|:\s)\s*([^=\s].*)$`)
+	emptyAssignment = regexp.MustCompile(`^(?:export\s+)?[A-Z_]*(?:TOKEN|SECRET|KEY|token)\s*[=:]$`)
+	bareLabel       = regexp.MustCompile(`(?i)^(token|authorization):`)
+	quotedToken     = regexp.MustCompile(`^((?i:Bearer|Splunk|ApiKey|Basic|Token)\s+)["']([^"']+)["']$`)
 	headerPrefix    = regexp.MustCompile(`^(?:(?:-H|--header|export|-)\s+)?`)
 )
 
 const quotes = "\"'`“”‘’"
 
-// unquote removes one pair of quotes from around a text that has no others.
+// unquote removes one pair of quotes from around a text that has no others, or from the token in Bearer "abc".
 func unquote(text string) string {
 	text = strings.TrimSpace(text)
 	for _, pair := range [][2]string{{`"`, `"`}, {"'", "'"}, {"`", "`"}, {"“", "”"}, {"‘", "’"}} {
@@ -28,7 +29,7 @@ func unquote(text string) string {
 			return strings.TrimSpace(inner)
 		}
 	}
-	return text
+	return quotedToken.ReplaceAllString(text, "$1$2")
 }
 
 // withoutComment leaves a # alone if it may be inside quotes.
@@ -42,7 +43,7 @@ func withoutComment(line string) string {
 
 // tidySecret reads abc, "abc", TOKEN=abc, export TOKEN='abc' and token: abc alike.
 func tidySecret(line string) (string, error) {
-	text := unquote(withoutComment(line))
+	text := unquote(bareLabel.ReplaceAllString(withoutComment(line), "$1: "))
 	if parts := assignment.FindStringSubmatch(text); parts != nil {
 		text = unquote(parts[1])
 	}
@@ -53,7 +54,7 @@ func tidySecret(line string) (string, error) {
 		return "", errors.New("it looks like JSON; put the value alone in the file")
 	case strings.HasPrefix(text, "$(") || strings.HasPrefix(text, "${"):
 		return "", errors.New("it holds a shell variable or command, which is not expanded; put the value itself in the file")
-	case strings.Trim(text, quotes) != text && !quotedToken.MatchString(text):
+	case strings.Trim(text, quotes) != text:
 		return "", errors.New("a quote is not closed; put the value alone in the file")
 	}
 	return text, nil

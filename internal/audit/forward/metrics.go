@@ -28,7 +28,9 @@ func newMetrics(registry prometheus.Registerer, name string) metrics {
 		overtaken: counter("decklog_forward_overtaken_total", "Times that records expired before they were sent."),
 		pending:   gauge("decklog_forward_pending_records", "Changes in the log that are not delivered yet."),
 		setAside:  gauge("decklog_forward_set_aside_records", "Refused records that wait for --resend or --dismiss."),
-		duration:  factory.NewHistogram(prometheus.HistogramOpts{Name: "decklog_forward_request_seconds", Help: "How long the receiver takes to answer."}),
+		duration: factory.NewHistogram(prometheus.HistogramOpts{
+			Name: "decklog_forward_request_seconds", Help: "How long the receiver takes to answer.",
+		}),
 	}
 }
 

@@ -27,7 +27,7 @@ func TestTokenFilesAsPeopleSaveThem(t *testing.T) {
 	for _, content := range []string{
 		"abc", "abc\r\n", "\n  abc \n\n", "\ufeffabc", "bearer abc", "\xff\xfea\x00b\x00c\x00\r\x00\n\x00",
 		`"abc"`, "'abc'", "“abc”", "TOKEN=abc", `export API_TOKEN="abc"`, "token: abc", `"token": "abc",`, "SIEM = 'abc' # new", "#old\nabc",
-		"Authorization: Bearer abc", `"Bearer abc"`, `Bearer "abc"`, `$env:TOKEN = "abc"`,
+		"Authorization: Bearer abc", `"Bearer abc"`, `Bearer "abc"`, `$env:TOKEN = "abc"`, "token:abc", `Authorization: Bearer "abc"`,
 	} {
 		header := http.Header{}
 		err := Credentials{TokenFile: writeFile(t, content)}.apply(header, "id", nil, time.Now())

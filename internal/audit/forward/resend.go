@@ -151,7 +151,8 @@ func (f *Forwarder) find(ctx context.Context, query history.Query, sequence uint
 	for entry, err := range f.history.Replay(ctx, query) {
 		return entry, err
 	}
-	for gap, err := range f.history.Records(ctx, history.Scan{Filter: f.config.Stream.Log().Section(subjects.Gaps), From: sequence, To: sequence}) {
+	gaps := history.Scan{Filter: f.config.Stream.Log().Section(subjects.Gaps), From: sequence, To: sequence}
+	for gap, err := range f.history.Records(ctx, gaps) {
 		return history.Entry{Record: gap}, err
 	}
 	return history.Entry{}, errNoRecord

@@ -110,8 +110,8 @@ func TestShippedTemplatesKeepTextAsText(t *testing.T) {
 			text := message["text"].(string)
 			wantText(t, text, "&lt;!channel&gt; &lt;@U1&gt;")
 			lines := len(events) + strings.Count(text, "\n• ")
-			return []any{message["mrkdwn"], strings.ContainsAny(text, "<>\r\x1b\u202e"), strings.Contains(text, "@here"), strings.Count(text, "\n") + 1},
-				[]any{false, false, false, lines}
+			escaped := !strings.ContainsAny(text, "<>\r\x1b\u202e") && !strings.Contains(text, "@here")
+			return []any{message["mrkdwn"], escaped, strings.Count(text, "\n") + 1}, []any{false, true, lines}
 		},
 	}
 	for _, name := range ShippedTemplates() {
@@ -124,7 +124,8 @@ func TestShippedTemplatesKeepTextAsText(t *testing.T) {
 			format.Template = template
 			m, err := format.encode(entries)
 			testenv.Must(t, err)
-			if got, want := services[name](m.body, decodeLines[[]object](t, append(plain.body, '\n'))[0]); len(got) == 0 || !reflect.DeepEqual(got, want) {
+			events := decodeLines[[]object](t, append(plain.body, '\n'))[0]
+			if got, want := services[name](m.body, events); len(got) == 0 || !reflect.DeepEqual(got, want) {
 				t.Errorf("%s, batch %d, payload %s:\ngot  %q\nwant %q", name, format.Batch, format.Payload, got, want)
 			}
 		}

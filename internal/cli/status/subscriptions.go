@@ -83,7 +83,8 @@ func (r *Report) subscriptionLines() (lines []string) {
 			continue
 		}
 		if count := len(f.SetAside); count > 0 {
-			lines = append(lines, fmt.Sprintf("  refused and set aside: %d, the first is seq:%d; run its command with --resend refused or --dismiss refused",
+			lines = append(lines, fmt.Sprintf(
+				"  refused and set aside: %d, the first is seq:%d; run its command with --resend refused or --dismiss refused",
 				count, f.SetAside[0]))
 		}
 		if f.Failing != "" {

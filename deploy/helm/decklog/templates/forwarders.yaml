@@ -11,7 +11,9 @@
 {{- end }}
 {{- $args = append $args (empty $forwarder.namespace | ternary "--all-namespaces" (print "--namespace=" $forwarder.namespace)) }}
 {{- with $forwarder.types }}{{ $args = append $args . }}{{ end }}
-{{- range $flag, $value := pick $forwarder "template" "batch" "parallel" }}{{ $args = append $args (printf "--%s=%v" $flag $value) }}{{ end }}
+{{- range $flag, $value := pick $forwarder "template" "batch" "parallel" }}
+  {{- $args = append $args (printf "--%s=%v" $flag $value) }}
+{{- end }}
 {{- $secrets := dict }}
 {{- with $forwarder.secret }}{{ $_ := set $secrets "receiver" (dict "secretName" .) }}{{ end }}
 {{- $settings := merge (dict "replicas" 1) $forwarder }}
