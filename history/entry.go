@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/decklog/decklog/internal/core/escape"
 	"github.com/decklog/decklog/record"
 )
@@ -29,6 +31,8 @@ type Entry struct {
 
 // Attribution says how sure the log is of who made a change.
 type Attribution string
+
+var asWritten = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true)}
 
 // MarshalJSON returns the entry as a structured CloudEvent, on one line and
 // with every control character escaped.
@@ -57,11 +61,12 @@ func (e Entry) MarshalJSON() ([]byte, error) {
 		attribute("impersonator", e.Actor.Impersonator)
 	}
 	out.WriteString(`"data":`)
-	if err := json.Compact(&out, e.Data); err != nil {
+	// This is json.Compact at several times its speed, which is what limits forwarding.
+	event, err := jsontext.AppendFormat(out.Bytes(), e.Data, asWritten...)
+	if err != nil {
 		return nil, fmt.Errorf("the body of record %d is not JSON: %w", e.Sequence, err)
 	}
-	out.WriteByte('}')
-	return escape.JSON(out.Bytes()), nil
+	return escape.JSON(append(event, '}')), nil
 }
 
 func appendString(out []byte, text string) []byte {

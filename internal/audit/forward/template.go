@@ -161,6 +161,18 @@ func eventsIn(input any) ([]event, error) {
 }
 
 func toJSON(value any) (string, error) {
+	// Data that was not decoded is checked and compact already.
+	switch value := value.(type) {
+	case json.RawMessage:
+		return string(value), nil
+	case event:
+		if data, raw := value["data"].(json.RawMessage); raw {
+			attributes := maps.Clone(value)
+			delete(attributes, "data")
+			text, err := toJSON(attributes)
+			return strings.TrimSuffix(text, "}") + `,"data":` + string(data) + "}", err
+		}
+	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
