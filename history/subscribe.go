@@ -68,7 +68,7 @@ func (l *Log) Subscribe(ctx context.Context, s Subscription, handle func(context
 // SubscribeAsync is [Log.Subscribe] for a handler that works on several entries
 // at once, as one that sends batches does. It still calls handle in order and
 // from one goroutine, but does not wait for the result: that is given to done,
-// exactly once and from any goroutine. At most limit entries, and 12 MiB, are
+// exactly once and from any goroutine. At most limit entries, and 6 MiB, are
 // unfinished at a time. An error ends the subscription, and SubscribeAsync
 // returns only when every entry's done has been called.
 //

@@ -193,7 +193,7 @@ func (s *session) pull(count int) (jetstream.MessagesContext, error) {
 	if count == 1 {
 		return s.consumer.Messages(jetstream.PullMaxMessages(1), jetstream.PullExpiry(ackWait))
 	}
-	bytes := max(s.stream.reader().PullBytes, 2*int(s.conn.MaxPayload()))
+	bytes := 2 * int(s.conn.MaxPayload())
 	// The count is never reached, as in a scan.
 	return s.consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(bytes/128, bytes), jetstream.PullExpiry(ackWait))
 }

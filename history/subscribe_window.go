@@ -11,7 +11,7 @@ import (
 
 const (
 	// windowBytes bounds the memory of the entries that are in a handler's hands. One entry always fits.
-	windowBytes = 12 << 20
+	windowBytes = 6 << 20
 	// entryOverhead is about what an entry costs besides its manifests.
 	entryOverhead = 1 << 10
 )

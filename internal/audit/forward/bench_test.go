@@ -18,7 +18,7 @@ import (
 	"github.com/decklog/decklog/record"
 )
 
-const benchRecords = 100_000
+const benchRecords = 60_000
 
 // BenchmarkForwarding sends a backlog of changes to 1,000 objects, each with a manifest of 1.8 KB.
 func BenchmarkForwarding(b *testing.B) {
@@ -43,9 +43,9 @@ func BenchmarkForwarding(b *testing.B) {
 	}
 	run("at once", benchRecords, 0, batches...)
 	run("50 ms", benchRecords, 50*time.Millisecond, batches...)
-	run("50 ms, loki", benchRecords/2, 50*time.Millisecond, append(batches, "--template", "loki")...)
-	run("50 ms, changes", benchRecords/2, 50*time.Millisecond, append(batches, "--payload", "change")...)
-	run("one at a time", benchRecords/20, 0)
+	run("50 ms, loki", benchRecords/3, 50*time.Millisecond, append(batches, "--template", "loki")...)
+	run("50 ms, changes", benchRecords/6, 50*time.Millisecond, append(batches, "--payload", "change")...)
+	run("one at a time", benchRecords/60, 0)
 }
 
 func fill(b *testing.B, f *fixture) {

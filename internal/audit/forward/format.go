@@ -49,25 +49,21 @@ func (f Format) batchSize() int {
 func (f Format) fitting(entries []history.Entry) int {
 	count, size := min(len(entries), f.batchSize()), 0
 	for i := range count {
-		// Attributes take about 600 bytes, and a template may escape every quote.
-		if size += (len(entries[i].Data)+len(entries[i].Before))*5/4 + 600; size > maxBatchBytes && i > 0 {
+		if size += sizeOf(&entries[i]); size > maxBatchBytes && i > 0 {
 			return i
 		}
 	}
 	return count
 }
 
+// sizeOf estimates an entry's share of a body. Attributes take about 600 bytes, and a template may escape every quote.
+func sizeOf(e *history.Entry) int { return (len(e.Data)+len(e.Before))*5/4 + 600 }
+
 // encode returns a message without a body if the template has nothing to say about these records.
 func (f Format) encode(batch []history.Entry) (m message, err error) {
-	events, ids := make([][]byte, len(batch)), make([]byte, 0, 32*len(batch))
-	for i, entry := range batch {
-		if entry, err = f.Payload.Apply(entry); err == nil {
-			events[i], err = entry.MarshalJSON()
-		}
-		if err != nil {
-			return m, fmt.Errorf("%w: %w", errNoBody, err)
-		}
-		ids = append(ids, entry.ID...)
+	size, ids := 0, make([]byte, 0, 32*len(batch))
+	for i := range batch {
+		size, ids = size+sizeOf(&batch[i]), append(ids, batch[i].ID...)
 	}
 	if m.id = string(ids); len(batch) > 1 {
 		m.id = record.NewID("batch", m.id)
@@ -75,23 +71,56 @@ func (f Format) encode(batch []history.Entry) (m message, err error) {
 	switch {
 	case f.Template != nil:
 		m.contentType, m.templated = f.Template.ContentType, true
-		if m.body, err = f.Template.render(events, f.Batch > 0); err != nil {
-			return m, fmt.Errorf("%w: %w", errNoBody, err)
-		}
-		if len(bytes.TrimSpace(m.body)) == 0 {
-			m.body = nil
-		}
+		m.body, err = f.templated(batch, size)
 	case f.Batch > 0:
-		m.contentType, m.body = "application/cloudevents-batch+json; charset=utf-8", jsonList(events)
+		m.contentType = "application/cloudevents-batch+json; charset=utf-8"
+		m.body, err = f.list(batch, size)
 	default:
-		m.contentType, m.body = "application/cloudevents+json; charset=utf-8", events[0]
+		m.contentType = "application/cloudevents+json; charset=utf-8"
+		m.body, err = f.event(batch[0])
+	}
+	if err != nil {
+		return message{}, fmt.Errorf("%w: %w", errNoBody, err)
 	}
 	m.contentType = cmp.Or(f.ContentType, m.contentType)
 	return m, nil
 }
 
-func jsonList(items [][]byte) []byte {
-	items[0] = append([]byte("["), items[0]...)
-	items[len(items)-1] = append(items[len(items)-1], ']')
-	return bytes.Join(items, []byte(","))
+func (f Format) event(entry history.Entry) ([]byte, error) {
+	entry, err := f.Payload.Apply(entry)
+	if err != nil {
+		return nil, err
+	}
+	return entry.MarshalJSON()
+}
+
+func (f Format) list(batch []history.Entry, sizeHint int) ([]byte, error) {
+	body := append(make([]byte, 0, sizeHint), '[')
+	for _, entry := range batch {
+		text, err := f.event(entry)
+		if err != nil {
+			return nil, err
+		}
+		body = append(append(body, text...), ',')
+	}
+	body[len(body)-1] = ']'
+	return body, nil
+}
+
+func (f Format) templated(batch []history.Entry, sizeHint int) ([]byte, error) {
+	events := make([]event, len(batch))
+	for i, entry := range batch {
+		text, err := f.event(entry)
+		if err == nil {
+			err = f.Template.decode(text, &events[i])
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	body, err := f.Template.render(events, f.Batch > 0, sizeHint)
+	if err != nil || len(bytes.TrimSpace(body)) == 0 {
+		return nil, err
+	}
+	return body, nil
 }

@@ -110,18 +110,13 @@ func (t *Template) checkCalls() error {
 type event = map[string]any
 
 // render executes the template on a list of events, or on the only one.
-func (t *Template) render(encoded [][]byte, asList bool) ([]byte, error) {
-	events := make([]event, len(encoded))
-	for i, text := range encoded {
-		if err := t.decode(text, &events[i]); err != nil {
-			return nil, err
-		}
-	}
+func (t *Template) render(events []event, asList bool, sizeHint int) ([]byte, error) {
 	var input any = events
 	if !asList {
 		input = events[0]
 	}
 	var body boundedBuffer
+	body.buffer.Grow(sizeHint)
 	err := t.parsed.Execute(&body, input)
 	return body.buffer.Bytes(), err
 }
