@@ -23,6 +23,9 @@ func (a *app) statusCommand() *cobra.Command {
 			ctx := command.Context()
 			return a.read(ctx, &f, func(r *reading) error {
 				report, err := status.Read(ctx, r.log, r.query.Namespace)
+				if errors.Is(err, history.ErrNoLog) {
+					return replicationStatus(ctx, r, f.format, strict, err)
+				}
 				if err != nil {
 					return err
 				}
@@ -40,6 +43,9 @@ func (a *app) statusCommand() *cobra.Command {
 						return err
 					}
 					if err := report.AddCheckup(ctx, stream); err != nil {
+						return err
+					}
+					if err := report.AddReplication(ctx, stream); err != nil {
 						return err
 					}
 				}

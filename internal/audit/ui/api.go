@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/subjects"
 )
 
 // refusal is an error that is the request's own doing.
@@ -83,7 +84,8 @@ func (s *Server) identify(r *http.Request) (*viewer, error) {
 func (s *Server) inNamespace(next handler) handler {
 	return func(ctx context.Context, w http.ResponseWriter, r request) error {
 		// An empty namespace would select them all.
-		if r.namespace = r.query.Get("namespace"); len(validation.IsDNS1123Label(r.namespace)) > 0 {
+		r.namespace = r.query.Get("namespace")
+		if r.namespace != subjects.ClusterScope && len(validation.IsDNS1123Label(r.namespace)) > 0 {
 			return badRequest("%q is not the name of a namespace, which has up to 63 lower-case letters, digits and hyphens", r.namespace)
 		}
 		allowed, err := s.admits(ctx, r.viewer, r.namespace)

@@ -185,6 +185,8 @@ func (s *Server) visibleTo(ctx context.Context, r request) (query history.Query,
 	}
 	allowed, err := permitted(ctx, r.viewer.mayList, r.namespace, kinds, func(kind subjects.Kind) subjects.Kind { return kind })
 	// No kinds at all would mean every kind. Anyone let in knows the namespace's name.
-	query.Kinds = append(allowed, subjects.NamespaceObject(r.namespace).Kind)
+	if query.Kinds = allowed; r.namespace != subjects.ClusterScope || len(allowed) == 0 {
+		query.Kinds = append(allowed, subjects.NamespaceObject(r.namespace).Kind)
+	}
 	return query, len(allowed) < len(kinds), err
 }

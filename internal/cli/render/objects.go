@@ -4,8 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strings"
+	"io"
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/diff"
@@ -14,18 +13,24 @@ import (
 
 // Objects writes a state: a table, or a v1 List.
 func (p *Printer) Objects(entries []history.Entry) error {
-	if p.Format == Text {
+	if p.Format.IsText() {
 		return p.objectTable(entries)
 	}
-	list := struct {
-		APIVersion string            `json:"apiVersion"`
-		Items      []json.RawMessage `json:"items"`
-		Kind       string            `json:"kind"`
-	}{APIVersion: "v1", Kind: "List", Items: make([]json.RawMessage, len(entries))}
-	for i := range entries {
-		list.Items[i] = entries[i].Data
+	if !p.Format.IsDocument() {
+		return objectListing.writeAll(p, entries)
 	}
-	return p.Document(list)
+	// An encoder would refuse the list around a manifest that is nested as deeply as JSON may be.
+	list := []byte(`{"apiVersion":"v1","items":[`)
+	for i := range entries {
+		if !json.Valid(entries[i].Data) {
+			return fmt.Errorf("the manifest in record %d is damaged", entries[i].Sequence)
+		}
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = append(list, entries[i].Data...)
+	}
+	return p.document(append(list, `],"kind":"List"}`...))
 }
 
 func (p *Printer) objectTable(entries []history.Entry) error {
@@ -35,14 +40,9 @@ func (p *Printer) objectTable(entries []history.Entry) error {
 	rows := [][]string{{"NAMESPACE", "NAME", "LAST RECORD", "TIME", "SEQUENCE", "BY"}}
 	for i := range entries {
 		e := &entries[i]
-		rows = append(rows, []string{e.Address.Object.Namespace, Name(e), string(e.Type), Time(e.Time), fmt.Sprint(e.Sequence), strings.TrimPrefix(author(e), "by ")})
+		rows = append(rows, []string{Namespace(e), Name(e), string(e.Type), Time(e.Time), fmt.Sprint(e.Sequence), p.byColumn(e)})
 	}
-	if !p.Namespaces {
-		for i := range rows {
-			rows[i] = slices.Delete(rows[i], 0, 1)
-		}
-	}
-	return Table(p.Out, rows)
+	return p.namespacedTable(rows)
 }
 
 // Document writes a value that encodes as a JSON object, as YAML or as indented JSON.
@@ -50,21 +50,29 @@ func (p *Printer) Document(value any) error {
 	var document bytes.Buffer
 	encoder := json.NewEncoder(&document)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "    ")
 	if err := encoder.Encode(value); err != nil {
 		return fmt.Errorf("a manifest in the log is damaged: %w", err)
 	}
+	return p.document(document.Bytes())
+}
+
+func (p *Printer) document(document []byte) error {
 	if p.Format == YAML {
-		return p.yaml("", document.Bytes())
+		return p.yaml("", document)
 	}
-	_, err := p.Out.Write(escape.JSON(document.Bytes()))
-	return err
+	if name, template := p.Format.split(); name == JSONPath {
+		text, err := applyTemplate(template, document)
+		if err == nil {
+			_, err = p.Out.Write(text)
+		}
+		return err
+	}
+	return writeIndented(p.Out, escape.JSON(document))
 }
 
 func (p *Printer) yaml(separator string, document []byte) error {
-	text, err := diff.YAML(document)
-	if err == nil {
-		_, err = fmt.Fprint(p.Out, separator, text)
+	if _, err := io.WriteString(p.Out, separator); err != nil {
+		return err
 	}
-	return err
+	return diff.WriteYAML(p.Out, document)
 }

@@ -1,4 +1,4 @@
-// Package checkup lets a client ask the running collectors how they are. It
+// Package checkup lets a client ask the running services how they are. It
 // uses plain NATS requests, which still work when the log cannot be written.
 package checkup
 
@@ -41,11 +41,14 @@ type Problem struct {
 type Report struct {
 	// Collector is the name that heartbeats show.
 	Collector string    `json:"collector"`
+	Version   string    `json:"version,omitempty"`
 	Problems  []Problem `json:"problems,omitempty"`
 	// Flags has the value of each flag on which all collectors must agree.
 	Flags map[string]string `json:"flags"`
 	// Redaction is what the collector's own flags ask for, whatever the log adds.
 	Redaction redaction.Rules `json:"redaction"`
+	// Feed is set by the collector that writes the sync feed.
+	Feed *Feed `json:"feed,omitempty"`
 }
 
 var (
@@ -60,7 +63,11 @@ func Subject(log subjects.Log) string { return "decklog.checkup." + string(log) 
 
 // Serve answers requests, across reconnects, until the subscription is ended.
 func Serve(conn *nats.Conn, log subjects.Log, report func() Report) (*nats.Subscription, error) {
-	return conn.Subscribe(Subject(log), func(request *nats.Msg) {
+	return serve(conn, Subject(log), report)
+}
+
+func serve[T any](conn *nats.Conn, subject string, report func() T) (*nats.Subscription, error) {
+	return conn.Subscribe(subject, func(request *nats.Msg) {
 		if body, err := json.Marshal(report()); err == nil && MayAnswer(request) {
 			_ = request.Respond(body) // The sender stops waiting by itself.
 		}
