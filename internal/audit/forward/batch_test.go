@@ -89,6 +89,29 @@ func TestRequestsOverlapAndACleanStopRepeatsNone(t *testing.T) {
 	}
 }
 
+func TestASlowReceiverHoldsOnlyAWindowOfTheBacklog(t *testing.T) {
+	t.Parallel()
+	const records, size = 500, 40 << 10
+	f, to := newFixture(t), newEndpoint(t, httptest.NewServer)
+	for i := range records {
+		f.changeTo(record.Updated, fmt.Sprint("shop/", i%100), "", `"`+strings.Repeat("x", size)+`"`)
+	}
+	to.answerWith(func(context.Context, received, http.Header) int { return http.StatusServiceUnavailable })
+	_, probes := f.start(to, "--since", "seq:1", "--batch", "10000", "--parallel", "2", "--max-backoff", "1s")
+	testenv.Eventually(t, func() error {
+		if _, err := testenv.Get("http://" + probes + "/readyz"); !strings.Contains(fmt.Sprint(err), "answered 503") {
+			return fmt.Errorf("no request has failed yet: %w", err)
+		}
+		return nil
+	})
+	awaitMetric(t, probes, fmt.Sprintf(`decklog_forward_pending_records{name="siem"} %d`, records))
+	info, err := f.notes().reader.ConsumerInfo(t.Context(), "siem")
+	testenv.Must(t, err)
+	if held := info.NumAckPending * size; held > 10<<20 {
+		t.Errorf("it has fetched %d MiB", held>>20)
+	}
+}
+
 func TestPreviewSendsAndStoresNothing(t *testing.T) {
 	t.Parallel()
 	f, to := newFixture(t), newEndpoint(t, httptest.NewServer)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -61,7 +62,9 @@ func (f *Forwarder) pastGaps(ctx context.Context, q history.Query) (gaps []histo
 		}
 		kind := gap.Address.Object.Kind
 		inWindow := !gap.Time.Before(q.Since.Time) && (q.Until.Time.IsZero() || !gap.Time.After(q.Until.Time))
-		if inWindow && (len(q.Kinds) == 0 || slices.Contains(q.Kinds, kind)) && !slices.Contains(q.ExcludeKinds, kind) {
+		interval, damage := record.Note[record.Interval](gap)
+		inScope := damage != nil || interval.Concerns(q.Namespace)
+		if inWindow && inScope && (len(q.Kinds) == 0 || slices.Contains(q.Kinds, kind)) && !slices.Contains(q.ExcludeKinds, kind) {
 			gaps = append(gaps, history.Entry{Record: gap})
 		}
 	}
