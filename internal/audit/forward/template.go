@@ -110,18 +110,13 @@ func (t *Template) checkCalls() error {
 type event = map[string]any
 
 // render executes the template on a list of events, or on the only one.
-func (t *Template) render(encoded [][]byte, asList bool) ([]byte, error) {
-	events := make([]event, len(encoded))
-	for i, text := range encoded {
-		if err := t.decode(text, &events[i]); err != nil {
-			return nil, err
-		}
-	}
+func (t *Template) render(events []event, asList bool, sizeHint int) ([]byte, error) {
 	var input any = events
 	if !asList {
 		input = events[0]
 	}
 	var body boundedBuffer
+	body.buffer.Grow(sizeHint)
 	err := t.parsed.Execute(&body, input)
 	return body.buffer.Bytes(), err
 }
@@ -161,6 +156,18 @@ func eventsIn(input any) ([]event, error) {
 }
 
 func toJSON(value any) (string, error) {
+	// Data that was not decoded is checked and compact already.
+	switch value := value.(type) {
+	case json.RawMessage:
+		return string(value), nil
+	case event:
+		if data, raw := value["data"].(json.RawMessage); raw {
+			attributes := maps.Clone(value)
+			delete(attributes, "data")
+			text, err := toJSON(attributes)
+			return strings.TrimSuffix(text, "}") + `,"data":` + string(data) + "}", err
+		}
+	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
