@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sys/unix"
 
 	"github.com/decklog/decklog/history"
@@ -36,8 +37,8 @@ func (x *bench) startIndex(b *testing.B) {
 // awaitIndex waits until the index has a share of the log, however long that takes.
 func (x *bench) awaitIndex(b *testing.B, share float64) {
 	js := x.server.Connect(b)
-	for request := (indexapi.Request{Version: indexapi.Version, Form: indexapi.Scan}); ; time.Sleep(200 * time.Millisecond) {
-		if reply, _ := testlog.AskIndex(js, benchLog, benchLog.Identity(), request); float64(reply.Through) >= share*float64(*benchRecords) {
+	for ; ; time.Sleep(200 * time.Millisecond) {
+		if float64(through(js)) >= share*float64(*benchRecords) {
 			return
 		}
 		select {
@@ -46,6 +47,12 @@ func (x *bench) awaitIndex(b *testing.B, share float64) {
 		default:
 		}
 	}
+}
+
+// through returns how far the index has read, or 0 if it does not say.
+func through(js jetstream.JetStream) uint64 {
+	reply, _ := testlog.AskIndex(js, benchLog, benchLog.Identity(), indexapi.Request{Version: indexapi.Version, Form: indexapi.Scan})
+	return reply.Through
 }
 
 // BenchmarkIndexing builds the index of the log from nothing.
