@@ -73,7 +73,7 @@ func (e *evidence) scan(ctx context.Context, filter string, headersOnly bool, ta
 		return nil
 	}
 	scan := Scan{Filter: filter, From: e.read[filter] + 1, To: e.through, StoredSince: e.since, HeadersOnly: headersOnly, only: e.only[filter]}
-	for message, err := range e.log.Source.Scan(ctx, scan) {
+	for message, err := range e.log.scanToDecode(ctx, scan) {
 		if errors.Is(err, ErrDenied) {
 			e.read[filter] = ^uint64(0)
 			return nil

@@ -34,6 +34,7 @@ func (s Stream) scanInOrder(ctx context.Context, scan Scan, yield func(Message, 
 	if room := min(indexapi.MaxRequestBytes, int(s.JetStream.Conn().MaxPayload())); scan.only != nil && fits(*scan.only, room) {
 		request.Only, request.PageBytes = *scan.only, indexapi.MaxPageBytes
 	}
+	var room indexapi.Headers
 	for page := s.ask(ctx, scan.Filter, request); ; {
 		if page.err != nil {
 			if rest.After.Sequence != 0 {
@@ -63,7 +64,10 @@ func (s Stream) scanInOrder(ctx context.Context, scan Scan, yield func(Message, 
 		// that is sure to have messages is fetched ahead.
 		next := s.askLater(ctx, scan.Filter, request, page.More && !first)
 		for i, packed := range page.messages {
-			message := packed.Unpack()
+			if !scan.decodedAtOnce {
+				room = indexapi.Headers{}
+			}
+			message := packed.Unpack(&room)
 			if rest.After.Sequence == 0 && message.Stored.Before(request.StoredSince) {
 				continue
 			}
@@ -152,7 +156,7 @@ type gathered struct {
 func (g gathered) all() iter.Seq[Message] {
 	return func(yield func(Message) bool) {
 		for _, packed := range g.picked {
-			if !yield(packed.Unpack()) {
+			if !yield(packed.Unpack(new(indexapi.Headers))) {
 				return
 			}
 		}

@@ -45,7 +45,7 @@ func Open(ctx context.Context, js jetstream.JetStream, cluster string) (*Log, er
 // reports foreign messages, and fails on a newer format.
 func (l *Log) Records(ctx context.Context, scan Scan) iter.Seq2[record.Record, error] {
 	return func(yield func(record.Record, error) bool) {
-		for message, err := range l.Source.Scan(ctx, scan) {
+		for message, err := range l.scanToDecode(ctx, scan) {
 			var r record.Record
 			if err == nil {
 				r, err = l.decode(message)
@@ -58,6 +58,12 @@ func (l *Log) Records(ctx context.Context, scan Scan) iter.Seq2[record.Record, e
 			}
 		}
 	}
+}
+
+// scanToDecode is for a caller that keeps no headers. Another source in between might.
+func (l *Log) scanToDecode(ctx context.Context, scan Scan) iter.Seq2[Message, error] {
+	_, scan.decodedAtOnce = streamOf(l.Source)
+	return l.Source.Scan(ctx, scan)
 }
 
 // merged is [Log.Records] for several filters. With more than one, it holds all their records at once.

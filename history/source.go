@@ -17,7 +17,7 @@ var ErrDenied = streams.ErrDenied
 // Source gives the stored messages of one log, undecoded. [Stream] is the
 // source for JetStream. A source must allow one scan inside another.
 //
-// A wrapper that changes no message should have the method Unwrap() Source, so that [Log.State] can ask the index.
+// A wrapper that changes and keeps no message should have the method Unwrap() Source, so that [Log.State] can ask the index.
 type Source interface {
 	// Log names the cluster whose log this is.
 	Log() subjects.Log
@@ -67,6 +67,8 @@ type Scan struct {
 	HeadersOnly bool
 	// only has sorted subjects, and leaves out all others. As a pointer it keeps scans comparable.
 	only *[]string
+	// decodedAtOnce lets a [Stream] use a message's Header again for the next one.
+	decodedAtOnce bool
 }
 
 func (scan Scan) wants(subject string) bool {

@@ -73,8 +73,12 @@ func after(prefix string) []byte {
 func segmentKey(sequence uint64) []byte { return key(messages, sequence>>segmentBits) }
 
 func messageKey(group string, sequence uint64) []byte {
-	return binary.BigEndian.AppendUint64(append(segmentKey(sequence), group...), sequence)
+	out := binary.BigEndian.AppendUint64(append(make([]byte, 0, len(messages)+len(group)+16), messages...), sequence>>segmentBits)
+	return binary.BigEndian.AppendUint64(append(out, group...), sequence)
 }
+
+// sameRun reports whether two keys differ only in the number at their end.
+func sameRun(a, b []byte) bool { return bytes.Equal(a[:len(a)-8], b[:len(b)-8]) }
 
 func groupOfMessage(key []byte) string { return string(key[len(messages)+8 : len(key)-8]) }
 

@@ -46,7 +46,7 @@ type choice struct {
 	sequence uint64
 }
 
-func (q *query) run() (page []byte, err error) {
+func (q *query) run() (page [][]byte, err error) {
 	if q.Form == indexapi.Scan {
 		err = q.chooseInOrder()
 	} else {
@@ -115,7 +115,9 @@ func (q *query) read(choices []choice, take func(int, stored)) {
 	slices.SortFunc(order, func(a, b int) int { return bytes.Compare(keys[a], keys[b]) })
 	q.use([]byte(messages), after(messages), func(store *pebble.Iterator) {
 		for _, i := range order {
-			if !store.SeekGE(keys[i]) || !bytes.Equal(store.Key(), keys[i]) {
+			// Most messages of a page are neighbours, and a step is far cheaper than a search.
+			isNext := store.Valid() && sameRun(store.Key(), keys[i]) && store.Next() && bytes.Equal(store.Key(), keys[i])
+			if !isNext && (!store.SeekGE(keys[i]) || !bytes.Equal(store.Key(), keys[i])) {
 				q.err = cmp.Or(q.err, store.Error(), stalef("it is damaged: message %d is missing", choices[i].sequence))
 				return
 			}
@@ -124,7 +126,7 @@ func (q *query) read(choices []choice, take func(int, stored)) {
 	})
 }
 
-func (q *query) unpack() []byte {
+func (q *query) unpack() [][]byte {
 	buffer, parts := make([]byte, 0, q.PageBytes-q.room), make([][]byte, len(q.chosen))
 	q.read(q.chosen, func(i int, m stored) {
 		if q.HeadersOnly {
@@ -134,5 +136,5 @@ func (q *query) unpack() []byte {
 		buffer = indexapi.AppendMessage(buffer, c.sequence, q.prefix+join(c.group, m.name), m.head, m.body)
 		parts[i] = buffer[start:]
 	})
-	return slices.Concat(parts...)
+	return parts
 }

@@ -43,10 +43,10 @@ func appendField[T string | []byte](out []byte, field T) []byte {
 	return append(binary.AppendUvarint(out, uint64(len(field))), field...)
 }
 
-// EncodeReply puts a reply in front of its page of messages.
-func EncodeReply(reply Reply, page []byte) []byte {
+// EncodeReply puts a reply in front of its messages, each the result of [AppendMessage].
+func EncodeReply(reply Reply, messages [][]byte) []byte {
 	line, _ := json.Marshal(reply) // Its fields always encode.
-	return slices.Concat(line, []byte("\n"), page)
+	return bytes.Join(slices.Insert(messages, 0, append(line, '\n')), nil)
 }
 
 // Packed is a message in a reply, whose memory it shares.
@@ -69,6 +69,8 @@ func DecodeReply(data []byte) (reply Reply, messages []Packed, err error) {
 	if !found || json.Unmarshal(line, &reply) != nil || reply.Result == "" {
 		return Reply{}, nil, errMalformed
 	}
+	const usualBytes = 512
+	messages = make([]Packed, 0, len(rest)/usualBytes)
 	for page := (decoder{data: rest}); len(page.data) > 0; {
 		m := Packed{Sequence: page.number(), subject: page.field(), head: page.field(), body: page.field()}
 		if page.failed || !validHead(m.head) {
@@ -93,8 +95,14 @@ func validHead(head []byte) bool {
 	return !d.failed
 }
 
-// Unpack returns a message that shares no memory with the reply.
-func (p Packed) Unpack() streams.Message {
+// Headers is room for the headers of one message at a time. Making a map for each would be a third of a reader's garbage.
+type Headers struct {
+	byName map[string][]string
+	values []string
+}
+
+// Unpack returns a message that shares no memory with the reply. Its Header is valid until room is used again.
+func (p Packed) Unpack(room *Headers) streams.Message {
 	// Every name and value is a part of this one string.
 	text, d := string(p.head), decoder{data: p.head[timeBytes:]}
 	next := func() string {
@@ -102,8 +110,13 @@ func (p Packed) Unpack() streams.Message {
 		end := len(text) - len(d.data)
 		return text[end-length : end]
 	}
-	values := make([]string, d.number())
-	header := make(map[string][]string, len(values))
+	count := int(d.number())
+	if room.byName == nil {
+		room.byName = make(map[string][]string, count)
+	}
+	clear(room.byName)
+	room.values = slices.Grow(room.values[:0], count)[:count]
+	header, values := room.byName, room.values
 	first, previous := 0, ""
 	for i := range values {
 		name := next()
