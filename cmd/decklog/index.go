@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -18,7 +20,7 @@ import (
 func (a *app) indexCommand() *cobra.Command {
 	var folder, listen string
 	command := &cobra.Command{
-		Use:     "index --index-dir FOLDER",
+		Use:     "index",
 		GroupID: groupServices,
 		Short:   "Keep an index of the log, so that reading a large one is fast",
 		Long: `Follows the log into a folder, and answers readers over NATS. They use it by
@@ -26,12 +28,17 @@ themselves, and get the same answers from the log when it is away or behind.
 
 It only reads the log, and needs no cluster. The folder takes up to as much disk as
 the log, and is built again if it is lost or damaged. 'decklog run' includes an index.`,
-		Example: `  decklog index --index-dir /var/lib/decklog --listen :8080`,
-		Args:    cobra.NoArgs,
+		Example: `  decklog index
+  decklog index --index-dir /var/lib/decklog --listen :8080`,
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			a.runsUntilStopped()
 			if folder == "" {
-				return usagef("--index-dir needs a folder, such as /var/lib/decklog")
+				cache, err := os.UserCacheDir()
+				if err != nil {
+					return usagef("there is no default folder for the index (%v): give --index-dir", err)
+				}
+				folder = filepath.Join(cache, "decklog", "index", a.cluster)
 			}
 			// Most of the heap is the store's cache, which holds no pointers and is cheap to collect.
 			collectGarbageAt(40)
@@ -44,9 +51,8 @@ the log, and is built again if it is lost or damaged. 'decklog run' includes an 
 			return a.runServices(command.Context(), listen, metrics, a.newIndex(js, folder, 256<<20, metrics))
 		},
 	}
-	command.Flags().StringVar(&folder, "index-dir", "", "folder in which to keep the index; one for each replica")
+	command.Flags().StringVar(&folder, "index-dir", "", "folder for the index, one for each replica (default ~/.cache/decklog/index/CLUSTER)")
 	addListenFlag(command.Flags(), &listen)
-	cobra.CheckErr(command.MarkFlagRequired("index-dir"))
 	return command
 }
 

@@ -55,6 +55,7 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 	f.addShared(command)
 	command.Flags().BoolVar(&strict, "strict", false,
-		"exit with status 1 if no collector is running, one reports a fault, a kind is not up to date, a clock is wrong or the log is full")
+		"exit with status 1 if no collector is running, one reports a fault, a kind is not up to date, a clock is wrong, "+
+			"the log is full, or a running index lags or has stopped")
 	return command
 }

@@ -1,14 +1,10 @@
 package bench
 
 import (
-	"cmp"
 	"context"
-	"flag"
 	"fmt"
 	"iter"
-	"math/rand/v2"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,30 +16,13 @@ import (
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/internal/test/testenv"
-	"github.com/decklog/decklog/internal/test/testlog"
-	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
-)
-
-var (
-	logRecords = flag.Int("log-records", 1_000_000, "records in the log of BenchmarkAppendBesideRead")
-	logDir     = flag.String("log-dir", "", "folder in which BenchmarkAppendBesideRead keeps its log from one run to the next")
-)
-
-const (
-	longLog = subjects.Log("default")
-	// Like a login for one namespace, "limited" may read through consumers only.
-	logins = `no_auth_user: admin, authorization {users: [
-		{user: admin, password: admin}
-		{user: limited, password: limited, permissions: {publish: {deny: "$JS.API.STREAM.>"}}}
-	]}`
 )
 
 // BenchmarkAppendBesideRead reports the slowest append while nothing reads, and beside each sort of read of the
 // stream. NATS is restarted before each, so it has unpacked nothing. The read is then timed again, on warm files.
 func BenchmarkAppendBesideRead(b *testing.B) {
-	server := testenv.NewNATS(b, fmt.Sprintf("jetstream {store_dir: %q}", cmp.Or(*logDir, b.TempDir())), logins)
-	fillLongLog(b, server.Connect(b), *logRecords)
+	server, _ := startLongLog(b)
 	server.Stop()
 	for _, read := range sortsOfRead(uint64(*logRecords)) {
 		b.Run(read.name, func(b *testing.B) {
@@ -101,7 +80,7 @@ type sortOfRead struct {
 }
 
 func sortsOfRead(records uint64) []sortOfRead {
-	configMaps := []subjects.Kind{testlog.Kind("configmaps")}
+	pods := []subjects.Kind{{Resource: "pods"}}
 	logOf := func(js jetstream.JetStream, consumer string) *history.Log {
 		return &history.Log{Source: history.Stream{JetStream: js, Cluster: string(longLog), ConsumerName: consumer}}
 	}
@@ -123,11 +102,11 @@ func sortsOfRead(records uint64) []sortOfRead {
 			return stream.Read(ctx, scan, func(streams.Message) bool { return true })
 		}}
 	}
-	pods := longLog.Filter(subjects.Object{Kind: testlog.Kind("pods")})
+	allPods, rare := longLog.Filter(subjects.Object{Kind: pods[0]}), longLog.Filter(subjects.Object{Name: "rare"})
 	return []sortOfRead{
-		replay("history of 10", history.Query{Namespace: "quiet", Kinds: configMaps, Name: "rare"}),
-		replay("history of a busy object", history.Query{Namespace: "ns1", Kinds: configMaps, Name: "c500"}),
-		replay("history of a quiet namespace", history.Query{Namespace: "quiet"}),
+		replay("history of 100", history.Query{Namespace: "ns0", Kinds: pods, Name: "rare"}),
+		replay("history of a busy object", history.Query{Namespace: "ns1", Kinds: pods, Name: "web-500"}),
+		replay("history of a quiet selection", history.Query{Name: "rare"}),
 		replay("history of a busy namespace", history.Query{Namespace: "ns3"}),
 		state("get now", 0),
 		state("get at the middle", records*11/20),
@@ -143,10 +122,10 @@ func sortsOfRead(records uint64) []sortOfRead {
 			}
 			return err
 		}},
-		scan("heads of a kind", streams.Scan{Filters: []string{pods}, Latest: true, HeadersOnly: true}),
-		scan("heads of a few", streams.Scan{Filters: []string{longLog.Namespace("quiet")}, Latest: true}),
+		scan("heads of a kind", streams.Scan{Filters: []string{allPods}, Latest: true, HeadersOnly: true}),
+		scan("heads of a few", streams.Scan{Filters: []string{rare}, Latest: true}),
 		scan("export of a namespace", streams.Scan{
-			Filters: []string{longLog.Namespace("quiet"), longLog.Section(subjects.Gaps)}, From: records * 2 / 5, To: records,
+			Filters: []string{longLog.Namespace("page"), longLog.Section(subjects.Gaps)}, From: records * 2 / 5, To: records,
 		}),
 		scan("verify and rebuild", streams.Scan{Filters: []string{longLog.All()}, To: records}),
 		{"follow from the middle", func(ctx context.Context, js jetstream.JetStream) error {
@@ -158,7 +137,7 @@ func sortsOfRead(records uint64) []sortOfRead {
 		{"last of a kind", func(ctx context.Context, js jetstream.JetStream) error {
 			stream, err := streams.InspectLog(ctx, js, longLog)
 			if err == nil {
-				_, err = stream.Last(ctx, pods)
+				_, err = stream.Last(ctx, allPods)
 			}
 			return err
 		}},
@@ -176,45 +155,4 @@ func drain[T any](all iter.Seq2[T, error]) error {
 		return fmt.Errorf("the log in %q has no such records: give -log-dir an empty folder", *logDir)
 	}
 	return nil
-}
-
-// fillLongLog writes records of about 1 KB, unless the log has them. Ten namespaces have 900 ConfigMaps each that
-// change in turn. Every tenth record is of a Pod that has no other. One ConfigMap in "quiet" changes ten times.
-func fillLongLog(b *testing.B, js jetstream.JetStream, records int) {
-	w := testlog.New(b, js, string(longLog))
-	info := w.Stream.CachedInfo()
-	if info.State.LastSeq >= uint64(records) {
-		return
-	}
-	// At its start, the server unpacks what was written within this time.
-	info.Config.Duplicates = time.Second
-	_, err := js.UpdateStream(b.Context(), info.Config)
-	testenv.Must(b, err)
-	random := rand.New(rand.NewPCG(1, 1))
-	build := func(path string) *record.Record {
-		fields := fmt.Sprintf(`"data":{"id":"%x%x","settings":%q}`, random.Uint64(), random.Uint64(), strings.Repeat("key=value;", 35))
-		return new(w.Record(record.Updated, path, fields))
-	}
-	objects, rare := make([]*record.Record, 9000), build("quiet/configmaps/rare")
-	for i := range objects {
-		objects[i] = build(fmt.Sprintf("ns%d/configmaps/c%d", i%10, i/10))
-	}
-	for i := range records {
-		r := objects[(i-i/10)%len(objects)]
-		if i%(records/10) == records/20 {
-			r = rare
-		} else if i%10 == 9 {
-			r = build(fmt.Sprintf("ns%d/pods/p%d", i/10%10, i))
-			r.Type = record.Deleted
-		}
-		r.ResourceVersion, r.Time = strconv.Itoa(i+1), time.Now()
-		r.Position.Version, r.Previous, r.Sequence = r.ResourceVersion, r.Sequence, uint64(i+1)
-		msg := &nats.Msg{Subject: r.Subject, Header: r.Header(), Data: r.Data}
-		// One acknowledgement in 2,000 keeps the server from falling behind.
-		if r.Sequence%2000 != 0 {
-			testenv.Must(b, js.Conn().PublishMsg(msg))
-		} else if ack, err := js.PublishMsg(b.Context(), msg); err != nil || ack.Sequence != r.Sequence {
-			b.Fatalf("record %d: %+v, %v; give -log-dir an empty folder", r.Sequence, ack, err)
-		}
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/decklog/decklog/internal/cli/local"
 	"github.com/decklog/decklog/internal/core/keys"
 	"github.com/decklog/decklog/internal/test/testenv"
+	"github.com/decklog/decklog/internal/test/testlog"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -109,6 +110,7 @@ func TestRunRecordsWithNothingElseInstalled(t *testing.T) {
 	if again := runAwaitSecret(t, js, namespace, "first"); again.Sequence != first.Sequence {
 		t.Errorf("the restart recorded an unchanged object again, at %d", again.Sequence)
 	}
+	testlog.AwaitIndex(t, js, "default")
 	js.Conn().Close()
 	if status := process.Stop(); status != 0 {
 		t.Errorf("exit status %d", status)

@@ -1,10 +1,10 @@
-package index_test
+package bench
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -21,36 +21,32 @@ import (
 )
 
 var (
-	benchRecords = flag.Int("records", 1_000_000, "messages in the benchmark's log, from 100,000 up")
-	benchFolder  = flag.String("keep", "", "folder in which the benchmark keeps its log and index for the next run")
+	logRecords = flag.Int("log-records", 1_000_000, "messages in the long log, from 100,000 up")
+	logDir     = flag.String("log-dir", "", "folder in which the long log and its index are kept for the next run")
 )
 
-const benchLog = subjects.Log("default")
+const (
+	longLog = subjects.Log("default")
+	// Like a login for one namespace, "limited" may read through consumers only.
+	logins = `no_auth_user: admin, authorization {users: [
+		{user: admin, password: admin}
+		{user: limited, password: limited, permissions: {publish: {deny: "$JS.API.STREAM.>"}}}
+	]}`
+)
 
-// BenchmarkLog only writes the log, for later runs with the same -records and -keep.
-func BenchmarkLog(b *testing.B) { startBenchLog(b) }
-
-// startBenchLog returns a server that has the log, and the folder of this size of log.
-func startBenchLog(b *testing.B) (*testenv.NATS, string) {
-	folder := b.TempDir()
-	if *benchFolder != "" {
-		folder = filepath.Join(*benchFolder, strconv.Itoa(*benchRecords))
-	}
-	testenv.Must(b, os.MkdirAll(filepath.Join(folder, "nats"), 0o700))
-	server := testenv.NewNATS(b, "max_payload: 4MB")
-	server.Stop()
-	testenv.Must(b, os.RemoveAll(server.StoreDir))
-	testenv.Must(b, os.Symlink(filepath.Join(folder, "nats"), server.StoreDir))
-	server.Start(b)
+// startLongLog returns a server that has the log, and the folder of this size of log.
+func startLongLog(b *testing.B) (*testenv.NATS, string) {
+	folder := filepath.Join(cmp.Or(*logDir, b.TempDir()), strconv.Itoa(*logRecords))
+	server := testenv.NewNATS(b, fmt.Sprintf("jetstream {store_dir: %q}", filepath.Join(folder, "nats")), logins)
+	// After a kill, the next start would read the whole log.
 	b.Cleanup(func() { server.Stop() })
 	js := server.Connect(b)
-	stream, err := streams.OpenLog(b.Context(), js, benchLog)
+	stream, err := streams.OpenLog(b.Context(), js, longLog)
 	testenv.Must(b, err)
-	switch stored := stream.CachedInfo().State.Msgs; stored {
-	case 0:
-		(&generator{b: b, js: js, random: rand.New(rand.NewPCG(1, 1))}).fill(*benchRecords)
-	case uint64(*benchRecords):
-	default:
+	switch stored := stream.CachedInfo().State.Msgs; {
+	case stored == 0:
+		(&generator{b: b, js: js, random: rand.New(rand.NewPCG(1, 1))}).fill(*logRecords)
+	case stored < uint64(*logRecords):
 		b.Fatalf("the log has %d messages, so writing it was interrupted: remove %s", stored, folder)
 	}
 	return server, folder
@@ -110,7 +106,7 @@ func (g *generator) change(r *record.Record, namespace, name string) {
 	}
 	object := subjects.Object{Namespace: namespace, Kind: subjects.Kind{Resource: "pods"}, Name: name}
 	*r = record.Record{
-		Subject: benchLog.Object(object), Address: subjects.Address{Log: benchLog, Object: object},
+		Subject: longLog.Object(object), Address: subjects.Address{Log: longLog, Object: object},
 		APIVersion: "v1", Kind: "Pod", UID: g.hex(32), Manager: "kubelet",
 	}
 	g.store(r, record.Created)
@@ -135,7 +131,7 @@ func (g *generator) store(r *record.Record, change record.Type) {
 }
 
 func (g *generator) actor(of *record.Record) {
-	note, err := record.NewNote(benchLog.Actor(of.Address.Object), record.ActorNote, of.Time, record.Actor{
+	note, err := record.NewNote(longLog.Actor(of.Address.Object), record.ActorNote, of.Time, record.Actor{
 		User: "user-" + g.hex(1), Verb: "update", Source: record.FromAudit, RequestID: g.hex(32),
 		Began: of.Time, Ended: of.Time, Effect: of.Type, UID: of.UID, Version: of.ResourceVersion,
 	})

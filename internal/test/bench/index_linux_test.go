@@ -1,4 +1,4 @@
-package index_test
+package bench
 
 import (
 	"encoding/json"
@@ -17,28 +17,29 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/core/indexapi"
+	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/internal/test/testlog"
 	"github.com/decklog/decklog/subjects"
 )
 
-// bench is a long log and its index, each served by a process of its own.
-type bench struct {
+// indexed is a long log and its index, each served by a process of its own.
+type indexed struct {
 	server *testenv.NATS
 	index  *testenv.Process
 	folder string
 }
 
-func (x *bench) startIndex(b *testing.B) {
+func (x *indexed) startIndex(b *testing.B) {
 	args := []string{"index", "--index-dir", filepath.Join(x.folder, "index"), "--nats-url", x.server.URL}
 	x.index = testenv.Start(b, testenv.PlainBinary(b), args, testenv.Home(b)...)
 }
 
 // awaitIndex waits until the index has a share of the log, however long that takes.
-func (x *bench) awaitIndex(b *testing.B, share float64) {
+func (x *indexed) awaitIndex(b *testing.B, share float64) {
 	js := x.server.Connect(b)
 	for ; ; time.Sleep(200 * time.Millisecond) {
-		if float64(through(js)) >= share*float64(*benchRecords) {
+		if float64(through(js)) >= share*float64(*logRecords) {
 			return
 		}
 		select {
@@ -51,18 +52,18 @@ func (x *bench) awaitIndex(b *testing.B, share float64) {
 
 // through returns how far the index has read, or 0 if it does not say.
 func through(js jetstream.JetStream) uint64 {
-	reply, _ := testlog.AskIndex(js, benchLog, benchLog.Identity(), indexapi.Request{Version: indexapi.Version, Form: indexapi.Scan})
+	reply, _ := testlog.AskIndex(js, longLog, longLog.Identity(), indexapi.Request{Version: indexapi.Version, Form: indexapi.Scan})
 	return reply.Through
 }
 
 // BenchmarkIndexing builds the index of the log from nothing.
 func BenchmarkIndexing(b *testing.B) {
-	var x bench
-	x.server, x.folder = startBenchLog(b)
+	var x indexed
+	x.server, x.folder = startLongLog(b)
 	testenv.PlainBinary(b)
 	for b.Loop() {
 		testenv.Must(b, os.RemoveAll(filepath.Join(x.folder, "index")))
-		began, serverBefore := time.Now(), processorTime(x.server.PID())
+		began, serverBefore := time.Now(), threadTime(x.server.PID())
 		x.startIndex(b)
 		for _, percent := range []int{25, 50, 100} {
 			x.awaitIndex(b, float64(percent)/100)
@@ -70,10 +71,10 @@ func BenchmarkIndexing(b *testing.B) {
 			testenv.Must(b, err)
 			b.ReportMetric(float64(peak>>20), fmt.Sprintf("MiB-at-%d%%", percent))
 		}
-		records := float64(*benchRecords)
+		records := float64(*logRecords)
 		b.ReportMetric(records/time.Since(began).Seconds(), "records/s")
-		b.ReportMetric(float64(processorTime(x.index.PID()).Microseconds())/records, "index-cpu-µs/record")
-		b.ReportMetric(float64((processorTime(x.server.PID())-serverBefore).Microseconds())/records, "nats-cpu-µs/record")
+		b.ReportMetric(float64(threadTime(x.index.PID()).Microseconds())/records, "index-cpu-µs/record")
+		b.ReportMetric(float64((threadTime(x.server.PID())-serverBefore).Microseconds())/records, "nats-cpu-µs/record")
 		x.index.Stop()
 		b.ReportMetric(float64(walk(b, filepath.Join(x.folder, "index"), nil))/records, "index-B/record")
 		b.ReportMetric(float64(walk(b, filepath.Join(x.folder, "nats"), nil))/records, "log-B/record")
@@ -83,13 +84,13 @@ func BenchmarkIndexing(b *testing.B) {
 // BenchmarkQuestions asks each question of the index and of the stream. Before each, both
 // servers are restarted and their files are dropped from the kernel's cache.
 func BenchmarkQuestions(b *testing.B) {
-	var x bench
-	x.server, x.folder = startBenchLog(b)
+	var x indexed
+	x.server, x.folder = startLongLog(b)
 	x.startIndex(b)
 	x.awaitIndex(b, 1)
-	source := history.Stream{JetStream: x.server.Connect(b), Cluster: string(benchLog)}
+	source := history.Stream{JetStream: x.server.Connect(b), Cluster: string(longLog)}
 	timeAt := func(percent int) history.Moment {
-		scan := history.Scan{Filter: benchLog.All(), From: uint64(*benchRecords * percent / 100)}
+		scan := history.Scan{Filter: longLog.All(), From: uint64(*logRecords * percent / 100)}
 		for r, err := range (&history.Log{Source: source}).Records(b.Context(), scan) {
 			testenv.Must(b, err)
 			return history.Moment{Time: r.Time}
@@ -121,13 +122,14 @@ func BenchmarkQuestions(b *testing.B) {
 			}
 		}
 	}
-	x.measure(b, "index/page", min(100_000, *benchRecords/10), nil)
+	x.measure(b, "index/page", min(100_000, *logRecords/10), nil)
 }
 
-// measure times a question, or else the page's first opening, on cold files. A moment can fall between a deletion and a creation.
-func (x *bench) measure(b *testing.B, name string, want int, ask func(*testing.B, *history.Log) int) {
+// measure times a question, or else the page's first opening, on cold files and beside appends.
+// A moment can fall between a deletion and a creation, so one record may be missing.
+func (x *indexed) measure(b *testing.B, name string, want int, ask func(*testing.B, *history.Log) int) {
 	b.Run(name, func(b *testing.B) {
-		var took, used time.Duration
+		var took, used, slowest time.Duration
 		for b.Loop() {
 			x.server.Start(b)
 			x.startIndex(b)
@@ -135,17 +137,23 @@ func (x *bench) measure(b *testing.B, name string, want int, ask func(*testing.B
 			pids, question := []int{os.Getpid(), x.server.PID(), x.index.PID()}, ask
 			if ask == nil {
 				address := testenv.FreeAddress()
-				page := testenv.Start(b, testenv.PlainBinary(b), []string{"ui", "--listen", address, "--nats-url", x.server.URL}, testenv.Home(b)...)
+				args := []string{"ui", "--listen", address, "--nats-url", x.server.URL}
+				page := testenv.Start(b, testenv.PlainBinary(b), args, testenv.Home(b)...)
 				page.AwaitReady(b, address)
 				pids, question = append(pids, page.PID()), func(b *testing.B, _ *history.Log) int { return openPage(b, address) }
 			}
-			source := history.Stream{JetStream: x.server.Connect(b), Cluster: string(benchLog), NoIndex: strings.HasPrefix(name, "stream")}
+			source := history.Stream{JetStream: x.server.Connect(b), Cluster: string(longLog), NoIndex: strings.HasPrefix(name, "stream")}
+			writer, err := streams.OpenLog(b.Context(), x.server.Connect(b), longLog)
+			testenv.Must(b, err)
+			slowestAppend(b, writer, func() {}) // The first append loads the last block.
 			walk(b, x.folder, func(file *os.File) error { return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) })
-			began, before := time.Now(), processorTime(pids...)
-			if got := question(b, &history.Log{Source: source}); got != want && got != want-1 {
-				b.Errorf("got %d records, want %d", got, want)
-			}
-			took, used = took+time.Since(began), used+processorTime(pids...)-before
+			slowest = max(slowest, slowestAppend(b, writer, func() {
+				began, before := time.Now(), threadTime(pids...)
+				if got := question(b, &history.Log{Source: source}); got != want && got != want-1 {
+					b.Errorf("got %d records, want %d", got, want)
+				}
+				took, used = took+time.Since(began), used+threadTime(pids...)-before
+			}))
 			peak, err := x.index.PeakMemory()
 			testenv.Must(b, err)
 			b.ReportMetric(float64(peak>>20), "index-MiB")
@@ -153,6 +161,7 @@ func (x *bench) measure(b *testing.B, name string, want int, ask func(*testing.B
 			x.server.Stop()
 		}
 		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(float64(slowest.Milliseconds()), "append-ms")
 		b.ReportMetric(float64(took.Milliseconds())/float64(b.N), "ms")
 		b.ReportMetric(float64(used.Milliseconds())/float64(b.N), "cpu-ms")
 	})
@@ -208,8 +217,8 @@ func walk(b *testing.B, folder string, visit func(*os.File) error) (size int64) 
 	return size
 }
 
-// processorTime is what the threads of some processes have used. Unlike the time on the clock, it does not grow on a busy machine.
-func processorTime(pids ...int) (total time.Duration) {
+// threadTime is [processorTime] to the nanosecond, for several processes.
+func threadTime(pids ...int) (total time.Duration) {
 	for _, pid := range pids {
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
 		for _, thread := range threads {
