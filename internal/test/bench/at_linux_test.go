@@ -1,4 +1,4 @@
-package index_test
+package bench
 
 import (
 	"encoding/json"
@@ -23,12 +23,12 @@ import (
 // for the same Pods in the middle of the long log. The second includes starting decklog and kubectl's discovery.
 func BenchmarkKubectlAt(b *testing.B) {
 	plane := testenv.NewControlPlane(b, testenv.Options{})
-	x := bench{server: testenv.NewNATS(b), folder: b.TempDir()}
+	x := indexed{server: testenv.NewNATS(b), folder: b.TempDir()}
 	x.startIndex(b)
 	log := writeCollectedLog(b, x.server, plane)
 	x.awaitIndex(b, 1)
 	var moment history.Moment
-	for r, err := range log.Records(b.Context(), history.Scan{Filter: benchLog.All(), From: uint64(*benchRecords / 2)}) {
+	for r, err := range log.Records(b.Context(), history.Scan{Filter: longLog.All(), From: uint64(*logRecords / 2)}) {
 		testenv.Must(b, err)
 		moment.Time = r.Time
 		break
@@ -62,7 +62,7 @@ func BenchmarkKubectlAt(b *testing.B) {
 // writeCollectedLog puts around the generator's records the notes that a collector of this cluster would write.
 func writeCollectedLog(b *testing.B, server *testenv.NATS, plane *testenv.ControlPlane) *history.Log {
 	js := server.Connect(b)
-	w := testlog.New(b, js, string(benchLog))
+	w := testlog.New(b, js, string(longLog))
 	lists, err := plane.Client.Discovery().ServerPreferredResources()
 	testenv.Must(b, err)
 	var kinds []string
@@ -79,10 +79,10 @@ func writeCollectedLog(b *testing.B, server *testenv.NATS, plane *testenv.Contro
 	for _, namespace := range strings.Fields("jobs page ns0 ns1 ns2 ns3 ns4 ns5") {
 		w.Start(namespace)
 	}
-	log := &history.Log{Source: history.Stream{JetStream: js, Cluster: string(benchLog)}}
+	log := &history.Log{Source: history.Stream{JetStream: js, Cluster: string(longLog)}}
 	info, err := log.Source.Info(b.Context())
 	testenv.Must(b, err)
-	(&generator{b: b, js: js, random: rand.New(rand.NewPCG(1, 1)), sequence: info.Last}).fill(*benchRecords)
+	(&generator{b: b, js: js, random: rand.New(rand.NewPCG(1, 1)), sequence: info.Last}).fill(*logRecords)
 	w.Now = time.Now()
 	w.Cursor(kinds...)
 	w.Now = time.Now()
