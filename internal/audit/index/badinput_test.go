@@ -177,18 +177,21 @@ func TestAFullDiskStopsTheIndexAndNotTheLog(t *testing.T) {
 	f.start("ulimit -f 200")
 	f.await()
 	var want []uint64
-	// That is more than the index holds in memory.
-	for range 700 {
-		var text strings.Builder
-		for range 1000 {
-			text.WriteString(rand.Text())
-		}
-		want = append(want, f.Put(record.Updated, "shop/configmaps/large", fmt.Sprintf(`"data":%q`, text.String())).Sequence)
+	for range 20 {
+		noise := make([]byte, 12<<10)
+		rand.Read(noise)
+		want = append(want, f.Put(record.Updated, "shop/configmaps/large", fmt.Sprintf(`"data":"%x"`, noise)).Sequence)
 	}
+	// Removing what has expired makes the index write out what it holds in memory.
+	f.await()
+	f.expire(19)
+	want = want[1:]
 	f.index.AwaitOutput(t, "file too large")
 	want = append(want, f.fill(3)...)
 	f.wantShop(f.source("admin"), want)
-	f.index.Kill()
+	if status := f.index.Stop(); status != 0 {
+		t.Errorf("the index ended with status %d", status)
+	}
 	f.start()
 	f.await()
 	f.wantShop(f.source("indexed"), want)

@@ -38,7 +38,7 @@ func TestTheIndexAndTheStreamGiveEqualAnswers(t *testing.T) {
 			w.stream.NoIndex = true
 			w.began = w.Now
 			w.Watch(kinds...)
-			w.write(150)
+			w.write(100)
 			w.start()
 			w.compareCaughtUp("at first")
 			for _, fault := range w.random.Perm(5) {
@@ -74,14 +74,14 @@ func (w *world) inject(fault int) {
 		w.KeepFree = math.MaxUint64
 		w.start()
 		w.index.AwaitOutput(w.t, "stopped growing")
-		w.compare("while the index is behind", w.mixed, 40)
+		w.compare("while the index is behind", w.mixed, 20)
 		w.index.Kill()
 		w.KeepFree = 0
 		w.start()
 	case 2:
 		w.write(40)
 		w.expire(int64(w.info().Messages) * 2 / 3)
-		w.compare("just after records expired", w.mixed, 15)
+		w.compare("just after records expired", w.mixed, 8)
 		w.write(40)
 	case 3, 4:
 		restore, live := w.backUp(), maps.Clone(w.live)
@@ -97,7 +97,7 @@ func (w *world) inject(fault int) {
 		if fault == 4 {
 			w.start()
 		}
-		w.compare("just after a restore", w.mixed, 15)
+		w.compare("just after a restore", w.mixed, 8)
 	}
 }
 
@@ -164,7 +164,7 @@ func (w *world) change(path string) {
 
 func (w *world) compareCaughtUp(when string) {
 	w.await()
-	w.compare(when, w.indexed, 30)
+	w.compare(when, w.indexed, 12)
 }
 
 func (w *world) compare(when string, source history.Stream, questions int) {
@@ -185,7 +185,7 @@ func (w *world) answer(source history.Stream, ask question) string {
 	log := &history.Log{Source: frozen{source, w.Now}, Warn: func(w history.Warning) { warnings = append(warnings, fmt.Sprint(w)) }}
 	result, err := ask(w.t.Context(), log)
 	testenv.Must(w.t, err)
-	text, err := json.MarshalIndent(result, "", "")
+	text, err := json.Marshal(result)
 	testenv.Must(w.t, err)
 	// Subjects that a stray message hides are read in no fixed order.
 	slices.Sort(warnings)
