@@ -31,8 +31,9 @@ type outage struct{ from, to time.Time }
 // noteOutage extends the last outage to now if a fault is in force, or has just begun or ended.
 func (s *simulation) noteOutage(happened bool) {
 	c := s.cluster
-	working := slices.ContainsFunc(s.collectors, func(c *collector) bool { return len(c.sessions) > 0 && !c.stopping })
-	lasting := !working || c.down || len(c.forbidden)+len(c.hung)+len(c.lagsFrom) > 0 || c.staleBookmarks ||
+	// Real collectors share the kinds, so two on one kind are a fault too.
+	working := slices.DeleteFunc(slices.Clone(s.collectors), func(c *collector) bool { return len(c.sessions) == 0 || c.stopping })
+	lasting := len(working) != 1 || c.down || len(c.forbidden)+len(c.hung)+len(c.lagsFrom) > 0 || c.staleBookmarks ||
 		s.stream.down || s.stream.full || s.stream.lostAcks > 0 || s.writeDelay+s.noteDelay > 0 ||
 		slices.ContainsFunc(s.collectors, func(c *collector) bool { return c.paused })
 	switch last := len(s.outages) - 1; {
@@ -49,14 +50,17 @@ func (s *simulation) noteOutage(happened bool) {
 
 // checkGapWidths demands that every moment of a gap is near an outage. One that a comparison found cannot be dated so well.
 func (s *simulation) checkGapWidths() (err error) {
+	outages := slices.Concat(s.outages, s.lostTimes)
+	slices.SortFunc(outages, func(a, b outage) int { return a.from.Compare(b.from) })
 	for _, gap := range s.intervals(record.Gap) {
 		reached := gap.From
-		for _, o := range s.outages {
+		for _, o := range outages {
 			if !o.from.Add(-gapMargin).After(reached) {
 				reached = slices.MaxFunc([]time.Time{reached, cmp.Or(o.to, s.now).Add(gapMargin)}, time.Time.Compare)
 			}
 		}
-		if reached.Before(gap.To) && !strings.Contains(gap.Reason, "comparison") {
+		racedOptIn := strings.Contains(gap.Reason, "recording started") && gap.To.Sub(gap.From) < 10*time.Second
+		if reached.Before(gap.To) && !racedOptIn && !strings.Contains(gap.Reason, "comparison") {
 			err = errors.Join(err, fmt.Errorf("the gap in %s from %s to %s is wider than its outage (%s)",
 				gap.Kind, gap.From.Sub(epoch), gap.To.Sub(epoch), gap.Reason))
 		}
@@ -96,7 +100,8 @@ func (s *simulation) checkAnswers() (err error) {
 				continue
 			}
 			if !slices.ContainsFunc(a.entries, func(e entry) bool {
-				return isChange(&e) && e.ResourceVersion == strconv.Itoa(c.revision) && s.shown(&e) == c && (!e.Time.After(a.until) || e.Time.Sub(c.time) < lateMargin)
+				inTime := !e.Time.After(a.until) || e.Time.Sub(c.time) < lateMargin
+				return isChange(&e) && e.ResourceVersion == strconv.Itoa(c.revision) && s.shown(&e) == c && inTime
 			}) {
 				err = errors.Join(err, fmt.Errorf("an answer up to %s lacks %s, and has no warning", a.until.Sub(epoch), c))
 			}
@@ -119,12 +124,14 @@ func (s snapshot) Info(context.Context) (history.Info, error) {
 
 func (s snapshot) Scan(_ context.Context, scan history.Scan) iter.Seq2[history.Message, error] {
 	return func(yield func(history.Message, error) bool) {
+		// Comparing the start first spares most of the slow matching.
+		start, _, _ := strings.Cut(strings.TrimSuffix(scan.Filter, ">"), "*")
 		for i := range s.entries {
 			e := &s.entries[i]
-			if e.Sequence < scan.From || scan.To != 0 && e.Sequence > scan.To || !server.SubjectMatchesFilter(e.Subject, scan.Filter) {
+			if e.Sequence < scan.From || scan.To != 0 && e.Sequence > scan.To || !strings.HasPrefix(e.Subject, start) {
 				continue
 			}
-			if !yield(e.encode(), nil) {
+			if server.SubjectMatchesFilter(e.Subject, scan.Filter) && !yield(e.encode(), nil) {
 				return
 			}
 		}

@@ -8,12 +8,14 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/decklog/decklog/collector/internal/heal"
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 // session is a worker's life from reading its cursor until a write to the log fails. It belongs to one goroutine.
@@ -119,8 +121,8 @@ func (w *Worker) newWriter(ctx context.Context) *journal.Writer {
 	if w.watch.OfNamespaces() {
 		config.Recorder = recorder{w}
 	}
-	if w.latestSpec.Load().SkipRenewals {
-		config.ContentHash = leaseContentHash
+	if w.latestSpec.Load().SkipHeartbeats {
+		config.ContentHash = contentHashes[w.watch.Kind]
 	}
 	return journal.NewWriter(ctx, config)
 }
@@ -206,10 +208,7 @@ func (s *session) perform(action tracker.Action) (answer tracker.Input, err erro
 	case tracker.Hold:
 		s.stream.held = true
 	case tracker.Write:
-		if action.Change.Origin != journal.Absent {
-			s.describe(action.Change, action.Manifest)
-		}
-		err = s.writer.Submit(writes, action.Change)
+		err = s.write(writes, action)
 	case tracker.EndObjects:
 		err = s.endObjects(action)
 	case tracker.Flush:
@@ -243,6 +242,19 @@ func (s *session) perform(action tracker.Action) (answer tracker.Input, err erro
 	return nil, err
 }
 
+func (s *session) write(ctx context.Context, w tracker.Write) (err error) {
+	if w.Change.Origin == journal.Absent {
+		return s.writer.Submit(ctx, w.Change)
+	}
+	if w.Manifest == nil {
+		if w.Manifest, err = heal.Manifest(s.past(ctx), w.Change.Origin, w.Change.Identity); err != nil {
+			return fmt.Errorf("fetch a recovered change: %w", err)
+		}
+	}
+	s.describe(w.Change, w.Manifest)
+	return s.writer.Submit(ctx, w.Change)
+}
+
 func (w *Worker) cursorSubject() string { return w.Store.Log.Cursor(w.watch.Kind, w.watch.Namespace) }
 
 func (w *Worker) saveCursor(ctx context.Context, cursor tracker.Cursor) error {
@@ -257,6 +269,7 @@ func (w *Worker) saveCursor(ctx context.Context, cursor tracker.Cursor) error {
 }
 
 func (w *Worker) declare(ctx context.Context, d tracker.Declare) error {
+	d.ClusterScoped = w.watch.Namespace == subjects.ClusterScope
 	if err := w.Store.Declare(ctx, d.Type, d.Interval); err != nil {
 		return fmt.Errorf("declare a %s: %w", d.Type, err)
 	}
