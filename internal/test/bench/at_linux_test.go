@@ -1,15 +1,13 @@
-package index_test
+package bench
 
 import (
 	"encoding/json"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,19 +23,12 @@ import (
 // for the same Pods in the middle of the long log. The second includes starting decklog and kubectl's discovery.
 func BenchmarkKubectlAt(b *testing.B) {
 	plane := testenv.NewControlPlane(b, testenv.Options{})
-	var x bench
-	x.server, x.folder = startBenchServer(b, fmt.Sprint(*benchRecords, "-with-notes"))
-	js := x.server.Connect(b)
-	log := &history.Log{Source: history.Stream{JetStream: js, Cluster: string(benchLog)}}
-	if info, err := log.Source.Info(b.Context()); err != nil {
-		writeCollectedLog(b, js, plane)
-	} else if info.Messages < uint64(*benchRecords) {
-		b.Fatalf("writing the log was interrupted: remove %s", x.folder)
-	}
+	x := indexed{server: testenv.NewNATS(b), folder: b.TempDir()}
 	x.startIndex(b)
+	log := writeCollectedLog(b, x.server, plane)
 	x.awaitIndex(b, 1)
 	var moment history.Moment
-	for r, err := range log.Records(b.Context(), history.Scan{Filter: benchLog.All(), From: uint64(*benchRecords / 2)}) {
+	for r, err := range log.Records(b.Context(), history.Scan{Filter: longLog.All(), From: uint64(*logRecords / 2)}) {
 		testenv.Must(b, err)
 		moment.Time = r.Time
 		break
@@ -54,16 +45,14 @@ func BenchmarkKubectlAt(b *testing.B) {
 		}
 		return time.Since(began)
 	}
-	const runs = 15
+	const runs = 21
 	var live, past []time.Duration
 	for b.Loop() {
 		for range runs {
 			live, past = append(live, measure(kubectl, "KUBECONFIG="+plane.Kubeconfig)), append(past, measure(at))
 		}
 	}
-	median := func(times []time.Duration) float64 {
-		return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() * 1000
-	}
+	median := func(times []time.Duration) float64 { return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() * 1000 }
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(live), "live-ms")
 	b.ReportMetric(median(past), "at-ms")
@@ -71,8 +60,9 @@ func BenchmarkKubectlAt(b *testing.B) {
 }
 
 // writeCollectedLog puts around the generator's records the notes that a collector of this cluster would write.
-func writeCollectedLog(b *testing.B, js jetstream.JetStream, plane *testenv.ControlPlane) {
-	w := testlog.New(b, js, string(benchLog))
+func writeCollectedLog(b *testing.B, server *testenv.NATS, plane *testenv.ControlPlane) *history.Log {
+	js := server.Connect(b)
+	w := testlog.New(b, js, string(longLog))
 	lists, err := plane.Client.Discovery().ServerPreferredResources()
 	testenv.Must(b, err)
 	var kinds []string
@@ -89,13 +79,15 @@ func writeCollectedLog(b *testing.B, js jetstream.JetStream, plane *testenv.Cont
 	for _, namespace := range strings.Fields("jobs page ns0 ns1 ns2 ns3 ns4 ns5") {
 		w.Start(namespace)
 	}
-	info, err := history.Stream{JetStream: js, Cluster: string(benchLog)}.Info(b.Context())
+	log := &history.Log{Source: history.Stream{JetStream: js, Cluster: string(longLog)}}
+	info, err := log.Source.Info(b.Context())
 	testenv.Must(b, err)
-	(&generator{b: b, js: js, random: rand.New(rand.NewPCG(1, 1)), sequence: info.Last}).fill(*benchRecords)
+	(&generator{b: b, js: js, random: rand.New(rand.NewPCG(1, 1)), sequence: info.Last}).fill(*logRecords)
 	w.Now = time.Now()
 	w.Cursor(kinds...)
 	w.Now = time.Now()
 	w.Stop()
+	return log
 }
 
 func createPods(b *testing.B, plane *testenv.ControlPlane, log *history.Log, moment history.Moment) {
