@@ -104,7 +104,9 @@ func (p *patternsFlag) Set(text string) (err error) {
 type noteFunc func(format string, args ...any)
 
 // resolve returns q with the kinds and names of TYPE[/NAME] and of --exclude.
-func (f *selectionFlags) resolve(ctx context.Context, log *history.Log, q history.Query, text string, note noteFunc) (history.Query, error) {
+func (f *selectionFlags) resolve(
+	ctx context.Context, log *history.Log, q history.Query, text string, note noteFunc,
+) (history.Query, error) {
 	q, err := log.Select(ctx, q, text)
 	if err != nil {
 		return q, err

@@ -5,7 +5,8 @@ import "testing"
 func TestBlameAndFindCommands(t *testing.T) {
 	const many = "--where object.spec.replicas>4"
 	runCases(t, teamLog(t), []commandCase{
-		{"blame deploy/web-a --strict", 0, []string{"alice", "spec.replicas", "1 (was 5)", "system:controller", "!bob", "!resourceVersion"}, nil},
+		{"blame deploy/web-a --strict", 0,
+			[]string{"alice", "spec.replicas", "1 (was 5)", "system:controller", "!bob", "!resourceVersion"}, nil},
 		{"blame deploy web-a --at seq:9 --ignore-status -o json", 0,
 			[]string{`{"path":"spec.replicas","value":5,"before":2,"time":`, `"sequence":4,"user":"bob"`, "!status"}, nil},
 		{"blame roles/reader --strict", 1, []string{"uncertain: later changes may be missing"}, []string{"warning: gap"}},
@@ -17,7 +18,8 @@ func TestBlameAndFindCommands(t *testing.T) {
 
 		{"find deploy --strict " + many, 0, []string{"BEGAN BY", "web-a", "6s", "alice", "api"}, nil},
 		{"find deploy --since seq:11 -o json " + many, 0, []string{`"fromSequence":8,"toSequence":12,"beganBy":"bob"`, "!web-a"}, nil},
-		{"find deploy --until seq:7 -o json " + many, 0, []string{`"kind":"Deployment","name":"web-a"`, `"from":"`, `!"to"`, `!"api"`}, nil},
+		{"find deploy --until seq:7 -o json " + many, 0,
+			[]string{`"kind":"Deployment","name":"web-a"`, `"from":"`, `!"to"`, `!"api"`}, nil},
 		{"find deploy --change updated " + many, 0, []string{"web-a", "!api"}, nil},
 		{"find deploy --user alice --expect-none " + many, 0, []string{"!web-a"}, nil},
 		{"find deploy --since seq:7 --until seq:7 --expect-none " + many, 1, []string{"web-a"}, []string{"found 1"}},
@@ -36,7 +38,8 @@ func TestOutputFormats(t *testing.T) {
 	runCases(t, teamLog(t), []commandCase{
 		{"history deploy/web-a -o wide", 0, []string{"spec.replicas: 2 → 5  by bob from 192.0.2.7 with kubectl/v1.34"}, nil},
 		{"history deploy/web-a -o CSV", 0,
-			[]string{"time,sequence,change,", ",4,updated,shop,Deployment,web-a,spec.replicas: 2 -> 5,bob,,exact,,192.0.2.7,kubectl/v1.34\n"}, nil},
+			[]string{"time,sequence,change,", ",4,updated,shop," +
+				"Deployment,web-a,spec.replicas: 2 -> 5,bob,,exact,,192.0.2.7,kubectl/v1.34\n"}, nil},
 		{"history secrets -o csv", 0, []string{"time,sequence,change,"}, []string{"No records"}},
 		{"history deploy/web-a -o jsonpath={.user}", 0, []string{"alice\nbob\nsystem:controller\nalice\n"}, nil},
 		{`history deploy/web-a --payload change -o | jsonpath={range .data.fields[*]}{.path}{"\t"}{.after}{"\n"}{end}`, 0,

@@ -57,11 +57,13 @@ func runCases(t *testing.T, server *testenv.NATS, cases []commandCase) {
 
 func TestSelectionFlags(t *testing.T) {
 	runCases(t, teamLog(t), []commandCase{
-		{"history deploy --strict --where object.spec.replicas>oldObject.spec.replicas", 0, []string{"seq:4", "!seq:2", "!seq:10"}, []string{"!note"}},
+		{"history deploy --strict --where object.spec.replicas>oldObject.spec.replicas", 0,
+			[]string{"seq:4", "!seq:2", "!seq:10"}, []string{"!note"}},
 		{"history deploy --where object.spec.replicas>4 --where user=='bob'", 0, []string{"seq:4", "seq:8", "seq:12", "!seq:6"}, nil},
 		{"history deploy --strict --where object.spec.replics>4", 0, []string{"!seq"}, []string{"no object had the field spec.replics"}},
 		{"history deploy --strict --where object.spec.replicas>'4'", 1, nil, []string{"warning: the expression has no result"}},
-		{"history roles --until seq:16 --strict --where | object.rules.all(a, object.rules.all(b, a == b))", 1, nil, []string{"cost limit"}},
+		{"history roles --until seq:16 --strict --where | object.rules.all(a, object.rules.all(b, a == b))", 1,
+			nil, []string{"cost limit"}},
 		{"history --where | object.spec.replicas = 3", 2, nil, []string{"1:22", "^", "For example"}},
 		{"history deploy --field spec.replicas --change updated", 0, []string{"seq:4", "seq:10", "!seq:6"}, nil},
 		{"history deploy --field spec.paused,status", 0, []string{"seq:6", "!seq:4"}, []string{"no object had the field spec.paused"}},

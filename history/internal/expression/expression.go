@@ -199,7 +199,7 @@ func (p *Program) evaluate(v *variables) (bool, error) {
 	// cel-go exports no type for these errors.
 	if key, lacking := strings.CutPrefix(err.Error(), "no such key: "); lacking {
 		if p.strictLoop && p.uneven != nil {
-			return false, fmt.Errorf("only some items have %s, which stops filter and map; use exists, or test for it with has", p.uneven.path())
+			return false, fmt.Errorf("only some items have %s, which stops filter and map; use exists or has", p.uneven.path())
 		}
 		if p.words[key] && !p.ReadsOldObject {
 			p.lacked[key] = true

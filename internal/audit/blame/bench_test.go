@@ -129,7 +129,8 @@ func podMembers(pod, version int) string {
 		env = append(env, fmt.Sprintf(`{"name":"SETTING_%d","value":"value-%d-%d"}`, i, pod, i))
 	}
 	for _, name := range []string{"Initialized", "Ready", "ContainersReady", "PodScheduled"} {
-		conditions = append(conditions, fmt.Sprintf(`{"type":%q,"status":"True","lastTransitionTime":"2026-12-22T14:00:%02dZ"}`, name, version%60))
+		const condition = `{"type":%q,"status":"True","lastTransitionTime":"2026-12-22T14:00:%02dZ"}`
+		conditions = append(conditions, fmt.Sprintf(condition, name, version%60))
 	}
 	const container = `{"name":%q,"image":"registry.example.com/shop/%[1]s:%d","env":[%s],` +
 		`"resources":{"limits":{"cpu":"1","memory":"512Mi"}},"securityContext":{"runAsNonRoot":true}}`

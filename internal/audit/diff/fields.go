@@ -62,11 +62,6 @@ func (f Field) Leaves() []Field {
 	return c.fields
 }
 
-// StatusOnly reports whether an update that changed these fields changed nothing but the status.
-func StatusOnly(fields []Field) bool {
-	return !slices.ContainsFunc(fields, func(f Field) bool { return !f.InStatus() })
-}
-
 // InStatus reports whether the field is part of the object's status.
 func (f Field) InStatus() bool {
 	return f.Path == "status" || strings.HasPrefix(f.Path, "status.") || strings.HasPrefix(f.Path, "status[")

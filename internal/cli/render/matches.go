@@ -43,7 +43,8 @@ var matchListing = listing[history.Match]{
 	header: []string{"namespace", "kind", "name", "from", "to", "beganBy", "endedBy", "fromUncertain", "toUncertain"},
 	cells: func(m history.Match) []string {
 		i := intervalOf(m)
-		return []string{i.Namespace, i.Kind, i.Name, i.From, i.To, i.BeganBy, i.EndedBy, fmt.Sprint(i.FromUncertain), fmt.Sprint(i.ToUncertain)}
+		return []string{i.Namespace, i.Kind, i.Name, i.From, i.To, i.BeganBy, i.EndedBy,
+			fmt.Sprint(i.FromUncertain), fmt.Sprint(i.ToUncertain)}
 	},
 	document: func(m history.Match) ([]byte, error) { return json.Marshal(intervalOf(m)) },
 }

@@ -76,7 +76,8 @@ func TestTheDocumentedQuestions(t *testing.T) {
 		shell := testenv.Start(t, "/bin/sh", []string{"-c", "cd " + work + " && " + times.Replace(example[1])}, env...)
 		want := strings.ReplaceAll(regexp.QuoteMeta(steady(example[2])), `\.\.\.`+"\n", `(?s:.*)`)
 		status := shell.Wait()
-		if status != 0 || strings.Contains(shell.Stderr(), "warning") || !regexp.MustCompile("^"+want+"$").MatchString(steady(shell.Stdout())) {
+		asDocumented := regexp.MustCompile("^" + want + "$").MatchString(steady(shell.Stdout()))
+		if status != 0 || strings.Contains(shell.Stderr(), "warning") || !asDocumented {
 			t.Errorf("%s: status %d\n%s%s", example[1], status, shell.Stdout(), shell.Stderr())
 		}
 	}

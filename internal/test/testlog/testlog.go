@@ -186,7 +186,8 @@ func (w *Writer) Foreign(subject string, header nats.Header) {
 func (w *Writer) By(user string, change record.Record) record.Record {
 	w.t.Helper()
 	w.Note(w.Log.Actor(change.Address.Object), record.ActorNote, record.Actor{
-		User: user, Source: record.FromAudit, Began: change.Time, Ended: change.Time, SourceIPs: []string{"192.0.2.7"}, UserAgent: "kubectl/v1.34",
+		User: user, Source: record.FromAudit, Began: change.Time, Ended: change.Time,
+		SourceIPs: []string{"192.0.2.7"}, UserAgent: "kubectl/v1.34",
 		Effect: change.Type, UID: change.UID, Version: change.ResourceVersion, Gone: change.Type == record.Deleted,
 	})
 	return change
