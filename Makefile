@@ -85,9 +85,10 @@ soak: tools ## Inject FAULTS faults from SEED into a whole system, and check eve
 	go test -count=1 -timeout 0 -v ./internal/test/soak -faults $(FAULTS) -seed $(SEED) -spacing 2s
 	go test -count=1 -timeout 0 -v ./collector -run TestMemoryStaysFlat -full-volume
 
+# As in a release, there is no cgo. With it, the index's store would compress and allocate by other code.
 .PHONY: bench
 bench: tools ## Run the benchmarks that match BENCH, one at a time; the page's needs Chromium
-	go test -tags browser -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./...
+	CGO_ENABLED=0 go test -tags browser -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./...
 
 .PHONY: reference
 reference: ## Write docs/commands.md from the commands

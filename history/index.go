@@ -14,6 +14,7 @@ import (
 	"weak"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/internal/core/indexapi"
 	"github.com/decklog/decklog/internal/core/streams"
@@ -90,13 +91,15 @@ type indexPage struct {
 func (s Stream) ask(ctx context.Context, filter string, request indexapi.Request) (page indexPage) {
 	conn, link := s.JetStream.Conn(), s.link()
 	subject, inLog := indexapi.Subject(s.Log(), filter)
-	if s.NoIndex || !inLog || !conn.IsConnected() {
+	// With a prefix, the log is another account's, and an index in this one would follow another log.
+	imported := !strings.HasPrefix(jetstream.DefaultAPIPrefix, s.JetStream.Options().APIPrefix)
+	if s.NoIndex || imported || !inLog || !conn.IsConnected() {
 		return indexPage{err: errIndexOff}
 	}
 	if pause := link.pause.Load(); pause != nil && time.Now().Before(pause.until) {
 		return indexPage{err: pause.cause}
 	}
-	request.Version = indexapi.Version
+	request.Version, request.Domain = indexapi.Version, indexapi.DomainOf(s.JetStream)
 	body, err := json.Marshal(request)
 	if err != nil {
 		return indexPage{err: errIndexOff} // JSON has no room for a year past 9999.
@@ -154,6 +157,10 @@ func (s Stream) noteIfSlow(ctx context.Context, scan streams.Scan, why error) {
 		return
 	}
 	link := s.link()
+	// One refusal does not show that the login lacks the index, as the stream may refuse this filter too.
+	if pause := link.pause.Load(); errors.Is(why, errIndexDenied) && (pause == nil || pause.filter == scan.Filters[0]) {
+		return
+	}
 	link.mu.Lock()
 	defer link.mu.Unlock()
 	if link.told {

@@ -46,7 +46,8 @@ func (s Stream) scanInOrder(ctx context.Context, scan Scan, yield func(Message, 
 		if len(page.messages) == 0 {
 			// A start by time may lie beyond what the index has.
 			if page.Through == page.Last || rest.After.Sequence != 0 || request.StoredSince.IsZero() {
-				rest.From = max(scan.From, page.Through+1)
+				// Another replica, which is further behind, may have given this page.
+				rest.From = max(scan.From, page.Through+1, rest.After.Sequence+1)
 			}
 			if scan.Follow || page.Through < page.Last {
 				s.readStream(ctx, rest, behind(page.Reply), yield)
@@ -187,7 +188,9 @@ func (s Stream) gather(ctx context.Context, filter string, request indexapi.Requ
 	}
 	slices.SortFunc(found.picked, func(a, b indexapi.Packed) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	if first.Through < first.Last {
-		tail := streams.Scan{Filters: []string{filter}, From: max(request.From, first.Through+1), To: first.Last, HeadersOnly: request.HeadersOnly}
+		tail := streams.Scan{
+			Filters: []string{filter}, From: max(request.From, first.Through+1), To: first.Last, HeadersOnly: request.HeadersOnly,
+		}
 		if found.tail, err = Collect(s.reader().Scan(ctx, tail)); err != nil {
 			return gathered{}, errIndexOff
 		}

@@ -105,6 +105,13 @@ func TestARestartReadsOnAndAFolderHasOneIndex(t *testing.T) {
 	if lines := first.Stderr() + f.index.Stderr(); lines != "" {
 		t.Errorf("the index logged %s", lines)
 	}
+
+	// The default folder is in the user's cache, which may be cleared at any time.
+	testenv.Must(t, os.RemoveAll(f.Folder))
+	f.index.AwaitOutput(t, "its folder was removed")
+	want = append(want, f.fill(5)...)
+	f.await()
+	f.wantShop(f.source("indexed"), want)
 }
 
 func TestWhatExpiresLeavesTheStore(t *testing.T) {
@@ -199,9 +206,8 @@ func TestAFullDiskStopsTheIndexAndNotTheLog(t *testing.T) {
 
 func TestARequestPastALimitIsRefused(t *testing.T) {
 	t.Parallel()
-	server := testenv.NewNATS(t)
-	js := server.Connect(t)
-	f := &fixture{Writer: testlog.New(t, js, "default"), t: t, js: js, settings: settings{server.URL, "default", t.TempDir(), 0}}
+	f := fixtureOn(t, testenv.NewNATS(t))
+	js := f.js
 	f.fill(3)
 	f.start()
 	f.await()

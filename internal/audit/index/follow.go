@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"time"
 
@@ -19,7 +20,10 @@ import (
 // checkInterval is how often the store is compared with the log when nobody asks.
 const checkInterval = time.Second
 
-var errRolledBack = stalef("the log was restored, rolled back or replaced")
+var (
+	errRolledBack = stalef("the log was restored, rolled back or replaced")
+	errRemoved    = stalef("its folder was removed")
+)
 
 // holes counts the messages that are missing between a log's first and last.
 func holes(state jetstream.StreamState) uint64 {
@@ -143,7 +147,10 @@ func (f *follower) skipTo(ctx context.Context, sequence uint64, resuming bool) e
 
 // checkRoom stops the index before the disk is full, since the log may be on it too.
 func (s *Service) checkRoom() error {
-	usage, err := vfs.Default.GetDiskUsage(s.config.Folder)
+	usage, err := vfs.Default.GetDiskUsage(s.storePath())
+	if errors.Is(err, fs.ErrNotExist) {
+		return errRemoved
+	}
 	if err == nil && usage.AvailBytes < s.config.KeepFree {
 		return fmt.Errorf("the disk of %s has less than %s free, so the index has stopped growing: free or grow that disk",
 			s.config.Folder, units.Bytes(int64(s.config.KeepFree)))
@@ -159,9 +166,14 @@ func (s *Service) watch(ctx context.Context, store *store) error {
 		if err := store.commit(); err != nil {
 			return err
 		}
+		room := s.checkRoom()
+		if errors.Is(room, errRemoved) {
+			return room
+		}
 		at := store.position.Load()
 		stream, err := streams.InspectLog(ctx, s.config.JetStream, s.log)
-		if s.checking.Set(cmp.Or(err, s.checkRoom())); err != nil {
+		s.checking.Set(cmp.Or(err, room))
+		if err != nil {
 			continue
 		}
 		s.measure(store, at, stream.CachedInfo().State, lastBefore)

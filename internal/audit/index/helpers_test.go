@@ -86,7 +86,10 @@ type fixture struct {
 // newFixture allows only small messages, so that short answers have several pages.
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	server := testenv.NewNATS(t, logins, "max_payload: 32KB")
+	return fixtureOn(t, testenv.NewNATS(t, logins, "max_payload: 32KB"))
+}
+
+func fixtureOn(t *testing.T, server *testenv.NATS) *fixture {
 	js := server.Connect(t)
 	return &fixture{
 		Writer: testlog.New(t, js, "default"), t: t, server: server, js: js,

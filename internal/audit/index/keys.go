@@ -22,7 +22,7 @@ const (
 	// Within a segment of the log, a group's messages are neighbours, so they compress well and are
 	// read together. New keys follow all old ones, so compactions do not rewrite old messages.
 	messages = "a"
-	// byGroup maps group and sequence to an [entry].
+	// byGroup maps group and sequence to an [entry], which for a manifest ends with the name.
 	byGroup = "b"
 	// groups has a key for each group.
 	groups = "g"
@@ -102,17 +102,20 @@ const (
 type entry struct {
 	// headBytes counts all that a reply holds of the message but its body.
 	headBytes, bodyBytes int
-	// effect and seen are only in [bySubject].
+	// The rest is only kept of manifests.
 	effect effect
 	seen   time.Time
+	// name shares the memory of the value that it was read from.
+	name []byte
 }
 
-func (e entry) appendSizes(out []byte) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(out, uint64(e.headBytes)), uint64(e.bodyBytes))
-}
-
-func (e entry) appendAll(out []byte) []byte {
-	out = binary.BigEndian.AppendUint64(append(e.appendSizes(out), byte(e.effect)), uint64(e.seen.Unix()))
+// append leaves the name to the caller.
+func (e entry) append(out []byte, manifest bool) []byte {
+	out = binary.AppendUvarint(binary.AppendUvarint(out, uint64(e.headBytes)), uint64(e.bodyBytes))
+	if !manifest {
+		return out
+	}
+	out = binary.BigEndian.AppendUint64(append(out, byte(e.effect)), uint64(e.seen.Unix()))
 	return binary.BigEndian.AppendUint32(out, uint32(e.seen.Nanosecond()))
 }
 
@@ -123,6 +126,7 @@ func decodeEntry(value []byte) entry {
 	if rest := value[n+m:]; len(rest) > 0 {
 		e.effect = effect(rest[0])
 		e.seen = time.Unix(int64(binary.BigEndian.Uint64(rest[1:])), int64(binary.BigEndian.Uint32(rest[9:])))
+		e.name = rest[13:]
 	}
 	return e
 }

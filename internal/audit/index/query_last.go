@@ -1,7 +1,6 @@
 package index
 
 import (
-	"bytes"
 	"iter"
 	"math"
 	"slices"
@@ -15,7 +14,15 @@ const (
 	maxExamined = 10_000
 	// maxTail is the most of the log that a reader is left to replay. The stream has quicker ways to the present.
 	maxTail = 20_000
+	// These bound how many of a group's entries [query.recent] reads: for each name, and in all.
+	recentEach, maxRecent = 32, 50_000
 )
+
+// change is a message, as its entry describes it.
+type change struct {
+	sequence uint64
+	entry
+}
 
 // chooseLast chooses each subject's last message, in the order of the subjects, until the page is full.
 func (q *query) chooseLast() error {
@@ -36,8 +43,13 @@ func (q *query) chooseLast() error {
 		if !resumed {
 			done = ""
 		}
-		for name := range q.candidates(group, done, earliest, latest) {
-			choices, size := q.lastOf(group, name, latest)
+		names, recent := q.candidates(group, done, earliest, latest)
+		for name := range names {
+			changes := q.changes(group, name, latest)
+			if last := recent[name]; last.sequence != 0 && last.effect != stops {
+				changes = slices.Values([]change{last})
+			}
+			choices, size := q.lastOf(group, changes)
 			if examined++; examined > maxExamined || !q.reserve(size) {
 				q.reply.More = true
 				return nil
@@ -72,30 +84,26 @@ func (q *query) moment() (earliest, latest uint64) {
 	return q.firstAt(firstSeen, second(q.At)), latest
 }
 
-// candidates yields, in order, the names after done that may be in the answer.
-func (q *query) candidates(group, done string, earliest, latest uint64) iter.Seq[string] {
-	var names []string
-	switch {
-	case q.filter.name() != "":
-		names = []string{q.filter.name()}
+// candidates yields, in order, the names after done that may be in the answer. It knows the last changes of some.
+func (q *query) candidates(group, done string, earliest, latest uint64) (iter.Seq[string], map[string]change) {
+	switch name := q.filter.name(); {
+	case name != "" && name <= done:
+		return slices.Values([]string{}), nil
+	case name != "":
+		return slices.Values([]string{name}), nil
 	case q.Form == indexapi.State && !q.Deleted:
-		names = q.alive(group, earliest, latest)
-	default:
-		return q.everyName(group, done)
+		names := q.alive(group, done, earliest, latest)
+		return slices.Values(names), q.recent(group, names, latest)
 	}
-	return slices.Values(slices.DeleteFunc(names, func(name string) bool { return name <= done }))
+	return q.everyName(group, done), nil
 }
 
 func (q *query) everyName(group, done string) iter.Seq[string] {
 	prefix := bySubject + group
 	return func(yield func(string) bool) {
 		for name, found := done, true; found; {
-			from := []byte(prefix)
-			if name != "" {
-				from = after(prefix + name)
-			}
 			found = false
-			for k := range q.each(from, after(prefix)) {
+			for k := range q.each(firstAfter(prefix, name), after(prefix)) {
 				name, found = string(k[len(prefix):len(k)-8]), true
 				break
 			}
@@ -106,24 +114,65 @@ func (q *query) everyName(group, done string) iter.Seq[string] {
 	}
 }
 
-// alive returns the names with a life that began by latest, and did not end before earliest.
-func (q *query) alive(group string, earliest, latest uint64) (names []string) {
-	for k, birth := range q.each([]byte(living+group), after(living+group)) {
+// alive returns the names after done with a life that began by latest, and did not end before earliest.
+// It stops once it has more than a page examines.
+func (q *query) alive(group, done string, earliest, latest uint64) (names []string) {
+	for k, birth := range q.each(firstAfter(living+group, done), after(living+group)) {
 		if numberOf(birth) <= latest {
 			names = append(names, string(k[len(living+group):]))
+		}
+		if len(names) > maxExamined {
+			break
 		}
 	}
 	for class := q.nextClass(group, 0); class != 0; class = q.nextClass(group, class) {
 		prefix, longest := endedPrefix(group, class), uint64(math.MaxUint64)>>(65-class)
 		for _, life := range q.each(key(prefix, earliest), key(prefix, latest+longest+1)) {
-			if numberOf(life) <= latest {
-				names = append(names, string(life[:bytes.IndexByte(life, ' ')+1]))
+			if name := life[:len(life)-8]; numberOf(life) <= latest && string(name) > done {
+				names = append(names, string(name))
 			}
 		}
 	}
 	slices.Sort(names)
-	return slices.Compact(names)
+	names = slices.Compact(names)
+	return names[:min(len(names), maxExamined+1)]
 }
+
+// firstAfter returns the first key under a prefix that follows all those of a name, which may be "".
+func firstAfter(prefix, name string) []byte {
+	if name == "" {
+		return []byte(prefix)
+	}
+	return after(prefix + name)
+}
+
+// recent finds the last change of those names that changed shortly before latest.
+//
+// In [bySubject], the longer the log, the further apart lie the entries of one moment, until each
+// costs a block of its own. In [byGroup] they are neighbours, however long the log is.
+func (q *query) recent(group string, names []string, latest uint64) map[string]change {
+	found := make(map[string]change, len(names))
+	for _, name := range names {
+		found[name] = change{}
+	}
+	missing, budget := len(names), min(len(names)*recentEach, maxRecent)
+	if missing == 0 {
+		return nil
+	}
+	for k, value := range q.backward(key(byGroup+group, max(q.first, q.From)), key(byGroup+group, latest+1)) {
+		e := decodeEntry(value)
+		if last, wanted := found[string(e.name)]; wanted && last.sequence == 0 && q.takesIn(e) {
+			found[string(e.name)] = change{numberOf(k), e}
+			missing--
+		}
+		if budget--; budget == 0 || missing == 0 {
+			break
+		}
+	}
+	return found
+}
+
+func (q *query) takesIn(e entry) bool { return q.At.IsZero() || !e.seen.After(q.At) }
 
 // nextClass returns the next length class in which a group has lives, or 0.
 func (q *query) nextClass(group string, class byte) byte {
@@ -133,20 +182,27 @@ func (q *query) nextClass(group string, class byte) byte {
 	return 0
 }
 
-// lastOf returns what the answer has of one subject, and its size.
-func (q *query) lastOf(group, name string, latest uint64) (choices []choice, size int) {
-	prefix := bySubject + group + name
-	for k, value := range q.backward(key(prefix, max(q.first, q.From)), key(prefix, latest+1)) {
-		e := decodeEntry(value)
-		if !q.At.IsZero() && e.seen.After(q.At) {
-			continue
+// changes yields those of one subject that the question takes in, from the last backwards.
+func (q *query) changes(group, name string, latest uint64) iter.Seq[change] {
+	return func(yield func(change) bool) {
+		prefix := bySubject + group + name
+		for k, value := range q.backward(key(prefix, max(q.first, q.From)), key(prefix, latest+1)) {
+			if e := decodeEntry(value); q.takesIn(e) && !yield(change{numberOf(k), e}) {
+				return
+			}
 		}
-		state := q.Form == indexapi.State
-		if state && e.effect == deletes && !q.Deleted {
+	}
+}
+
+// lastOf returns what the answer has of one subject's changes, and its size.
+func (q *query) lastOf(group string, changes iter.Seq[change]) (choices []choice, size int) {
+	state := q.Form == indexapi.State
+	for c := range changes {
+		if state && c.effect == deletes && !q.Deleted {
 			return nil, 0
 		}
-		choices, size = append(choices, choice{group, numberOf(k)}), size+q.size(e)
-		if !state || e.effect != stops {
+		choices, size = append(choices, choice{group, c.sequence}), size+q.size(c.entry)
+		if !state || c.effect != stops {
 			break
 		}
 	}

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/core/indexapi"
@@ -120,6 +123,81 @@ func TestALoginForOneNamespaceLearnsNothingOfOthers(t *testing.T) {
 	}
 }
 
+// The index finds a busy object's last record in another way than a quiet one's, and a long answer has several pages.
+func TestAStateHasQuietAndBusyObjects(t *testing.T) {
+	f := newFixture(t)
+	live := map[string]uint64{}
+	put := func(change record.Type, name string) uint64 {
+		sequence := f.Put(change, "shop/pods/"+name, "").Sequence
+		live[name] = sequence
+		if change == record.Deleted {
+			delete(live, name)
+		}
+		return sequence
+	}
+	states := map[uint64][]uint64{}
+	remember := func(sequence uint64) { states[sequence] = slices.Sorted(maps.Values(live)) }
+	put(record.Created, "quiet")
+	for range 100 {
+		put(record.Updated, "busy")
+	}
+	remember(put(record.Updated, "busy"))
+	for i := range 100 {
+		put(record.Created, fmt.Sprint("job-", i))
+	}
+	for i := range 50 {
+		sequence := put(record.Deleted, fmt.Sprint("job-", 2*i))
+		if i%20 == 0 {
+			remember(sequence)
+		}
+	}
+	remember(put(record.Created, "job-0"))
+	f.start()
+	f.await()
+	log := &history.Log{Source: f.source("indexed")}
+	for sequence, want := range states {
+		entries, err := log.State(t.Context(), history.Query{Namespace: "shop"}, history.Moment{Sequence: sequence})
+		testenv.Must(t, err)
+		var got []uint64
+		for _, entry := range entries {
+			got = append(got, entry.Sequence)
+		}
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
+			t.Errorf("at %d the state is %v, want %v", sequence, got, want)
+		}
+	}
+}
+
+// A reader can reach a log of the same name as the index's, in another domain or another account.
+func TestTheIndexOfAnotherLogIsNotBelieved(t *testing.T) {
+	t.Parallel()
+	server := testenv.NewNATS(t, "jetstream {domain: hub}", `no_auth_user: a, accounts {
+		A {jetstream: enabled, users: [{user: a, password: a}], imports: [{service: {account: B, subject: "$JS.API.>"}, to: "b.>"}]}
+		B {jetstream: enabled, users: [{user: b, password: b}], exports: [{service: "$JS.API.>", response_type: stream}]}
+	}`)
+	f := fixtureOn(t, server)
+	js := f.js
+	f.fill(3)
+	f.start()
+	f.await()
+	for domain, want := range map[string]indexapi.Result{"hub": indexapi.Answered, "edge": indexapi.Declined} {
+		request := indexapi.Request{Version: indexapi.Version, Form: indexapi.Scan, Domain: domain}
+		if reply, err := testlog.AskIndex(js, f.Log, f.Log.All(), request); reply.Result != want {
+			t.Errorf("a reader of %s got %+v, %v", domain, reply, err)
+		}
+	}
+
+	theirs := testlog.New(t, f.login("b"), "default").Put(record.Created, "shop/pods/theirs", "")
+	imported, err := jetstream.NewWithAPIPrefix(js.Conn(), "b")
+	testenv.Must(t, err)
+	source := history.Stream{JetStream: imported, Cluster: "default"}
+	messages, err := history.Collect(source.Scan(t.Context(), history.Scan{Filter: theirs.Subject}))
+	if err != nil || len(messages) != 1 {
+		t.Errorf("the other account's log gave %v, %v", messages, err)
+	}
+}
+
 type notes []string
 
 func (n *notes) Note(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
@@ -146,5 +224,14 @@ func TestAReaderIsToldOnceThatALongLogIsSlowWithoutTheIndex(t *testing.T) {
 	f.wantShop(old, want)
 	if len(told) != 1 || !strings.Contains(told[0], "may not ask the index") {
 		t.Errorf("the reader was told %q", told)
+	}
+
+	// A login that may not read a namespace in any way does not lack the index.
+	told = nil
+	shop := f.source("shop")
+	shop.Notes = &told
+	_, err = (&history.Log{Source: shop}).State(t.Context(), history.Query{Namespace: "bank"}, history.Moment{})
+	if !errors.Is(err, history.ErrDenied) || len(told) > 0 {
+		t.Errorf("a forbidden read ended with %v, and the reader was told %q", err, told)
 	}
 }

@@ -182,11 +182,14 @@ func (s *server) parse(text string, request []byte) (*query, error) {
 	q := &query{prefix: s.store.prefix, reply: indexapi.Reply{Result: indexapi.Answered}}
 	var valid bool
 	q.filter, valid = parseFilter(text)
+	domain := indexapi.DomainOf(s.config.JetStream)
 	switch err := json.Unmarshal(request, &q.Request); {
 	case err != nil || !valid:
 		return nil, refuse(indexapi.Invalid, "the request is not JSON of the right shape, or its subject is not a filter")
 	case q.Version != indexapi.Version:
 		return nil, refuse(indexapi.Declined, "it speaks version %d, not %d: run the same release of decklog", indexapi.Version, q.Version)
+	case q.Domain != "" && domain != "" && q.Domain != domain:
+		return nil, refuse(indexapi.Declined, "it follows a log in another JetStream domain")
 	case q.Form != indexapi.Scan && q.Form != indexapi.Latest && q.Form != indexapi.State:
 		return nil, refuse(indexapi.Invalid, "the form of the question is unknown")
 	case len(q.Only) > indexapi.MaxOnly:

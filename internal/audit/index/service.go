@@ -95,7 +95,7 @@ func (s *Service) Run(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = statusRequests.Unsubscribe() }() // It fails only if the connection is closed.
-	path := filepath.Join(s.config.Folder, storeName)
+	path := s.storePath()
 	return s.opening.Run(ctx, func(ctx context.Context) error {
 		err := s.runStore(ctx, path)
 		s.following.Set(errStarting)
@@ -107,6 +107,8 @@ func (s *Service) Run(ctx context.Context) error {
 		return cmp.Or(os.RemoveAll(path), retry.Expected(err))
 	})
 }
+
+func (s *Service) storePath() string { return filepath.Join(s.config.Folder, storeName) }
 
 // runStore uses the store until ctx ends, or it fails or turns out to be stale.
 func (s *Service) runStore(ctx context.Context, path string) error {

@@ -53,11 +53,12 @@ func (s *store) add(m *streams.Message) (full bool, err error) {
 	message := stored{name: name, head: p.head, body: m.Data}
 	e := entry{headBytes: framing + len(m.Subject) + len(p.head), bodyBytes: len(m.Data)}
 
+	manifest := false
 	switch r, damage := record.Decode(m.Subject, m.Sequence, m.Header, nil); {
 	case damage != nil:
 		p.set(key(unreadable+group+name, m.Sequence), nil)
 	case r.Address.Section == subjects.Manifests:
-		e.effect, e.seen = effectOf(r.Type), r.Time
+		manifest, e.effect, e.seen = true, effectOf(r.Type), r.Time
 		if message.endedClass, err = s.trackLife(group, name, m.Sequence, e.effect); err != nil {
 			return false, err
 		}
@@ -65,8 +66,12 @@ func (s *store) add(m *streams.Message) (full bool, err error) {
 	}
 	p.value = message.append(p.value[:0])
 	p.set(messageKey(group, m.Sequence), p.value)
-	p.set(key(byGroup+group, m.Sequence), e.appendSizes(p.value[:0]))
-	p.set(key(bySubject+group+name, m.Sequence), e.appendAll(p.value[:0]))
+	p.value = e.append(p.value[:0], manifest)
+	p.set(key(bySubject+group+name, m.Sequence), p.value)
+	if manifest {
+		p.value = append(p.value, name...)
+	}
+	p.set(key(byGroup+group, m.Sequence), p.value)
 
 	p.groups[group] = true
 	p.first, p.latestStored = cmp.Or(p.first, m.Sequence), max(p.latestStored, second(m.Stored))
@@ -103,7 +108,8 @@ func (s *store) trackLife(group, name string, sequence uint64, effect effect) (c
 	case effect == deletes && birth != 0:
 		class = lengthClass(birth, sequence)
 		p.set(key(endedPrefix(group, class), sequence), key(name, birth))
-		p.delete([]byte(livingKey))
+		// The key was set once. An ordinary deletion would leave a tombstone for every question to step over.
+		_ = p.batch.SingleDelete([]byte(livingKey), nil)
 		birth = 0
 	case effect != deletes && birth == 0:
 		birth = sequence

@@ -5,8 +5,11 @@
 package indexapi
 
 import (
+	"cmp"
 	"strings"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/decklog/decklog/subjects"
 )
@@ -38,6 +41,12 @@ func Prefix(log subjects.Log) string { return "decklog.index." + string(log) + "
 // LogPrefix starts the subject of every message in a log.
 func LogPrefix(log subjects.Log) string { return strings.TrimSuffix(log.All(), ">") }
 
+// DomainOf returns the JetStream domain whose streams a client reads, or "" if that is not known.
+// Questions cross leaf nodes, so they can reach the index of another domain's log of the same name.
+func DomainOf(js jetstream.JetStream) string {
+	return cmp.Or(js.Options().Domain, js.Conn().ConnectedDomain())
+}
+
 // Form is the sort of question.
 type Form string
 
@@ -55,6 +64,8 @@ const (
 type Request struct {
 	Version int  `json:"version"`
 	Form    Form `json:"form"`
+	// Domain is the reader's [DomainOf].
+	Domain string `json:"domain,omitempty"`
 	// From and To bound the sequences. A To of 0 is the end.
 	From uint64 `json:"from,omitempty"`
 	To   uint64 `json:"to,omitempty"`

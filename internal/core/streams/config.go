@@ -82,7 +82,8 @@ func checkRules(stream, remedy string, rules []rule) error {
 	if len(faults) == 0 {
 		return nil
 	}
-	return fmt.Errorf("stream %s has settings that break decklog's guarantees: %s; %s, or choose another --cluster-name", stream, strings.Join(faults, ", "), remedy)
+	return fmt.Errorf("stream %s has settings that break decklog's guarantees: %s; %s, or choose another --cluster-name",
+		stream, strings.Join(faults, ", "), remedy)
 }
 
 // checkPermanent refuses the settings that NATS lets nobody change back.
@@ -112,6 +113,7 @@ func checkLog(log subjects.Log, config jetstream.StreamConfig, metadata record.S
 		{config.SubjectTransform != nil, "it rewrites subjects"},
 		{config.Mirror != nil || len(config.Sources) > 0, "it takes messages from another stream"},
 		{!slices.Contains(config.Subjects, log.All()), "it does not listen on " + log.All()},
-		{config.MaxAge != metadata.MaxAge(), fmt.Sprintf("its max age of %s does not go with its retention of %s", config.MaxAge, metadata.Retention)},
+		{config.MaxAge != metadata.MaxAge(),
+			fmt.Sprintf("its max age of %s does not go with its retention of %s", config.MaxAge, metadata.Retention)},
 	})
 }

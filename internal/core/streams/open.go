@@ -69,7 +69,8 @@ func open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamCo
 	if errors.Is(err, ErrNoStream) {
 		created, err := create(ctx, config)
 		if err != nil {
-			return nil, fmt.Errorf("%w; `decklog setup` creates it under an administrator's login", explain(js, "create the missing stream "+config.Name, err))
+			return nil, fmt.Errorf("%w; `decklog setup` creates it under an administrator's login",
+				explain(js, "create the missing stream "+config.Name, err))
 		}
 		stream = reader.wrap(created)
 	} else if err != nil {

@@ -116,7 +116,9 @@ func setupLog(ctx context.Context, js jetstream.JetStream, log subjects.Log, cha
 		if err := checkPermanent(existing.Config); err != nil {
 			return limits, err
 		}
-		config.Metadata = record.StreamMetadata{Format: record.Format, Retention: limits.Retention, ExactFrom: exactFrom(existing, config.MaxAge)}.Encode()
+		config.Metadata = record.StreamMetadata{
+			Format: record.Format, Retention: limits.Retention, ExactFrom: exactFrom(existing, config.MaxAge),
+		}.Encode()
 		// What the operator set beside decklog's own settings stays.
 		config.Placement, config.MaxConsumers = existing.Config.Placement, existing.Config.MaxConsumers
 		config.MaxMsgSize, config.ConsumerLimits = existing.Config.MaxMsgSize, existing.Config.ConsumerLimits

@@ -168,7 +168,8 @@ func TestWritesSayWhyTheyFail(t *testing.T) {
 		expected uint64
 		want     error
 	}{{10, 0, ErrMoved}, {2500, 1, nil}, {2500, 2, ErrFull}, {3001, 2, ErrTooLarge}, {2 << 20, 2, ErrTooLarge}} {
-		if _, err := stream.AppendMsg(t.Context(), &nats.Msg{Subject: log.Heartbeat(), Data: make([]byte, step.size)}, step.expected); !errors.Is(err, step.want) {
+		msg := &nats.Msg{Subject: log.Heartbeat(), Data: make([]byte, step.size)}
+		if _, err := stream.AppendMsg(t.Context(), msg, step.expected); !errors.Is(err, step.want) {
 			t.Fatalf("write %d: got %v, want %v", i, err, step.want)
 		}
 	}

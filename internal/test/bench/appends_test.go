@@ -20,34 +20,41 @@ import (
 )
 
 // BenchmarkAppendBesideRead reports the slowest append while nothing reads, and beside each sort of read of the
-// stream. NATS is restarted before each, so it has unpacked nothing. The read is then timed again, on warm files.
+// stream. NATS is restarted before each, so it has unpacked nothing.
 func BenchmarkAppendBesideRead(b *testing.B) {
 	server, _ := startLongLog(b)
 	server.Stop()
 	for _, read := range sortsOfRead(uint64(*logRecords)) {
 		b.Run(read.name, func(b *testing.B) {
-			var alone, beside, cold, warm time.Duration
-			for b.Loop() {
+			var alone, beside, took time.Duration
+			measure := func() {
 				server.Start(b)
-				writer, err := streams.OpenLog(b.Context(), server.Connect(b), longLog)
-				testenv.Must(b, err)
-				timed := func() time.Duration {
-					js, start := server.Connect(b), time.Now()
-					testenv.Must(b, read.run(b.Context(), js))
-					return time.Since(start)
-				}
-				slowestAppend(b, writer, func() {}) // The first append loads the last block.
+				defer server.Stop()
+				writer, js := openWriter(b, server), server.Connect(b)
 				alone = max(alone, slowestAppend(b, writer, func() { time.Sleep(500 * time.Millisecond) }))
-				beside = max(beside, slowestAppend(b, writer, func() { cold = timed() }))
-				warm = timed()
-				server.Stop()
+				beside = max(beside, slowestAppend(b, writer, func() {
+					began := time.Now()
+					testenv.Must(b, read.run(b.Context(), js))
+					took = time.Since(began)
+				}))
+			}
+			for b.Loop() {
+				measure()
 			}
 			b.ReportMetric(0, "ns/op")
-			for unit, took := range map[string]time.Duration{"alone": alone, "beside": beside, "read-cold": cold, "read-warm": warm} {
+			for unit, took := range map[string]time.Duration{"alone": alone, "beside": beside, "read": took} {
 				b.ReportMetric(float64(took.Milliseconds()), unit+"-ms")
 			}
 		})
 	}
+}
+
+// openWriter also makes the first append, which loads the last block.
+func openWriter(b *testing.B, server *testenv.NATS) *streams.Stream {
+	writer, err := streams.OpenLog(b.Context(), server.Connect(b), longLog)
+	testenv.Must(b, err)
+	slowestAppend(b, writer, func() {})
+	return writer
 }
 
 // slowestAppend makes a guarded write every 5 ms, as a collector would, until during returns.
@@ -69,7 +76,7 @@ func slowestAppend(b *testing.B, writer *streams.Stream, during func()) (slowest
 	during()
 	stop()
 	if err := group.Wait(); err != nil {
-		b.Logf("an append failed after %s: %v", slowest, err)
+		b.Errorf("an append failed after %s: %v", slowest, err)
 	}
 	return slowest
 }
@@ -82,7 +89,7 @@ type sortOfRead struct {
 func sortsOfRead(records uint64) []sortOfRead {
 	pods := []subjects.Kind{{Resource: "pods"}}
 	logOf := func(js jetstream.JetStream, consumer string) *history.Log {
-		return &history.Log{Source: history.Stream{JetStream: js, Cluster: string(longLog), ConsumerName: consumer}}
+		return &history.Log{Source: history.Stream{JetStream: js, Cluster: string(longLog), ConsumerName: consumer, NoIndex: true}}
 	}
 	replay := func(name string, q history.Query) sortOfRead {
 		return sortOfRead{name, func(ctx context.Context, js jetstream.JetStream) error { return drain(logOf(js, "").Replay(ctx, q)) }}

@@ -17,7 +17,6 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/core/indexapi"
-	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/internal/test/testlog"
 	"github.com/decklog/decklog/subjects"
@@ -56,22 +55,31 @@ func through(js jetstream.JetStream) uint64 {
 	return reply.Through
 }
 
-// BenchmarkIndexing builds the index of the log from nothing.
+func (x *indexed) reportMemory(b *testing.B, unit string) {
+	peak, err := x.index.PeakMemory()
+	testenv.Must(b, err)
+	b.ReportMetric(float64(peak>>20), unit)
+}
+
+// BenchmarkIndexing builds the index of the log from nothing, on cold files and beside appends.
 func BenchmarkIndexing(b *testing.B) {
 	var x indexed
 	x.server, x.folder = startLongLog(b)
 	testenv.PlainBinary(b)
 	for b.Loop() {
 		testenv.Must(b, os.RemoveAll(filepath.Join(x.folder, "index")))
+		writer := openWriter(b, x.server)
+		dropFromCache(b, x.folder)
 		began, serverBefore := time.Now(), threadTime(x.server.PID())
-		x.startIndex(b)
-		for _, percent := range []int{25, 50, 100} {
-			x.awaitIndex(b, float64(percent)/100)
-			peak, err := x.index.PeakMemory()
-			testenv.Must(b, err)
-			b.ReportMetric(float64(peak>>20), fmt.Sprintf("MiB-at-%d%%", percent))
-		}
+		slowest := slowestAppend(b, writer, func() {
+			x.startIndex(b)
+			for _, percent := range []int{25, 50, 100} {
+				x.awaitIndex(b, float64(percent)/100)
+				x.reportMemory(b, fmt.Sprintf("MiB-at-%d%%", percent))
+			}
+		})
 		records := float64(*logRecords)
+		b.ReportMetric(float64(slowest.Milliseconds()), "append-ms")
 		b.ReportMetric(records/time.Since(began).Seconds(), "records/s")
 		b.ReportMetric(float64(threadTime(x.index.PID()).Microseconds())/records, "index-cpu-µs/record")
 		b.ReportMetric(float64((threadTime(x.server.PID())-serverBefore).Microseconds())/records, "nats-cpu-µs/record")
@@ -102,69 +110,101 @@ func BenchmarkQuestions(b *testing.B) {
 	x.server.Stop()
 
 	pods := []subjects.Kind{{Resource: "pods"}}
-	for _, way := range []string{"index", "stream"} {
-		x.measure(b, way+"/one object", 100, func(b *testing.B, log *history.Log) int {
-			entries, err := history.Collect(log.Replay(b.Context(), history.Query{Namespace: "ns0", Kinds: pods, Name: "rare"}))
-			testenv.Must(b, err)
-			return len(entries)
-		})
-		for _, namespace := range []string{"ns1", "jobs"} {
-			for _, percent := range []int{10, 50, 90, 100} {
-				// The middle is the stream's worst moment.
-				if way == "stream" && percent != 50 {
-					continue
-				}
-				x.measure(b, fmt.Sprintf("%s/%s at %d%%", way, namespace, percent), 1000, func(b *testing.B, log *history.Log) int {
-					entries, err := log.State(b.Context(), history.Query{Namespace: namespace, Kinds: pods}, moments[percent])
-					testenv.Must(b, err)
-					return len(entries)
-				})
+	replay := func(b *testing.B, log *history.Log) int {
+		entries, err := history.Collect(log.Replay(b.Context(), history.Query{Namespace: "ns0", Kinds: pods, Name: "rare"}))
+		testenv.Must(b, err)
+		return len(entries)
+	}
+	onStream := x.measure(b, question{name: "stream/one object", want: 100, ask: replay})
+	x.measure(b, question{name: "index/one object", want: 100, ask: replay, onStream: onStream})
+	for _, namespace := range []string{"ns1", "jobs"} {
+		stateAt := func(way string, percent int, onStream time.Duration) time.Duration {
+			state := func(b *testing.B, log *history.Log) int {
+				entries, err := log.State(b.Context(), history.Query{Namespace: namespace, Kinds: pods}, moments[percent])
+				testenv.Must(b, err)
+				return len(entries)
 			}
+			return x.measure(b, question{name: fmt.Sprintf("%s/%s at %d%%", way, namespace, percent), want: 1000, ask: state, onStream: onStream})
+		}
+		// An earlier time costs the stream still more, so the comparison does not flatter the index.
+		onStream := stateAt("stream", 50, 0)
+		for _, percent := range []int{10, 50, 90, 100} {
+			stateAt("index", percent, onStream)
 		}
 	}
-	x.measure(b, "index/page", min(100_000, *logRecords/10), nil)
+	x.measure(b, question{name: "index/page", want: min(100_000, *logRecords/10)})
 }
 
-// measure times a question, or else the page's first opening, on cold files and beside appends.
-// A moment can fall between a deletion and a creation, so one record may be missing.
-func (x *indexed) measure(b *testing.B, name string, want int, ask func(*testing.B, *history.Log) int) {
-	b.Run(name, func(b *testing.B) {
+// question is one line of [BenchmarkQuestions].
+type question struct {
+	name string
+	// ask returns how many records it got. If it is nil, the question is the page's first opening.
+	ask  func(*testing.B, *history.Log) int
+	want int
+	// onStream is how long the stream took, if that is known.
+	onStream time.Duration
+}
+
+// measure returns the mean time of a question, on cold files and beside appends.
+func (x *indexed) measure(b *testing.B, q question) (mean time.Duration) {
+	b.Run(q.name, func(b *testing.B) {
 		var took, used, slowest time.Duration
 		for b.Loop() {
-			x.server.Start(b)
-			x.startIndex(b)
-			x.awaitIndex(b, 1)
-			pids, question := []int{os.Getpid(), x.server.PID(), x.index.PID()}, ask
-			if ask == nil {
-				address := testenv.FreeAddress()
-				args := []string{"ui", "--listen", address, "--nats-url", x.server.URL}
-				page := testenv.Start(b, testenv.PlainBinary(b), args, testenv.Home(b)...)
-				page.AwaitReady(b, address)
-				pids, question = append(pids, page.PID()), func(b *testing.B, _ *history.Log) int { return openPage(b, address) }
-			}
-			source := history.Stream{JetStream: x.server.Connect(b), Cluster: string(longLog), NoIndex: strings.HasPrefix(name, "stream")}
-			writer, err := streams.OpenLog(b.Context(), x.server.Connect(b), longLog)
-			testenv.Must(b, err)
-			slowestAppend(b, writer, func() {}) // The first append loads the last block.
-			walk(b, x.folder, func(file *os.File) error { return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) })
-			slowest = max(slowest, slowestAppend(b, writer, func() {
-				began, before := time.Now(), threadTime(pids...)
-				if got := question(b, &history.Log{Source: source}); got != want && got != want-1 {
-					b.Errorf("got %d records, want %d", got, want)
-				}
-				took, used = took+time.Since(began), used+threadTime(pids...)-before
-			}))
-			peak, err := x.index.PeakMemory()
-			testenv.Must(b, err)
-			b.ReportMetric(float64(peak>>20), "index-MiB")
-			x.index.Stop()
-			x.server.Stop()
+			run := x.askCold(b, q)
+			took, used, slowest = took+run.took, used+run.used, max(slowest, run.slowestAppend)
 		}
+		mean = took / time.Duration(b.N)
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(float64(slowest.Milliseconds()), "append-ms")
-		b.ReportMetric(float64(took.Milliseconds())/float64(b.N), "ms")
-		b.ReportMetric(float64(used.Milliseconds())/float64(b.N), "cpu-ms")
+		b.ReportMetric(mean.Seconds()*1000, "ms")
+		b.ReportMetric(used.Seconds()*1000/float64(b.N), "cpu-ms")
+		if q.onStream > 0 {
+			b.ReportMetric(q.onStream.Seconds()/mean.Seconds(), "times-faster")
+		}
 	})
+	return mean
+}
+
+type timing struct{ took, used, slowestAppend time.Duration }
+
+func (x *indexed) askCold(b *testing.B, q question) (run timing) {
+	x.server.Start(b)
+	// After a kill, the next start would read the whole log.
+	defer x.server.Stop()
+	source := history.Stream{JetStream: x.server.Connect(b), Cluster: string(longLog), NoIndex: strings.HasPrefix(q.name, "stream")}
+	pids := []int{os.Getpid(), x.server.PID()}
+	if !source.NoIndex {
+		x.startIndex(b)
+		defer x.index.Stop()
+		x.awaitIndex(b, 1)
+		testlog.AwaitIndex(b, source.JetStream, longLog)
+		pids = append(pids, x.index.PID())
+	}
+	if q.ask == nil {
+		address := testenv.FreeAddress()
+		page := testenv.Start(b, testenv.PlainBinary(b), []string{"ui", "--listen", address, "--nats-url", x.server.URL}, testenv.Home(b)...)
+		defer page.Stop()
+		page.AwaitReady(b, address)
+		pids, q.ask = append(pids, page.PID()), func(b *testing.B, _ *history.Log) int { return openPage(b, address) }
+	}
+	writer := openWriter(b, x.server)
+	dropFromCache(b, x.folder)
+	run.slowestAppend = slowestAppend(b, writer, func() {
+		began, before := time.Now(), threadTime(pids...)
+		// A moment can fall between a deletion and a creation, so one record may be missing.
+		if got := q.ask(b, &history.Log{Source: source}); got != q.want && got != q.want-1 {
+			b.Errorf("got %d records, want %d", got, q.want)
+		}
+		run.took, run.used = time.Since(began), threadTime(pids...)-before
+	})
+	if !source.NoIndex {
+		x.reportMemory(b, "index-MiB")
+	}
+	return run
+}
+
+func dropFromCache(b *testing.B, folder string) {
+	walk(b, folder, func(file *os.File) error { return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) })
 }
 
 // openPage reads the timeline of the namespace "page" as a browser does, and counts the records that have a user.

@@ -58,6 +58,10 @@ type generator struct {
 	js       jetstream.JetStream
 	random   *rand.Rand
 	sequence uint64
+	// acks has the server's answers to the messages that asked for one.
+	acks *nats.Subscription
+	// awaited is the sequence of the message whose answer has not been read, or 0.
+	awaited uint64
 }
 
 // fill interleaves these evenly:
@@ -68,6 +72,9 @@ type generator struct {
 func (g *generator) fill(messages int) {
 	steady, page, jobs := make([]record.Record, 6000), make([]record.Record, 2000), make([]record.Record, 1000)
 	var rare record.Record
+	var err error
+	g.acks, err = g.js.Conn().SubscribeSync(nats.NewInbox())
+	testenv.Must(g.b, err)
 	rounds, next := messages/10, 0
 	for round := range rounds {
 		job := &jobs[round%len(jobs)]
@@ -92,6 +99,14 @@ func (g *generator) fill(messages int) {
 			g.change(&steady[i], "ns"+strconv.Itoa(i%6), "web-"+strconv.Itoa(i/6))
 		}
 	}
+	g.awaitAck()
+	testenv.Eventually(g.b, func() error {
+		stream, err := streams.InspectLog(g.b.Context(), g.js, longLog)
+		if err == nil && stream.CachedInfo().State.LastSeq != g.sequence {
+			return fmt.Errorf("the log ends at %d, not %d", stream.CachedInfo().State.LastSeq, g.sequence)
+		}
+		return err
+	})
 }
 
 func (g *generator) hex(digits int) string {
@@ -142,14 +157,24 @@ func (g *generator) actor(of *record.Record) {
 func (g *generator) publish(r *record.Record) {
 	g.sequence++
 	msg := &nats.Msg{Subject: r.Subject, Header: r.Header(), Data: r.Data}
-	// One acknowledgement in 2,000 keeps the server from falling behind.
-	if g.sequence%2000 != 0 {
-		testenv.Must(g.b, g.js.Conn().PublishMsg(msg))
+	// One acknowledgement in 2,000 keeps the server from falling behind. It is read a step later, so that both sides stay busy.
+	if g.sequence%2000 == 0 {
+		g.awaitAck()
+		msg.Reply, g.awaited = g.acks.Subject, g.sequence
+	}
+	if err := g.js.Conn().PublishMsg(msg); err != nil {
+		g.b.Fatal(err)
+	}
+}
+
+func (g *generator) awaitAck() {
+	if g.awaited == 0 {
 		return
 	}
-	ack, err := g.js.Conn().RequestMsg(msg, 10*time.Minute)
+	ack, err := g.acks.NextMsg(10 * time.Minute)
 	testenv.Must(g.b, err)
-	if want := fmt.Sprintf(`"seq":%d}`, g.sequence); !strings.HasSuffix(string(ack.Data), want) {
-		g.b.Fatalf("message %d was answered with %s", g.sequence, ack.Data)
+	if want := fmt.Sprintf(`"seq":%d}`, g.awaited); !strings.HasSuffix(string(ack.Data), want) {
+		g.b.Fatalf("message %d was answered with %s", g.awaited, ack.Data)
 	}
+	g.awaited = 0
 }
