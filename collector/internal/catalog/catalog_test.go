@@ -66,7 +66,11 @@ func TestKindsComeFromThePreferredVersionThatAnswers(t *testing.T) {
 		snapshot, err := discoverFrom(t, c.changes)
 		kinds := pairs{}
 		for id, kind := range snapshot.Kinds {
-			kinds[id.String()] = kind.Version
+			if clusterScoped := kind.Namespace == subjects.ClusterScope; clusterScoped != (id.Resource == "nodes") {
+				t.Errorf("%s: %s has the scope %q", name, id, kind.Namespace)
+			} else if !clusterScoped {
+				kinds[id.String()] = kind.Version
+			}
 		}
 		if err != nil || !maps.Equal(kinds, c.kinds) || !maps.Equal(snapshot.Failed, c.failed) {
 			t.Errorf("%s: kinds %v, failed %v, error %v", name, kinds, snapshot.Failed, err)
