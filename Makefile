@@ -1,6 +1,9 @@
 DECKLOG_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/decklog
 export DECKLOG_CACHE
 
+# As in a release. Only the race detector needs cgo.
+export CGO_ENABLED = 0
+
 BIN     := $(DECKLOG_CACHE)/bin
 INSTALL := internal/test/tools/install.sh
 SERVERS := etcd kube-apiserver kube-controller-manager kubectl nats-server
@@ -29,7 +32,7 @@ SIMULATOR := ^(TestRandomFaults|TestTheCheckerMissesNoSafeguard)$$
 test: tools ## Run every test, with the race detector, on real servers
 	@# The simulator has one goroutine, so the race detector would only slow it down.
 	go test -count=1 ./collector/internal/tracker -run '$(SIMULATOR)'
-	go test -race -count=1 -parallel 4 -timeout 30m -skip '$(SIMULATOR)' ./...
+	CGO_ENABLED=1 go test -race -count=1 -parallel 4 -timeout 30m -skip '$(SIMULATOR)' ./...
 
 .PHONY: test-browser
 test-browser: tools ## Drive the web page in headless Chromium, which must be on PATH

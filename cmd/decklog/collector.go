@@ -120,7 +120,7 @@ It never writes to the cluster. Several collectors share the work by themselves.
 				return usagef("the webhooks store names in the audit log, which --log=false turns off")
 			}
 			go fitProcessors(command.Context())
-			collectGarbageAt(70)
+			saveMemory(70)
 			js, err := a.keepNATS()
 			if err != nil {
 				return err

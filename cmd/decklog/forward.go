@@ -192,7 +192,7 @@ func (a *app) forward(ctx context.Context, o *forwardOptions, selection string) 
 	config, connect := o.forward, a.dialNATS
 	if o.sends() && o.resend == "" {
 		a.runsUntilStopped()
-		collectGarbageAt(50)
+		saveMemory(50)
 		connect = a.keepNATS
 	}
 	if o.sends() {

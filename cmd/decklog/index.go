@@ -41,7 +41,7 @@ the log, and is built again if it is lost or damaged. 'decklog run' includes an 
 				folder = filepath.Join(cache, "decklog", "index", a.cluster)
 			}
 			// Most of the heap is the store's cache, which holds no pointers and is cheap to collect.
-			collectGarbageAt(40)
+			saveMemory(40)
 			js, err := a.keepNATS()
 			if err != nil {
 				return err

@@ -51,7 +51,7 @@ It follows the sync feed, so a collector must run too. Start as many as you like
 			}
 			defer js.Conn().Close()
 			// The heap is a few MiB, so collecting it often costs little.
-			collectGarbageAt(50)
+			saveMemory(50)
 			metrics := probes.NewRegistry()
 			config.JetStream, config.Metrics = js, metrics
 			service, err := replicator.New(config)

@@ -101,7 +101,7 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	if a.nats.URL == "" {
 		// Most of the heap is then JetStream's 8 MiB blocks. They hold no pointers, so
 		// collecting often costs little, and Go's default would keep twice as many.
-		collectGarbageAt(20)
+		saveMemory(20)
 		server, err := dir.StartServer(o.natsPort, a.log)
 		if err != nil {
 			return err

@@ -11,10 +11,11 @@ import (
 	"github.com/decklog/decklog/internal/core/wake"
 )
 
-// collectGarbageAt sets GOGC, unless the user has.
-func collectGarbageAt(percent int) {
+// saveMemory prepares a service to run for long. It sets GOGC, unless the user has.
+func saveMemory(gcPercent int) {
+	unmapIdleCode()
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(percent)
+		debug.SetGCPercent(gcPercent)
 	}
 }
 

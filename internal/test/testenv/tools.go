@@ -43,8 +43,8 @@ func Tool(t testing.TB, name string) string {
 }
 
 var (
-	plainBinary = sync.OnceValues(func() (string, error) { return build("decklog") })
-	raceBinary  = sync.OnceValues(func() (string, error) { return build("decklog-race", "-race") })
+	plainBinary = sync.OnceValues(func() (string, error) { return build("decklog", "CGO_ENABLED=0") })
+	raceBinary  = sync.OnceValues(func() (string, error) { return build("decklog-race", "CGO_ENABLED=1", "-race") })
 )
 
 // Binary returns decklog built from this checkout, with the race detector if the test has it.
@@ -58,7 +58,7 @@ func Binary(t testing.TB) string {
 	return path
 }
 
-// PlainBinary returns decklog without the race detector, for measuring memory or speed.
+// PlainBinary returns decklog as a release builds it, without the race detector or cgo, for measuring memory or speed.
 func PlainBinary(t testing.TB) string {
 	t.Helper()
 	path, err := plainBinary()
@@ -67,7 +67,7 @@ func PlainBinary(t testing.TB) string {
 }
 
 // build holds a lock, so that test packages that run side by side link once.
-func build(name string, flags ...string) (string, error) {
+func build(name, cgo string, flags ...string) (string, error) {
 	dir := filepath.Join(Root(), ".build")
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
@@ -83,6 +83,7 @@ func build(name string, flags ...string) (string, error) {
 	path := filepath.Join(dir, name)
 	command := exec.Command("go", append(append([]string{"build", "-ldflags=-w", "-o", path}, flags...), "./cmd/decklog")...)
 	command.Dir = Root()
+	command.Env = append(os.Environ(), cgo)
 	if output, err := command.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build decklog: %w\n%s", err, output)
 	}
