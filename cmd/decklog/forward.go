@@ -87,7 +87,8 @@ object. JetStream keeps the position under --name, so a restart resumes. Without
 	flags.StringArrayVarP(&o.headers, "header", "H", nil, "`'Name: value'` to add to each request; repeatable")
 	flags.StringVar(&o.receiver.Credentials.HeaderFile, "header-file", "", "file of such headers, one a line")
 	flags.StringVar(&o.receiver.Credentials.TokenFile, "token-file", "", "file with a bearer token")
-	flags.StringVar(&o.receiver.Credentials.SigningFile, "signing-secret-file", "", "file of Standard Webhooks secrets (whsec_...), one a line")
+	flags.StringVar(&o.receiver.Credentials.SigningFile, "signing-secret-file", "",
+		"file of Standard Webhooks secrets (whsec_...), one a line")
 	flags.StringVar(&o.receiver.CAFile, "ca-file", "", "CA certificates for the receiver (default the system's)")
 	flags.DurationVar(&o.receiver.Timeout, "timeout", 30*time.Second, "limit for each request")
 	flags.DurationVar(&o.forward.MaxBackoff, "max-backoff", 30*time.Second,

@@ -56,9 +56,9 @@ func (e *answerError) Error() string {
 // serviceAnswer has the fields by which the services behind the shipped templates report a failure.
 // They are known by their form, so that a user's own template for one of them is as safe.
 type serviceAnswer struct {
-	// Slack.
-	OK    *bool  `json:"ok"`
-	Error string `json:"error"`
+	// Slack. Other receivers say "ok": 1 or "ok": "true", which a bool would read as false.
+	OK    json.RawMessage `json:"ok"`
+	Error string          `json:"error"`
 	// Splunk.
 	Text string `json:"text"`
 	Code int    `json:"code"`
@@ -93,7 +93,7 @@ func judge(status int, body []byte, templated bool, refuseOn []int) *answerError
 	case said.Text != "" && said.Code > 0 && said.Code <= lastSplunkCode && !slices.Contains(splunkWarnings, said.Code):
 		failure.final = slices.Contains(splunkRecordFaults, said.Code) && (failure.final || status/100 == 2)
 	case status/100 != 2, status == lokiBlocked && templated:
-	case said.OK != nil && !*said.OK:
+	case string(said.OK) == "false":
 		failure.final = slices.Contains(slackRecordFaults, said.Error)
 	case said.Errors && len(said.Items) > 0:
 		return judgeItems(failure, said.Items, refuseOn)

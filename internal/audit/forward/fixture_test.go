@@ -117,7 +117,7 @@ func (f *fixture) start(to *endpoint, more ...string) (*testenv.Process, string)
 	return testenv.StartDecklog(f.t, f.args(to, append(more, "--listen", probes)...)...), probes
 }
 
-// received is one received, as a receiver sees it.
+// received is one event, as a receiver sees it.
 type received struct {
 	ID, Type, Subject, Sequence, Left string
 	header                            http.Header

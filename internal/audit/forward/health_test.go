@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/decklog/decklog/history"
@@ -56,6 +58,33 @@ func TestStatusShowsAForwarderThatDeliversNothing(t *testing.T) {
 	expectStatus("siem: 1 records behind", "is not running, and records wait for it")
 	wantText(t, testenv.Decklog(t, "forward", "--nats-url", f.nats.URL, "--name", "siem", "--remove").Stdout, "Removed siem")
 	expectStatus("Storage", "")
+}
+
+// The first release's consumers acknowledge each record by itself, and hold no selection.
+func TestAForwarderOfTheFirstReleaseCarriesOnInBatches(t *testing.T) {
+	t.Parallel()
+	f, to := newFixture(t), newEndpoint(t, httptest.NewServer)
+	refused := f.change(record.Created, "shop/refused")
+	for _, name := range []string{"unacknowledged", "b", "c"} {
+		f.change(record.Created, "shop/"+name)
+	}
+	create := func(name, filter string, metadata map[string]string) jetstream.Consumer {
+		consumer, err := f.js.CreateConsumer(t.Context(), testLog.Stream(), jetstream.ConsumerConfig{
+			Durable: name, Description: "decklog subscription", FilterSubject: filter, Metadata: metadata,
+			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: refused + 1,
+			AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: 1, AckWait: 3 * time.Second,
+		})
+		testenv.Must(t, err)
+		return consumer
+	}
+	create("siem-gaps", "decklog.log.default._gap.*.*", map[string]string{"decklog.refused.1": "created"})
+	_, err := create("siem", "decklog.log.default.*.*.*.*", nil).Next()
+	testenv.Must(t, err)
+
+	f.start(to, "--batch", "2")
+	to.expect(t, "created shop/unacknowledged", "created shop/b", "created shop/c")
+	wantText(t, testenv.Decklog(t, f.args(to, "--resend", "refused")...).Stdout, "Sent 1: created")
+	f.awaitSetAside()
 }
 
 func TestRefusalsThatAreAddedAndStruckAtOnceAreAllKept(t *testing.T) {

@@ -32,13 +32,13 @@ var errTooManyRefusals = fmt.Errorf(
 type notes struct {
 	reader   streams.Reader
 	consumer string
-	// turn spares this process's own requests from competing for the compare-and-set.
-	turn sync.Mutex
+	// mu spares this process's own requests from competing for the compare-and-set.
+	mu sync.Mutex
 }
 
 func (n *notes) edit(ctx context.Context, edit func(metadata map[string]string) error) error {
-	n.turn.Lock()
-	defer n.turn.Unlock()
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	return n.reader.EditMetadata(ctx, n.consumer, edit)
 }
 

@@ -118,6 +118,9 @@ func (t *Template) render(events []event, asList bool, sizeHint int) ([]byte, er
 	var body boundedBuffer
 	body.buffer.Grow(sizeHint)
 	err := t.parsed.Execute(&body, input)
+	if err != nil && strings.Contains(err.Error(), "can't evaluate field") {
+		err = fmt.Errorf("%w; the input is one event, or a list with --batch, and {{range events .}} takes both", err)
+	}
 	return body.buffer.Bytes(), err
 }
 

@@ -132,6 +132,30 @@ func TestShippedTemplatesKeepTextAsText(t *testing.T) {
 	}
 }
 
+func TestSlackSaysWhenTheOldStateIsUnknown(t *testing.T) {
+	template, err := LoadTemplate("slack")
+	testenv.Must(t, err)
+	for _, known := range []bool{true, false} {
+		update := hostileEntries(t)[:1]
+		if !known {
+			update[0].Before = nil
+		}
+		m, err := Format{Template: template, Payload: payload.Change}.encode(update)
+		if err != nil || bytes.Contains(m.body, []byte("cannot tell which fields")) == known {
+			t.Errorf("old state known %t: %s, %v", known, m.body, err)
+		}
+	}
+}
+
+func TestATemplateForTheOtherShapeOfInputNamesTheRemedy(t *testing.T) {
+	for text, batch := range map[string]int{`{{.subject}}`: 2, `{{range .}}{{.subject}}{{end}}`: 0} {
+		template, err := LoadTemplate(writeFile(t, text))
+		testenv.Must(t, err)
+		_, err = Format{Template: template, Batch: batch}.encode(hostileEntries(t)[:1])
+		wantText(t, err, "{{range events .}}")
+	}
+}
+
 func TestATemplateCannotExhaustMemory(t *testing.T) {
 	template, err := LoadTemplate(writeFile(t, `{{range 100}}{{printf "%1000000s" ""}}{{end}}`))
 	testenv.Must(t, err)
@@ -156,6 +180,7 @@ func TestAnswersOfServices(t *testing.T) {
 	}{
 		{200, "ok", taken}, {204, "", taken}, {200, `{"ok":true}`, taken}, {200, `{"text":"thanks","code":200}`, taken},
 		{200, `{"ok":false,"error":"channel_not_found"}`, again}, {200, `{"ok":false,"error":"msg_too_long"}`, refused},
+		{200, `{"ok": "true"}`, taken}, {200, `{"ok":1}`, taken}, {200, `{"errors":[]}`, taken}, {200, `{ "ok" : false }`, again},
 		{400, "invalid_payload", refused}, {404, "no_service", again},
 		{260, "ingestion blocked", again}, {400, "entry too far behind", refused}, {429, "Ingestion rate limit exceeded", again},
 		{200, `{"text":"Success","code":0}`, taken}, {200, `{"text":"HEC queue is approaching its capacity limit","code":24}`, taken},
