@@ -20,10 +20,16 @@ const (
 )
 
 // longLists are the keys of the wrappers' lists that can be of any length.
-var longLists = []string{`"items"`, `"events"`, `"results"`, `"records"`, `"tables"`, `"rows"`, `"entries"`}
+var longLists = []string{`"items"`, `"events"`, `"results"`, `"records"`, `"tables"`, `"rows"`, `"entries"`, `"receivedMessages"`}
 
-// awsText matches the lines of the aws CLI's text output that hold no audit event.
-var awsText = regexp.MustCompile(`^(EVENTS|RESULTS|SEARCHEDLOGSTREAMS|STATISTICS|NEXTTOKEN)\t|^(Complete|None)\s*$`)
+var (
+	// awsText matches the lines of the aws CLI's text output that hold no audit event.
+	awsText = regexp.MustCompile(`^(EVENTS|RESULTS|SEARCHEDLOGSTREAMS|STATISTICS|NEXTTOKEN)\t|^(Complete|None)\s*$|^b/\d\S*\tf/\d`)
+	// awsStream finds the stream's name in a line of `aws logs filter-log-events --output text` or `aws logs tail`.
+	awsStream = regexp.MustCompile(`^(?:EVENTS\t\d+\t\d+\t|\d{4}-\S+ )(\S+)\s`)
+	// awsTruncated ends a message that EKS cut off. With --query and --output text, the next one follows on the same line.
+	awsTruncated = []byte("[Truncated...]\t")
+)
 
 type splitter struct {
 	*reader
@@ -136,13 +142,15 @@ func (s *splitter) quotesJSON() bool {
 func (s *splitter) skipText(afterValue bool) {
 	start, _ := s.in.Peek(maxPrefix)
 	start, _, _ = bytes.Cut(start, []byte("\n"))
-	if opening := bytes.Index(start, []byte(`{"`)); opening > 0 && !bytes.Contains(start, csvQuotes) {
+	stream := awsStream.FindSubmatch(start)
+	otherLog := stream != nil && isOtherStream(string(stream[1]))
+	if opening := bytes.Index(start, []byte(`{"`)); opening > 0 && !otherLog && !bytes.Contains(start, csvQuotes) {
 		s.discard(opening)
 		return
 	}
 	switch {
 	case afterValue:
-	case awsText.Match(start):
+	case otherLog, awsText.Match(start):
 		s.other()
 	default:
 		s.fail(describeText(start))
@@ -184,6 +192,9 @@ func (s *splitter) readValue(in list) (whole bool) {
 			}
 			s.value, wrapper = append(s.value[:0], '{'), true
 			state.depth--
+		case stop == atTab && bytes.HasSuffix(s.value, awsTruncated):
+			s.fail(cutOff(s.value))
+			return false
 		case stop == atLineEnd:
 			spread = spread || len(bytes.TrimSpace(s.value)) == 1
 			if !s.continues(state, indent, spread) {
@@ -234,6 +245,8 @@ const (
 	atList
 	// atLineEnd is before a line feed.
 	atLineEnd
+	// atTab is after a tab.
+	atTab
 )
 
 func (s *scanState) scan(text []byte) (count int, stop scanStop) {
@@ -244,6 +257,8 @@ func (s *scanState) scan(text []byte) (count int, stop scanStop) {
 		case s.escaped:
 			s.escaped = false
 			continue
+		case c == '\t':
+			return i + 1, atTab
 		case c == '"':
 			s.inString = !s.inString
 		case s.inString:

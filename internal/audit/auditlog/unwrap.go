@@ -186,8 +186,13 @@ func isOtherLog(o object) bool {
 	case category != "":
 		return !strings.HasPrefix(strings.ToLower(strings.TrimSpace(category)), "kube-audit")
 	}
-	part, _, _ := strings.Cut(stream, "-")
-	return (part == "kube" || part == "authenticator" || part == "cloud") && !strings.Contains(stream, "audit")
+	return isOtherStream(stream)
+}
+
+// isOtherStream is true for the streams of an EKS log group that hold no audit events.
+func isOtherStream(name string) bool {
+	part, _, _ := strings.Cut(name, "-")
+	return (part == "kube" || part == "authenticator" || part == "cloud") && !strings.Contains(name, "audit")
 }
 
 // unwrapBase64 reads a message of Pub/Sub, Kinesis or Lambda.
