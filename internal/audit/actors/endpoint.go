@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/internal/core/probes"
+	"github.com/decklog/decklog/internal/core/textfile"
 	"github.com/decklog/decklog/record"
 )
 
@@ -89,21 +90,37 @@ func (e Endpoint) load(source record.Source) (credentials, error) {
 		}
 	}
 	if e.TokenFile != "" {
-		text, err := os.ReadFile(e.TokenFile)
-		if err != nil {
-			return c, fmt.Errorf("--%s-token-file: %w", source, err)
-		}
-		tokens := strings.Fields(strings.TrimPrefix(string(text), "\ufeff"))
-		for _, token := range tokens {
-			if len(token) >= minToken {
-				c.tokens = append(c.tokens, sha256.Sum256([]byte(token)))
-			}
-		}
-		if len(tokens) == 0 || len(c.tokens) < len(tokens) {
-			return c, fmt.Errorf("--%s-token-file %s must hold one token a line, of %d characters or more: `openssl rand -hex 32` makes one", source, e.TokenFile, minToken)
+		var err error
+		if c.tokens, err = readTokens(e.TokenFile); err != nil {
+			return c, fmt.Errorf("--%s-token-file %s: %w", source, e.TokenFile, err)
 		}
 	}
 	return c, nil
+}
+
+var errNoTokens = fmt.Errorf("it must hold one token a line, of %d characters or more: `openssl rand -hex 32` makes one", minToken)
+
+// readTokens returns the hashes of a file's tokens.
+func readTokens(path string) (hashes [][sha256.Size]byte, err error) {
+	lines, err := textfile.Lines(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, line := range lines {
+		if line, err = textfile.Secret(line); err != nil {
+			return nil, err
+		}
+		for token := range strings.FieldsSeq(line) {
+			if len(token) < minToken {
+				return nil, errNoTokens
+			}
+			hashes = append(hashes, sha256.Sum256([]byte(token)))
+		}
+	}
+	if len(hashes) == 0 {
+		return nil, errNoTokens
+	}
+	return hashes, nil
 }
 
 func (w *webhook) listen(ctx context.Context) (net.Listener, error) {

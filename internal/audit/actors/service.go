@@ -194,7 +194,8 @@ func (s *Service) answer(hook *webhook, w http.ResponseWriter, r *http.Request) 
 	}
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case tooLarge:
-		refuse(http.StatusRequestEntityTooLarge, "oversized", fmt.Errorf("the body is over %d MiB; for audit batches, give the API server --audit-webhook-truncate-enabled", hook.maxBody>>20))
+		refuse(http.StatusRequestEntityTooLarge, "oversized", fmt.Errorf(
+			"the body is over %d MiB; for audit batches, give the API server --audit-webhook-truncate-enabled", hook.maxBody>>20))
 	case err != nil:
 		refuse(http.StatusBadRequest, "malformed", err)
 	default:

@@ -246,7 +246,7 @@ func TestAuditCallersMustProveThemselves(t *testing.T) {
 	testenv.Must(t, expect("", http.StatusUnauthorized))
 	testenv.Must(t, expect("the-second-long-token", http.StatusUnauthorized))
 	testenv.Must(t, expect("the-first-long-token", http.StatusOK))
-	testenv.Must(t, os.WriteFile(endpoint.TokenFile, []byte("the-second-long-token"), 0o600))
+	testenv.Must(t, os.WriteFile(endpoint.TokenFile, []byte("# since May\nTOKEN=\"the-second-long-token\"\n"), 0o600))
 	testenv.Eventually(t, func() error { return expect("the-second-long-token", http.StatusOK) })
 	testenv.Must(t, expect("the-first-long-token", http.StatusUnauthorized))
 	client.Transport.(*http.Transport).TLSClientConfig.Certificates = []tls.Certificate{trusted}

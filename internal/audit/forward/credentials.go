@@ -76,7 +76,7 @@ func AddHeader(header http.Header, text string) error {
 
 func addHeaders(header http.Header, lines []string) error {
 	for i, line := range lines {
-		text, err := tidyHeader(line)
+		text, err := textfile.Header(line)
 		if err == nil {
 			err = AddHeader(header, text)
 		}
@@ -91,7 +91,7 @@ func addHeaders(header http.Header, lines []string) error {
 var schemes = []string{"Bearer", "Splunk", "ApiKey", "Basic", "Token"}
 
 func addToken(header http.Header, lines []string, scheme string) error {
-	text, err := tidySecret(strings.Join(lines, " "))
+	text, err := textfile.Secret(strings.Join(lines, " "))
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func addToken(header http.Header, lines []string, scheme string) error {
 func sign(header http.Header, secrets []string, id string, body []byte, now time.Time) error {
 	signatures := make([]string, len(secrets))
 	for i, secret := range secrets {
-		secret, err := tidySecret(secret)
+		secret, err := textfile.Secret(secret)
 		if err != nil {
 			return fmt.Errorf("secret %d: %w", i+1, err)
 		}

@@ -1,4 +1,4 @@
-package forward
+package textfile
 
 import (
 	"errors"
@@ -41,8 +41,8 @@ func withoutComment(line string) string {
 	return rest
 }
 
-// tidySecret reads abc, "abc", TOKEN=abc, export TOKEN='abc' and token: abc alike.
-func tidySecret(line string) (string, error) {
+// Secret reads abc, "abc", TOKEN=abc, export TOKEN='abc' and token: abc alike.
+func Secret(line string) (string, error) {
 	text := unquote(bareLabel.ReplaceAllString(withoutComment(line), "$1: "))
 	if parts := assignment.FindStringSubmatch(text); parts != nil {
 		text = unquote(parts[1])
@@ -60,12 +60,12 @@ func tidySecret(line string) (string, error) {
 	return text, nil
 }
 
-// tidyHeader reads Name: value, "Name: value", "Name": "value" and -H 'Name: value' alike.
-func tidyHeader(line string) (string, error) {
+// Header reads Name: value, "Name: value", "Name": "value" and -H 'Name: value' alike.
+func Header(line string) (string, error) {
 	text := unquote(strings.TrimSuffix(headerPrefix.ReplaceAllString(withoutComment(line), ""), ` \`))
 	at := strings.IndexAny(text, ":=")
 	if at < 0 {
-		return text, nil // AddHeader says what is wrong.
+		return text, nil // It is no header, which the caller finds when it parses it.
 	}
 	name, value := unquote(text[:at]), unquote(text[at+1:])
 	switch {
