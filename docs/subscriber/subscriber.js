@@ -31,6 +31,8 @@ const consumer = await stream.getConsumer({
   deliver_policy: DeliverPolicy.LastPerSubject,
 });
 
+// If NATS restarts during the state, the rest comes as every record, so an object that was printed may yet be deleted.
+const printed = new Set();
 for await (const message of await consumer.consume()) {
   const header = (name) => decodeURIComponent(message.headers?.get(`ce-${name}`) ?? "");
   const type = message.headers?.get("ce-type").match(/^io\.decklog\.v1\.(\w+)$/)?.[1];
@@ -40,9 +42,10 @@ for await (const message of await consumer.consume()) {
   } else if (message.subject.startsWith(`${log}._gap.`)) {
     // Changes may be missing (gap) or late (delayed). Inferred records follow, and bring each object up to date.
     if (!inState) console.log(JSON.stringify({ type, subject: header("subject"), ...message.json() }));
-  } else if (!inState || type !== "deleted") {
+  } else if (!inState || type !== "deleted" || printed.has(message.subject)) {
+    if (inState) printed.add(message.subject);
     // The object is null if its manifest cannot be had. It exists all the same.
     const object = header("omitted") ? null : await manifestOf(message, header("manifestref"));
-    console.log(JSON.stringify({ type: inState ? "snapshot" : type, subject: header("subject"), object }));
+    console.log(JSON.stringify({ type: inState && type !== "deleted" ? "snapshot" : type, subject: header("subject"), object }));
   }
 }
