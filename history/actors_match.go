@@ -110,7 +110,7 @@ func (rs *writes) byAnswer(c change) (verdict, bool) {
 	if len(found) == 0 {
 		found = foremost(only(answered, func(r *write) bool { return r.Began.Before(c.seen.Add(clockSkew)) }))
 	}
-	return verdict{by: unanimous(found), exact: true, heard: true}, len(found) > 0
+	return verdict{by: unanimous(found), exact: true, heard: len(found) > 0}, len(found) > 0
 }
 
 // byRemoval finds the request behind a Pod's last update. To remove a Pod at once, the API server
@@ -122,7 +122,7 @@ func (rs *writes) byRemoval(c, next *change) (verdict, bool) {
 	found := only(rs.byVersion[next.version], func(r *write) bool {
 		return r.deletes() && r.certain() && r.UID == c.uid && r.Began.Before(c.seen.Add(clockSkew))
 	})
-	return verdict{by: unanimous(found), exact: true, heard: true}, len(found) > 0
+	return verdict{by: unanimous(found), exact: true, heard: len(found) > 0}, len(found) > 0
 }
 
 // judge returns a verdict for each of one object's changes, which are in the log's order.

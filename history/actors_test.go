@@ -178,10 +178,12 @@ func TestLiveReadsWaitOnlyForAnAuditWebhook(t *testing.T) {
 
 	l.put(actorCluster.Source("audit"), record.SourceNote, time.Now(), record.SourceState{Source: record.FromAudit, Expires: time.Now().Add(time.Hour)}, nil)
 	now := time.Now()
+	// The webhook has been heard on another object, which says nothing about b.
+	l.actor("a", now, record.Actor{User: "alice", Effect: record.Created, UID: "a", Version: "1"})
 	l.change("b", record.Created, 2, now)
 	handled := make(chan history.Entry, 1)
 	go func() {
-		query := history.Query{Name: "b", Since: history.Moment{Sequence: 1}, ActorWait: time.Hour}
+		query := history.Query{Since: history.Moment{Sequence: 2}, ActorWait: time.Hour}
 		_ = l.Subscribe(ctx, history.Subscription{Name: "sink", Query: query}, func(_ context.Context, e history.Entry) error { handled <- e; return nil })
 		close(handled)
 	}()
