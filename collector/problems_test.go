@@ -83,6 +83,11 @@ func TestDifferingSelectorsAreReported(t *testing.T) {
 	r.stop(t)
 	r.listen = firstListen
 	r.awaitProblem(t, "flags", 0)
+
+	// With no second collector to differ from, only the log's seals show that a key is missing.
+	first.Stop()
+	r.start(t, "--key-file=")
+	testenv.Must(t, r.command(t, "status --strict", 1, "sealing has stopped, because no collector has a key"))
 }
 
 // shiftClock relays to NATS, and moves the server's clock, as its answers show it, by shift.

@@ -99,7 +99,8 @@ func Trust(ctx context.Context, client dynamic.Interface, configuration string, 
 	]`, admissionWebhook, base64.StdEncoding.EncodeToString(certificate))
 	resource := schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: "validatingwebhookconfigurations"}
 	if _, err := client.Resource(resource).Patch(ctx, configuration, types.JSONPatchType, patch, metav1.PatchOptions{}); err != nil {
-		return fmt.Errorf("cannot set the CA of ValidatingWebhookConfiguration %s: %w; it must exist, and its first webhook must be %s", configuration, err, admissionWebhook)
+		return fmt.Errorf("cannot set the CA of ValidatingWebhookConfiguration %s: %w; it must exist, and its first webhook must be %s",
+			configuration, err, admissionWebhook)
 	}
 	return nil
 }

@@ -96,7 +96,8 @@ func Ensure(ctx context.Context, client dynamic.Interface, namespace, name strin
 			return err
 		}
 		if secret.Labels[label] != "true" {
-			return fmt.Errorf("it lacks %s, and decklog did not make it: add what it lacks, or label it %s=true to have that done", strings.Join(outcome.Added, ", "), label)
+			return fmt.Errorf("it lacks %s, and decklog did not make it: add what it lacks, or label it %s=true to have that done",
+				strings.Join(outcome.Added, ", "), label)
 		}
 		secret.Data = outcome.Entries
 		return write(ctx, secrets, secret)

@@ -49,6 +49,7 @@ func (r *Report) AddCheckup(ctx context.Context, source history.Stream) error {
 		return nil
 	}
 	r.addCollectors(reports)
+	r.noteLostKey(reports)
 	for _, report := range reports {
 		r.feed = cmp.Or(r.feed, report.Feed)
 		for _, problem := range report.Problems {

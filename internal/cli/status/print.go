@@ -81,7 +81,8 @@ func (r *Report) lagLines() []string {
 	if r.Lag == nil {
 		return []string{"no recent change"}
 	}
-	return []string{fmt.Sprintf("the newest change (seq:%d, %s) was stored %.3fs after it was seen", r.Lag.Sequence, ago(r.Lag.Seen), r.Lag.Seconds)}
+	return []string{fmt.Sprintf("the newest change (seq:%d, %s) was stored %.3fs after it was seen",
+		r.Lag.Sequence, ago(r.Lag.Seen), r.Lag.Seconds)}
 }
 
 func (r *Report) coveredLines() []string {
@@ -193,5 +194,6 @@ func (r *Report) storageLines() []string {
 	if r.hides("account") {
 		outlook += " (this login cannot see the NATS account's limit)"
 	}
-	return []string{size, "retention: " + cmp.Or(s.Retention, "for ever"), fmt.Sprintf("grew by %s a day over the last %s", units.Bytes(int64(s.BytesPerDay)), s.MeasuredOver), outlook}
+	growth := fmt.Sprintf("grew by %s a day over the last %s", units.Bytes(int64(s.BytesPerDay)), s.MeasuredOver)
+	return []string{size, "retention: " + cmp.Or(s.Retention, "for ever"), growth, outlook}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -11,6 +12,7 @@ import (
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/evidence"
 	"github.com/decklog/decklog/internal/cli/render"
+	"github.com/decklog/decklog/internal/core/checkup"
 )
 
 // AddSeals adds the state of the seals and the keys that made them, if the login may see them.
@@ -26,6 +28,17 @@ func (r *Report) AddSeals(ctx context.Context, source history.Stream) error {
 	}
 	r.Seals = &state
 	return err
+}
+
+// noteLostKey adds a fault if the log has seals, but no running collector can add to them.
+func (r *Report) noteLostKey(reports []checkup.Report) {
+	hasKey := func(report checkup.Report) bool { return report.Flags["--key-file"] != "" }
+	if r.Seals == nil || len(r.Seals.Keys) == 0 || len(reports) == 0 || slices.ContainsFunc(reports, hasKey) {
+		return
+	}
+	r.Faults = append(r.Faults, Fault{Problem: checkup.Problem{
+		Cause: "no-key", Since: r.Seals.Newest.Time, Message: "sealing has stopped, because no collector has a key: give them --key-file",
+	}})
 }
 
 func (r *Report) sealLines() []string {

@@ -108,7 +108,8 @@ func namespaces(ctx context.Context, log *history.Log, name string) ([]history.N
 func lag(ctx context.Context, log *history.Log, namespace string, info history.Info) (*Lag, error) {
 	const recent = 5000
 	var newest *Lag
-	scan := history.Scan{Filter: log.Source.Log().Filter(subjects.Object{Namespace: namespace}), From: info.Last - min(info.Last, recent), To: info.Last, HeadersOnly: true}
+	filter := log.Source.Log().Filter(subjects.Object{Namespace: namespace})
+	scan := history.Scan{Filter: filter, From: info.Last - min(info.Last, recent), To: info.Last, HeadersOnly: true}
 	for message, err := range log.Source.Scan(ctx, scan) {
 		if err != nil {
 			return nil, err

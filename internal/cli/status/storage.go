@@ -45,7 +45,8 @@ func storage(ctx context.Context, log *history.Log, info history.Info) (*Storage
 	}
 	now := time.Now()
 	since, recent := now.Add(-growthWindow), uint64(0)
-	for message, err := range log.Source.Scan(ctx, history.Scan{Filter: log.Source.Log().All(), StoredSince: since, To: info.Last, HeadersOnly: true}) {
+	scan := history.Scan{Filter: log.Source.Log().All(), StoredSince: since, To: info.Last, HeadersOnly: true}
+	for message, err := range log.Source.Scan(ctx, scan) {
 		if err != nil {
 			return nil, err
 		}

@@ -29,6 +29,7 @@ type Subscription struct {
 // AddSubscriptions lists the durable consumers, if the login may.
 func (r *Report) AddSubscriptions(ctx context.Context, source history.Stream) error {
 	if r.hides("storage") {
+		r.Hidden = append(r.Hidden, "subscriptions")
 		return nil
 	}
 	consumers, err := r.durables(ctx, source)
