@@ -27,10 +27,10 @@ func atEachSize(b *testing.B, run func(b *testing.B, s *stack, fanOut int)) {
 	}
 }
 
-// createAll creates count Secrets, 16 at a time.
+// createAll creates count Secrets, as many at a time as the replicator writes of a small source.
 func (c cluster) createAll(b *testing.B, count int, secret func(int) *corev1.Secret) {
 	var group errgroup.Group
-	group.SetLimit(16)
+	group.SetLimit(32)
 	for i := range count {
 		group.Go(func() error {
 			object := secret(i)

@@ -131,4 +131,38 @@ func TestRequestsAndEventsStayFew(t *testing.T) {
 		}
 		return nil
 	})
+	t.Run("a fan-out stops once its source is narrowed", func(t *testing.T) { aNarrowedSourceStopsItsFanOut(t, s) })
+}
+
+// aNarrowedSourceStopsItsFanOut holds a write until the source has dropped its namespace, and then makes it lose a race.
+func aNarrowedSourceStopsItsFanOut(t *testing.T, s *stack) {
+	home, dropped := s.namespace(t), s.namespace(t)
+	var writes atomic.Int32
+	held, release := make(chan struct{}), make(chan struct{})
+	s.requests.refuse.Store(new(func(r *http.Request) int {
+		if r.Method != http.MethodPost || r.URL.Path != "/api/v1/namespaces/"+dropped+"/secrets" || writes.Add(1) > 1 {
+			return 0
+		}
+		close(held)
+		select {
+		case <-release:
+		case <-t.Context().Done():
+		}
+		return http.StatusConflict
+	}))
+	wanted := s.metric(t, "copies_wanted")
+	s.createSecret(t, home, "db", "v", pairs{replicateTo: dropped})
+	<-held
+	s.patchSecret(t, home, "db", annotation(replicateTo, ""))
+	testenv.Eventually(t, func() error {
+		if s.metric(t, "copies_wanted") != wanted {
+			return fmt.Errorf("the replicator has not seen the change")
+		}
+		return nil
+	})
+	close(release)
+	s.settle(t)
+	if writes.Load() != 1 {
+		t.Error("the value was sent to a namespace that the source had dropped")
+	}
 }

@@ -28,6 +28,8 @@ func TestDialectsAndPulls(t *testing.T) {
 		"Reflector's pulls replace the data":           reflectorPulls,
 		"Reflector's copies are taken over":            reflectorCopiesAreAdopted,
 		"a user's object that Reflector marked stays":  reflectorMarkedAUsersObject,
+		"what people deploy is never taken as a copy":  deployedObjectsStayTheirOwners,
+		"a withheld key leaves a typed copy":           withheldKeysLeaveTypedCopies,
 		"mittwald's copies take labels and merge keys": mittwaldPushes,
 		"mittwald's pulls merge, and need permission":  mittwaldPulls,
 		"mittwald's copies are taken over":             mittwaldCopiesAreAdopted,
@@ -152,6 +154,58 @@ func badPatternsDeleteNothing(t *testing.T, s *stack) {
 		s.assertUntouched(t, copied)
 	}
 	s.assertSays(t, 1, "plan -n "+home+" "+dialects, "Go can read", "0 to delete")
+}
+
+func deployedObjectsStayTheirOwners(t *testing.T, s *stack) {
+	const applied = corev1.LastAppliedConfigAnnotation
+	home, helm, kubectl, restored := s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t)
+	targets, merged := helm+","+kubectl+","+restored, testenv.UniqueName("merged")
+	var hijacked []*corev1.Secret
+	for namespace, mark := range map[string]pairs{
+		helm: {"meta.helm.sh/release-name": "app"}, kubectl: {applied: "{}"},
+		restored: {applied: fmt.Sprintf(`{"%sauto-reflects": "True", "%sreplicated-keys": "value"}`, reflector, mittwald)},
+	} {
+		byReflector, byMittwald := leftByReflector(home+"/db"), in(mittwald, "replicated-from-version", "1", "replicated-keys", "value")
+		maps.Copy(byReflector, mark)
+		maps.Copy(byMittwald, mark)
+		s.createSecret(t, namespace, merged, "old", byMittwald)
+		if left := s.createSecret(t, namespace, "db", "theirs", byReflector); namespace != restored {
+			hijacked = append(hijacked, left)
+		}
+	}
+	s.createSecret(t, home, "db", "v", reflectedTo(targets))
+	source := newSecret(home, merged, "v", in(mittwald, "replicate-to", targets))
+	source.Labels = pairs{"team": "a"}
+	s.create(t, source)
+	s.awaitEvent(t, home, "db", "Conflict", helm, kubectl, "auto-reflects to False")
+	s.awaitValue(t, restored, "db", "v")
+	for _, namespace := range []string{helm, kubectl, restored} {
+		if found := s.awaitValue(t, namespace, merged, "v"); (len(found.Labels) > 0) != (namespace == restored) {
+			t.Errorf("the labels in %s are %v", namespace, found.Labels)
+		}
+	}
+	s.assertSays(t, 0, "plan -n "+home+" "+dialects, "conflict "+helm+"/db: Reflector marked")
+
+	s.deleteSecret(t, home, "db")
+	s.deleteSecret(t, home, merged)
+	s.awaitAbsent(t, restored, "db")
+	s.awaitAbsent(t, restored, merged)
+	s.awaitData(t, helm, merged, pairs{})
+	s.awaitData(t, kubectl, merged, pairs{})
+	s.assertUntouched(t, hijacked...)
+}
+
+func withheldKeysLeaveTypedCopies(t *testing.T, s *stack) {
+	home, away := s.namespace(t), s.namespace(t)
+	source := newSecret(home, "tls", "", reflectedTo(away+",kube-system"))
+	source.Type, source.Data = corev1.SecretTypeTLS, map[string][]byte{"tls.crt": []byte("public"), "tls.key": []byte("private")}
+	source.Annotations[reflector+"reflection-allowed-namespace"] = "none"
+	s.create(t, source)
+	s.awaitData(t, away, "tls", pairs{"tls.crt": "public", "tls.key": "private"})
+	s.awaitEvent(t, home, "tls", "Refused", "kube-system", "protected")
+	s.awaitEvent(t, home, "tls", "NotObeyed", "reflection-allowed-namespace is not known")
+	s.patchSecret(t, home, "tls", annotation("decklog.io/replicate-keys", "tls.crt"))
+	s.awaitData(t, away, "tls", pairs{"tls.crt": "public"})
 }
 
 func secondControllerIsReported(t *testing.T, s *stack) {

@@ -54,6 +54,7 @@ type executor struct {
 	// home holds the source, and cluster the copies.
 	home, cluster *apiclient.Cluster
 	source        *plan.Source
+	view          *view
 	superseded    atomic.Bool
 	// detach, if set, is offered each copy that is slow. If it returns a function, that gets the outcome instead of run.
 	detach func(place plan.Ref) func(result, error)
@@ -67,7 +68,7 @@ type executor struct {
 }
 
 func (r *Replicator) newExecutor(cluster *apiclient.Cluster, source *plan.Source) *executor {
-	return &executor{home: r.local, cluster: cluster, source: source}
+	return &executor{home: r.local, cluster: cluster, source: source, view: r.view}
 }
 
 // run serves the targets in parallel, each failing alone. Detached ones have no result, and after an error others too.
@@ -201,7 +202,8 @@ func (e *executor) serve(ctx context.Context, t target, existing *plan.Object) (
 		if !step.Action.Writes() {
 			return result{Step: step}, nil
 		}
-		if step.Recheck {
+		// A wide fan-out takes seconds, and must not carry on to namespaces that the source has since dropped.
+		if step.Recheck || e.view.asksOtherwise(e.source.Object) {
 			if err := e.confirmSource(ctx); err != nil {
 				return result{}, err
 			}

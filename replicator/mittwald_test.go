@@ -91,9 +91,15 @@ func mittwaldPulls(t *testing.T, s *stack) {
 	s.createSecret(t, away, "spaced", "", in(mittwald, "replicate-from", " "+home+"/db"))
 	s.awaitEvent(t, away, "spaced", "InvalidAnnotation", "without spaces")
 	s.deleteSecret(t, away, "spaced")
+
+	s.createSecret(t, away, "former", "", in(mittwald, "replicate-from", home+"/db"))
+	s.awaitValue(t, away, "former", "v")
+	former := s.patchSecret(t, away, "former", `{"metadata":{"annotations":{"`+mittwald+`replicate-from":null}}}`)
+	s.setValue(t, home, "db", "next")
+	pulled = s.awaitValue(t, away, "mine", "next")
 	s.deleteSecret(t, home, "db")
 	s.settle(t)
-	s.assertUntouched(t, pulled)
+	s.assertUntouched(t, pulled, former)
 
 	// mittwald's replicator lets anyone pull a ConfigMap.
 	s.Kubectl(t, fmt.Sprintf(`---
@@ -145,12 +151,25 @@ func mittwaldCopiesAreAdopted(t *testing.T, s *stack) {
 	s.assertUntouched(t, untouched...)
 	s.patchSecret(t, disputed, name, annotation("decklog.io/adopt", home+"/"+name))
 	s.awaitValue(t, disputed, name, "new")
+
+	// The object stays its owner's even once the source has all of its keys.
+	s.patchSecret(t, home, name, `{"stringData":{"own":"covered"}}`)
+	s.awaitData(t, shared, name, pairs{"value": "new", "own": "covered"})
+	s.patchSecret(t, home, name, annotation(mittwald+"replicate-to", disputed))
+	s.awaitAbsent(t, plain, name)
+	s.awaitData(t, shared, name, pairs{})
 }
 
 func mittwaldOtherKinds(t *testing.T, s *stack) {
 	home := s.namespace(t)
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "robot", Annotations: in(mittwald, "replicate-to", "dev")}}
-	_, err := s.Client.CoreV1().ServiceAccounts(home).Create(t.Context(), account, metav1.CreateOptions{})
-	testenv.Must(t, err)
-	s.assertSays(t, 0, "plan -n "+home+" "+dialects, "ServiceAccount "+home+"/robot refuse", "deploy it to each namespace")
+	s.Kubectl(t, fmt.Sprintf(`---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: robot, annotations: {%[1]sreplicate-to: dev}}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: robot, annotations: {%[1]sreplicate-from: a/b}}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: robot, annotations: {%[1]sreplicate-to-matching: ""}},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: robot}}`, mittwald), "create", "-n", home, "-f", "-")
+	refused := " " + home + "/robot refuse"
+	s.assertSays(t, 0, "plan -n "+home+" "+dialects,
+		"ServiceAccount"+refused, "Role"+refused, "RoleBinding"+refused, "deploy it to each namespace")
 }

@@ -85,6 +85,19 @@ func asksAlike(inFeed, live *plan.Object) bool {
 	return true
 }
 
+// asksOtherwise reports whether the feed shows a later state of a source, which is gone or has other replication annotations.
+// A new value alone does not count, or a source that changes often would never reach its last namespaces.
+func (v *view) asksOtherwise(source *plan.Object) bool {
+	if source == nil {
+		return false
+	}
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	later := v.objects[source.Ref]
+	return later != nil && plan.Older(source.ResourceVersion, later.ResourceVersion) &&
+		(later.gone || !asksAlike(later.Object, source) || !asksAlike(source, later.Object))
+}
+
 // strays returns the copies of a source's name that mittwald's replicator left where no source sends one.
 func (v *view) strays(source *plan.Source) []plan.Ref {
 	left := v.unnamed[source.Anywhere()]

@@ -15,7 +15,7 @@ import (
 	"github.com/decklog/decklog/replicator/internal/plan"
 )
 
-// addUnobeyed reports the annotations of dialects that are off, and the copies of mittwald's that no source accounts for.
+// addUnobeyed reports the annotations that do nothing or whose dialect is off, and the copies of mittwald's that no source accounts for.
 func (p *preview) addUnobeyed(wanted func(plan.Ref) bool, planned map[plan.Ref]bool) {
 	for ref, object := range p.world.Objects {
 		if !wanted(ref) {
@@ -24,6 +24,12 @@ func (p *preview) addUnobeyed(wanted func(plan.Ref) bool, planned map[plan.Ref]b
 		for _, dialect := range p.rules.Dialects.Ignored(object.Annotations) {
 			p.findings = append(p.findings, Finding{Action: "warning", Kind: ref.KindName(), Source: ref.String(),
 				Message: fmt.Sprintf("its annotations for %s are obeyed only with --dialects %s", dialect.Tool(), dialect)})
+		}
+		if !object.IsSource(p.rules.Dialects) {
+			// A source has these among its notices.
+			for _, message := range p.rules.Dialects.Unread(object.Annotations) {
+				p.addNotices(ref, "", []plan.Notice{{Reason: plan.ReasonNotObeyed, Message: message}})
+			}
 		}
 		if !planned[ref] && object.LeftByMittwald(p.rules.Dialects) {
 			p.addNotices(ref, "", []plan.Notice{{Reason: plan.ReasonLeftAlone, Message: plan.LeftByMittwald}})

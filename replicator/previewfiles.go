@@ -19,6 +19,8 @@ type Manifests struct {
 	Namespace string
 	// InFolder marks a file that was found by searching a folder. It may hold anything, and only what concerns replication is reported.
 	InFolder bool
+	// LeftOut, if set, is why the file is not planned. That is reported if the file has replication annotations.
+	LeftOut string
 }
 
 // givenObject is what is known of an object from a file, besides its content.
@@ -34,6 +36,20 @@ func (p *preview) readFile(given Manifests) error {
 			position = fmt.Sprintf("%s:%d", given.Name, line)
 		}
 		p.findings = append(p.findings, Finding{Action: action, Position: position, Message: message})
+	}
+	if given.LeftOut != "" {
+		if objectfile.MentionsReplication(given.Content) {
+			report("warning", 0, "its replication annotations are not planned, because "+given.LeftOut)
+		}
+		return nil
+	}
+	// unrendered reports once for the file.
+	var reported bool
+	unrendered := func(line int) {
+		if !reported {
+			report("warning", line, "the replication annotations here are not planned, because this is no Kubernetes object: render it first")
+		}
+		reported = true
 	}
 	file, err := objectfile.Read(given.Content, given.Namespace)
 	switch {
@@ -53,7 +69,7 @@ func (p *preview) readFile(given Manifests) error {
 		switch {
 		case given.InFolder && fault.Unrelated:
 		case given.InFolder && fault.NotAnObject:
-			report("warning", fault.Line, "the replication annotations here are not planned, because this is no Kubernetes object: render it first")
+			unrendered(fault.Line)
 		default:
 			report("error", fault.Line, fault.Message)
 		}
@@ -68,6 +84,10 @@ func (p *preview) readFile(given Manifests) error {
 		report("warning", 0, "it holds no object: check the command that wrote it")
 	}
 	for _, object := range file.Objects {
+		if given.InFolder && object.Template {
+			unrendered(object.Line)
+			continue
+		}
 		if earlier := p.world.Objects[object.Ref]; earlier != nil && (takesPart(earlier) || takesPart(object.Object)) {
 			report("warning", object.Line, fmt.Sprintf("%s %s is also at %s, and only this one is planned: "+
 				"give plan one environment at a time, as with `kustomize build DIR | decklog plan -f -`",

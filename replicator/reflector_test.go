@@ -76,6 +76,13 @@ func reflectorPulls(t *testing.T, s *stack) {
 	assertReflected(t, pulled, source, "False")
 	s.assertAbsent(t, away, "db")
 
+	relay := newSecret(away, "relay", "", reflectedTo(home))
+	relay.Annotations[reflector+"reflects"] = home + "/db"
+	s.create(t, relay)
+	s.awaitValue(t, away, relay.Name, "v")
+	s.awaitEvent(t, away, relay.Name, "Refused", "chains")
+	s.assertAbsent(t, home, relay.Name)
+
 	s.createSecret(t, away, "bare", "", in(reflector, "reflects", "db"))
 	s.awaitEvent(t, away, "bare", "InvalidAnnotation", "<namespace>/<name>")
 

@@ -127,4 +127,12 @@ func TestStatusShowsReplication(t *testing.T) {
 		t.Errorf("%+v", result)
 	}
 	s.assertSays(t, 1, "copies --strict", away+"/db missing")
+
+	s.deleteSecret(t, home, "db")
+	s.deleteSecret(t, home, "taken")
+	await(0, "Collectors")
+	s.createSecret(t, home, "reflected", "v", reflectedTo(away))
+	await(1, "no replicator is running")
+	s.createSecret(t, away, "reflected", "v", leftByReflector(home+"/reflected"))
+	await(0, "Collectors")
 }

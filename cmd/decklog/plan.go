@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -106,52 +107,66 @@ func (a *app) preview(command *cobra.Command, f *planFlags) ([]replicator.Findin
 func (a *app) readManifests(paths []string, namespace string) ([]replicator.Manifests, error) {
 	var files []replicator.Manifests
 	for _, given := range paths {
-		names, inFolder := []string{given}, false
+		found := []replicator.Manifests{{Name: given}}
 		if info, err := os.Stat(given); err == nil && info.IsDir() && given != "-" {
-			if names, err = a.manifestsIn(given); err != nil {
+			if found, err = a.manifestsIn(given); err != nil {
 				return nil, err
 			}
-			inFolder = true
 		}
-		for _, name := range names {
-			content, err := a.readManifest(name)
-			if err != nil {
+		for _, file := range found {
+			var err error
+			if file.Content, err = a.readManifest(file.Name); err != nil && file.LeftOut == "" {
 				return nil, fmt.Errorf("%w; check what -f names", err)
 			}
-			files = append(files, replicator.Manifests{Name: name, Content: content, Namespace: namespace, InFolder: inFolder})
+			file.Namespace = namespace
+			files = append(files, file)
 		}
 	}
 	return files, nil
 }
 
-// manifestsIn lists the YAML and JSON files of a tree, less hidden folders such as .git. It says what else it leaves out.
-func (a *app) manifestsIn(root string) (names []string, err error) {
+var (
+	manifestExtensions = []string{".yaml", ".yml", ".json"}
+	// templateExtensions are those of the files from which manifests are commonly made.
+	templateExtensions = []string{".tpl", ".tmpl", ".gotmpl", ".j2", ".jsonnet", ".libsonnet", ".cue", ".tf"}
+)
+
+// manifestsIn lists the manifests and templates of a tree, without their content. It says which it cannot read.
+func (a *app) manifestsIn(root string) (files []replicator.Manifests, err error) {
 	err = fs.WalkDir(os.DirFS(root), ".", func(relative string, entry fs.DirEntry, err error) error {
-		path := filepath.Join(root, relative)
+		file := replicator.Manifests{Name: filepath.Join(root, relative), InFolder: true}
+		folder := path.Dir(relative)
+		hidden := folder != "." && strings.Contains("/"+folder, "/.")
 		switch {
-		case err != nil:
+		case err != nil && !hidden && (relative == "." || !strings.HasPrefix(path.Base(relative), ".")):
 			return fmt.Errorf("%s: %w", root, err)
-		case entry.IsDir() && relative != "." && strings.HasPrefix(entry.Name(), "."):
+		case err != nil || entry.IsDir() && entry.Name() == ".git":
 			return fs.SkipDir
 		case entry.IsDir():
 			return nil
 		}
-		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
-		switch info, err := os.Stat(path); {
-		case err == nil && info.IsDir():
-			fmt.Fprintf(a.stderr, "%s links to a folder, which is not read: give it with -f too.\n", render.Safe(path))
-		case !isManifest:
-		case err != nil || !info.Mode().IsRegular() || info.Size() > maxManifestBytes:
-			fmt.Fprintf(a.stderr, "%s is not read, since it is no plain file of up to %d MiB.\n", render.Safe(path), maxManifestBytes>>20)
-		default:
-			names = append(names, path)
+		extension := strings.ToLower(path.Ext(relative))
+		isTemplate := slices.Contains(templateExtensions, extension)
+		if isTemplate {
+			file.LeftOut = "it is a template: render it, and give plan the result"
+		} else if hidden {
+			file.LeftOut = "it is in a hidden folder: give that with -f too"
+		}
+		switch info, err := os.Stat(file.Name); {
+		case err == nil && info.IsDir() && !hidden:
+			fmt.Fprintf(a.stderr, "%s links to a folder, which is not read: give it with -f too.\n", render.Safe(file.Name))
+		case !isTemplate && !slices.Contains(manifestExtensions, extension):
+		case err == nil && info.Mode().IsRegular() && info.Size() <= maxManifestBytes:
+			files = append(files, file)
+		case file.LeftOut == "":
+			fmt.Fprintf(a.stderr, "%s is not read, since it is no plain file of up to %d MiB.\n", render.Safe(file.Name), maxManifestBytes>>20)
 		}
 		return nil
 	})
-	if err == nil && names == nil {
+	if err == nil && files == nil {
 		err = fmt.Errorf("%s holds no .yaml, .yml or .json file: give -f the folder that does", root)
 	}
-	return names, err
+	return files, err
 }
 
 func (a *app) readManifest(name string) ([]byte, error) {
@@ -211,7 +226,7 @@ func describeFindings(findings []replicator.Finding) string {
 		}
 		if source := finding.Kind + " " + finding.Source; source != heading {
 			heading = source
-			fmt.Fprintln(&text, source)
+			fmt.Fprintln(&text, render.Safe(source))
 		}
 		place := finding.Target
 		if finding.Context != "" {

@@ -22,7 +22,15 @@ func TestPlanReadsARepositoryAndIsQuietAboutTheRest(t *testing.T) {
 			metadata: {name: r, annotations: {replicator.v1.mittwald.de/replicate-to: a}}}`,
 		"apps/shop/chart.yaml": `{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, spec: {values: {annotations: ` + pushed + `}}}`,
 		"chart/copied.yaml":    "{{- if .Values.on }}\nannotations: " + pushed,
+		"chart/named.yaml":     `{apiVersion: v1, kind: Secret, metadata: {name: "db-{{ .Release.Name }}", annotations: ` + pushed + `}}`,
+		"chart/listed.yaml":    `{apiVersion: v1, kind: Secret, metadata: {name: l, annotations: {decklog.io/replicate-to: "${TARGETS}"}}}`,
+		"infra/main.tf":        `annotations = { "decklog.io/replicate-to" = "dev" }`,
+		".deploy/db.yaml":      `{apiVersion: v1, kind: Secret, metadata: {name: hidden, annotations: ` + pushed + `}}`,
+		"apps/shop/idle.yaml": `{apiVersion: v1, kind: Secret, metadata: {name: idle,
+			annotations: {decklog.io/pull-form: a/b, reflector.v1.k8s.emberstack.com/reflection-allowed: "yes"}}}`,
 
+		".github/quiet.yaml":       "on: push",
+		"quiet/main.tf":            "provider {}",
 		"quiet/template.yaml":      "{{- if .Values.on }}\nkind: Pod",
 		"quiet/values.yaml":        "replicas: 2",
 		"quiet/kustomization.yaml": "resources: [a.yaml]",
@@ -42,8 +50,10 @@ func TestPlanReadsARepositoryAndIsQuietAboutTheRest(t *testing.T) {
 		"": {
 			"create    dev/tls", "create    dev/sealed", "create    dev/sops", "obeyed only with --dialects mittwald", "3 to create",
 			"ServiceAccount shop/r\n  refuse", "chart.yaml:1: warning: the replication annotations in this HelmRelease", "copied.yaml: warning",
+			"named.yaml:1: warning", "listed.yaml:1: warning", "because it is a template", "in a hidden folder", "pull-form is not known",
 		},
-		"--dialects Mittwald": {"create    dev/db", "4 to create"},
+		"--dialects Mittwald":  {"create    dev/db", "4 to create"},
+		"--dialects reflector": {`"yes" counts as false`},
 	} {
 		var out strings.Builder
 		args := append([]string{"decklog", "plan", "--offline", "-n", "shop", "-f", root}, strings.Fields(flags)...)

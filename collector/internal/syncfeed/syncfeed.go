@@ -84,6 +84,7 @@ func (f *Feed) State() *checkup.Feed {
 	for _, w := range f.workers {
 		if entries := w.entries.Load(); entries != nil {
 			state.Requests += entries.requests()
+			state.Unserved += entries.unserved()
 		}
 	}
 	return state

@@ -115,6 +115,26 @@ func (t *table) requests() (count int) {
 	return count
 }
 
+// unserved is that of [checkup.Feed].
+func (t *table) unserved() (sources int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, h := range t.heads {
+		if !h.live() {
+			continue
+		}
+		has := func(key string) bool { _, ok := h.entry.Annotations[key]; return ok }
+		switch {
+		case strings.EqualFold(strings.TrimSpace(h.entry.Annotations[feed.ReflectorPrefix+"reflection-auto-enabled"]), "true") ||
+			has(feed.MittwaldPrefix+"replicate-to") || has(feed.MittwaldPrefix+"replicate-to-matching"):
+			sources++
+		case h.entry.Manager == "" && (has(feed.AutoReflects) || has(feed.MittwaldPrefix+"replicated-at")):
+			return 0
+		}
+	}
+	return sources
+}
+
 // holdsSourceOf tells a copy that needs a replicator from one that was retained. The caller holds the lock.
 func (t *table) holdsSourceOf(copied *feed.Entry) bool {
 	namespace, name, _ := strings.Cut(copied.Annotations[feed.SourceAnnotation], "/")

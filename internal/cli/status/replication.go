@@ -70,7 +70,10 @@ func ReadReplication(ctx context.Context, source history.Stream, state *checkup.
 	}
 	neverRan := errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound)
 	switch {
-	case r.Unanswering || state != nil && state.Requests > 0 || state == nil && err == nil:
+	case r.Unanswering || state != nil && state.Requests > 0:
+		return r, nil
+	case err == nil && (state == nil || state.Unserved > 0):
+		// The consumer shows that a replicator has run. Without it, the other tools' sources are no concern of decklog's.
 		return r, nil
 	case state != nil || neverRan:
 		return nil, nil

@@ -32,6 +32,8 @@ type Replicator struct {
 type Feed struct {
 	// Requests counts the objects that wait for a replicator's work.
 	Requests int `json:"requests"`
+	// Unserved counts the sources that ask Reflector or mittwald's replicator to push, if those tools have made no copy.
+	Unserved int `json:"unserved,omitempty"`
 	// Problem is why the feed does not follow the cluster.
 	Problem string `json:"problem,omitempty"`
 }

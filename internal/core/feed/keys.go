@@ -47,7 +47,7 @@ var plain = func() map[string]bool {
 	for prefix, names := range map[string]string{
 		decklogPrefix: `replicate-to replicate-to-matching replicate-keys replicate-as replicate-metadata deletion-policy
 			pullable-by pull-from pulled-from pulled-keys accept-from adopt allow-generators generator
-			source source-version source-cluster source-generator on-source-deletion copied-labels copied-annotations`,
+			source source-version source-cluster source-generator on-source-deletion copied-labels copied-annotations merged`,
 		KubedPrefix: `sync sync-contexts origin`,
 		ReflectorPrefix: `reflection-allowed reflection-allowed-namespaces reflection-allowed-namespaces-selector
 			reflection-auto-enabled reflection-auto-namespaces reflection-auto-namespaces-selector

@@ -36,7 +36,7 @@ func fromMetadata(kind feed.Kind, meta metav1.ObjectMeta, immutable *bool) *plan
 		Immutable: immutable != nil && *immutable, Terminating: meta.DeletionTimestamp != nil, Live: &meta,
 	}
 	writers := feed.ReadWriters(meta.ManagedFields)
-	o.Manager, o.Requested = writers.Copier, writers.Requested
+	o.Manager, o.Requested, o.Deployed = writers.Copier, writers.Requested, plan.IsDeployed(meta.Annotations)
 	return o
 }
 

@@ -60,11 +60,15 @@ func Read(content []byte, defaultNamespace string) (*File, error) {
 	}
 	file := new(File)
 	for _, root := range roots {
-		first, related, template := len(file.Faults), mentionsReplication(root), hasPlaceholder(root)
+		firstFault, firstObject := len(file.Faults), len(file.Objects)
+		related, template := mentionsReplication(root), hasPlaceholder(root) || awaitsSubstitution(root)
 		file.add(root, "", defaultNamespace)
-		for i := first; i < len(file.Faults); i++ {
+		for i := firstFault; i < len(file.Faults); i++ {
 			file.Faults[i].Unrelated = !related
 			file.Faults[i].NotAnObject = template || field(root, "kind") == nil && field(root, "apiVersion") == nil
+		}
+		for i := firstObject; i < len(file.Objects); i++ {
+			file.Objects[i].Template = template && related
 		}
 	}
 	return file, nil
@@ -74,6 +78,20 @@ func Read(content []byte, defaultNamespace string) (*File, error) {
 func hasPlaceholder(node *yaml.Node) bool {
 	return node.Kind == yaml.MappingNode && len(node.Content) > 0 && node.Content[0].Kind == yaml.MappingNode ||
 		slices.ContainsFunc(node.Content, hasPlaceholder)
+}
+
+// awaitsSubstitution finds a {{ .Values.name }} or a ${NAME} that is valid YAML, in a field that can never hold one.
+func awaitsSubstitution(object *yaml.Node) bool {
+	texts := []string{textAt(object, "metadata", "name"), textAt(object, "metadata", "namespace")}
+	for key, value := range pairsAt(object, "metadata", "annotations") {
+		if replicationKey.MatchString(key) {
+			texts = append(texts, value)
+		}
+	}
+	if textAt(object, "kind") == "Secret" {
+		texts = slices.AppendSeq(texts, maps.Values(pairsAt(object, "data")))
+	}
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, "{{") || strings.Contains(text, "${") })
 }
 
 func (f *File) add(node *yaml.Node, kind, defaultNamespace string) {

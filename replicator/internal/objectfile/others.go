@@ -20,6 +20,8 @@ type Object struct {
 	Line int
 	// Indirect is set for a Secret that another controller makes from the manifest. Its values are then empty, and its keys may be nil.
 	Indirect bool
+	// Template is set if it has replication annotations, and placeholders that are yet to be filled in.
+	Template bool
 }
 
 // Unsupported is an object of a kind that mittwald's replicator copies and decklog does not.

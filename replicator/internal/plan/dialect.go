@@ -112,7 +112,32 @@ func (o *Object) LeftByMittwald(dialects policy.Dialects) bool {
 		!o.isDecklogs() && !has(o.Annotations, feed.PulledFrom) && !o.Pulls(dialects) && !dialects.IsSource(o.Annotations)
 }
 
-// hasOwnKeys reports a target of mittwald's that also holds keys of its owner. It is then never deleted or replaced whole.
+// IsDeployed reports whether someone made an object with Helm, Argo CD or kubectl apply. Neither Reflector nor mittwald's
+// replicator copies annotations, so their markers on such an object show only that they have written into it.
+func IsDeployed(annotations map[string]string) bool {
+	applied, wasApplied := annotations["kubectl.kubernetes.io/last-applied-configuration"]
+	// What was applied with the markers in it is a copy that was restored from a backup.
+	restored := strings.Contains(applied, feed.AutoReflects) || strings.Contains(applied, replicatedKeys)
+	return wasApplied && !restored || has(annotations, "meta.helm.sh/release-name") || has(annotations, "argocd.argoproj.io/tracking-id")
+}
+
+// isOwnersObject reports a target of mittwald's that someone else made, and has not handed over. Its marker
+// keeps it theirs also once the source's keys have covered their own.
+func (o *Object) isOwnersObject(dialects policy.Dialects) bool {
+	// kubed did copy annotations, those of the tool that deployed its source included.
+	if has(o.Annotations, policy.Adopt) || o.kubedSource() != "" {
+		return false
+	}
+	written, _ := o.writtenIn()
+	return written == policy.Mittwald && has(o.Annotations, merged) || o.LeftByMittwald(dialects) && (o.Deployed || o.hasOwnKeys(dialects))
+}
+
+// isShared reports a target of mittwald's that is never deleted or replaced whole.
+func (o *Object) isShared(dialects policy.Dialects) bool {
+	return o.isOwnersObject(dialects) || o.hasOwnKeys(dialects)
+}
+
+// hasOwnKeys reports a target of mittwald's that also holds keys that did not come from the source.
 func (o *Object) hasOwnKeys(dialects policy.Dialects) bool {
 	if dialect, _ := o.writtenIn(); dialect != policy.Mittwald && !(dialects.Obeys(policy.Mittwald) && has(o.Annotations, replicatedKeys)) {
 		return false
@@ -129,7 +154,7 @@ func (s *Source) dialectFor(namespace policy.Namespace, existing *Object) policy
 	present := policy.Native
 	switch dialects := s.rules.Dialects; {
 	case existing == nil:
-	case existing.hasOwnKeys(dialects):
+	case existing.isShared(dialects):
 		return policy.Mittwald
 	case existing.reflectorSource(dialects) != "":
 		present = policy.Reflector
@@ -177,17 +202,18 @@ func rewrittenBy(dialect policy.Dialect, o *Object) Notice {
 	return Notice{ReasonContested, dialect.Tool() + " has written to the copy after decklog did: stop it, if it is still running"}
 }
 
-// release takes the source's keys and decklog's markers out of an object that stays, because it has keys of its own.
+// release takes the source's keys and decklog's markers out of a shared object, which stays.
 func release(step Step) Step {
 	want := *step.Existing
 	want.Manager = feed.DataManager
 	want.Data, want.BinaryData = mergeValues(step.Existing, replicatedKeys, new(Object))
 	if want.Immutable || !suitsType(&want) {
 		return step.skip(ReasonLeftAlone,
-			"the object has keys of its own, and Kubernetes does not let the source's be taken out of it: delete it if it is not needed")
+			"the object is its owner's too, and Kubernetes does not let the source's keys be taken out of it: delete it if it is not needed")
 	}
+	copied := want.listed(copiedAnnotations)
 	want.Labels, want.Annotations = without(want.Labels, isCopyMarker), without(want.Annotations, func(key string) bool {
-		return isCopyMarker(key) || slices.Contains(markersOf[policy.Mittwald].all, key)
+		return copied[key] || isCopyMarker(key) || slices.Contains(markersOf[policy.Mittwald].all, key)
 	})
 	step.Copy = &want
 	return step.do(Release)

@@ -34,6 +34,8 @@ const (
 	// copiedLabels and copiedAnnotations tell what came from the source from what others added.
 	copiedLabels      = "decklog.io/copied-labels"
 	copiedAnnotations = "decklog.io/copied-annotations"
+	// merged is set on someone's own object, into which mittwald's replicator pushed and decklog now does.
+	merged = "decklog.io/merged"
 )
 
 // kubed's markers on a copy: one annotation and three labels.
@@ -88,6 +90,8 @@ type Object struct {
 	Manager string
 	// Requested is that of [feed.Writers].
 	Requested bool
+	// Deployed is the result of [IsDeployed]. The sync feed does not tell it, so only a live object has it.
+	Deployed bool
 	// Live is the metadata as it was read, for an update to leave the rest of it alone.
 	Live *metav1.ObjectMeta
 }

@@ -145,3 +145,19 @@ func (m *model) checkOwnKey(step Step) error {
 	}
 	return nil
 }
+
+// checkTheirs checks that an object into which mittwald's replicator merged is never deleted or labelled, whatever becomes of its keys.
+func (m *model) checkTheirs(step Step) error {
+	o := step.Existing
+	left := o.Annotations[replicatedVersion] == "1" && o.Annotations[replicatedKeys] == "tls.crt"
+	if step.Action == Adopt && left && !has(o.Annotations, policy.Adopt) {
+		m.theirs[o.UID] = true
+	}
+	if m.theirs[o.UID] && (step.Action == Delete || step.Action == Replace || !maps.Equal(step.Copy.Labels, o.Labels)) {
+		return errors.New("it takes the object from its owner")
+	}
+	if step.Action == Release {
+		delete(m.theirs, o.UID)
+	}
+	return nil
+}

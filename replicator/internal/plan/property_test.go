@@ -2,6 +2,7 @@ package plan
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -25,6 +26,8 @@ type model struct {
 	holder map[string][]Ref
 	// ownKey is a key that the owner added to the object with a uid, while decklog merged into it.
 	ownKey map[string]string
+	// theirs holds the uids of the objects that had keys of their owner's when decklog took over from mittwald's replicator.
+	theirs map[string]bool
 }
 
 func oneOf[T any](m *model, choices ...T) T { return choices[m.random.IntN(len(choices))] }
@@ -70,6 +73,7 @@ func (m *model) act() {
 		o.Data = with(o.Data, oneOf(m, "tls.crt", "tls.key"), fmt.Sprint(m.version))
 	case 2:
 		o.Labels, o.Annotations, o.Requested = nil, nil, false
+		delete(m.theirs, o.UID)
 	case 3:
 		o.Labels = with(o.Labels, oneOf(m, "team", "helm.sh/chart"), fmt.Sprint(m.version))
 	case 4:
@@ -77,6 +81,7 @@ func (m *model) act() {
 	case 5:
 		o.Annotations = with(o.Annotations, policy.Adopt, other.String())
 		m.holder[o.UID] = append(m.holder[o.UID], other)
+		delete(m.theirs, o.UID)
 	case 6:
 		o.Annotations = with(o.Annotations, policy.ReplicateKeys, oneOf(m, "tls.crt", "tls.crt=ca", "missing"))
 	case 7:
@@ -178,7 +183,7 @@ func (m *model) check(source *Source, step Step) error {
 		}
 	}
 	if existing != nil {
-		if err := m.checkOwnKey(step); err != nil {
+		if err := errors.Join(m.checkOwnKey(step), m.checkTheirs(step)); err != nil {
 			return err
 		}
 	}
@@ -214,7 +219,7 @@ func TestPlansTouchOnlyTheirOwnAndLeaveNothingToDo(t *testing.T) {
 	protected, _ := policy.ParseGlobs("system")
 	counts := map[Action]int{}
 	for seed := range uint64(400) {
-		m := &model{random: rand.New(rand.NewPCG(seed, 0)), holder: map[string][]Ref{}, ownKey: map[string]string{}}
+		m := &model{random: rand.New(rand.NewPCG(seed, 0)), holder: map[string][]Ref{}, ownKey: map[string]string{}, theirs: map[string]bool{}}
 		m.World = World{Namespaces: map[string]policy.Namespace{}, Objects: map[Ref]*Object{}}
 		m.rules = &policy.Rules{Protected: protected, Deletion: oneOf(m, policy.Delete, policy.Delete, policy.Retain)}
 		for _, name := range []string{"a", "b", "c", "system"} {

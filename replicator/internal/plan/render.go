@@ -145,19 +145,27 @@ func (s *Source) render(place Ref, existing *Object, dialect policy.Dialect) *Ob
 	if dialect == policy.Mittwald {
 		want.Data, want.BinaryData = mergeValues(existing, replicatedKeys, s.values)
 	}
-	staysTheirs := len(want.Data)+len(want.BinaryData) > len(s.values.Data)+len(s.values.BinaryData)
+	theirs := existing.isOwnersObject(s.rules.Dialects)
+	if theirs {
+		// It takes the source's keys, and none of its metadata.
+		want.Labels, want.Annotations = nil, without(want.Annotations, func(key string) bool {
+			return key == copiedLabels || key == copiedAnnotations || !isCopyMarker(key) && !s.isDialectMarker(key, dialect)
+		})
+		want.Annotations[merged] = "true"
+	}
+	staysTheirs := theirs || len(want.Data)+len(want.BinaryData) > len(s.values.Data)+len(s.values.BinaryData)
 
 	// kubed passed on everything, and mittwald's replicator every label, the ownership marks of other controllers included.
 	fromKubed, fromMittwald := existing.kubedSource() != "", !staysTheirs && existing.LeftByMittwald(s.rules.Dialects)
 	written, _ := existing.writtenIn()
 	overlay := func(old, fresh map[string]string, copiedList string) map[string]string {
 		copied := existing.listed(copiedList)
-		merged := without(old, func(key string) bool {
+		kept := without(old, func(key string) bool {
 			passedOn := fromKubed || fromMittwald && copiedList == copiedLabels && s.Object.Labels[key] == old[key]
 			return copied[key] || isCopyMarker(key) || s.isDialectMarker(key, written) || passedOn && s.rules.Strips(key)
 		})
-		maps.Copy(merged, fresh)
-		return merged
+		maps.Copy(kept, fresh)
+		return kept
 	}
 	want.Labels = overlay(existing.Labels, want.Labels, copiedLabels)
 	want.Annotations = overlay(existing.Annotations, want.Annotations, copiedAnnotations)
@@ -184,7 +192,7 @@ func mergeValues(existing *Object, marker string, source *Object) (data, binaryD
 // isCopyMarker reports whether a label or annotation is decklog's or kubed's bookkeeping.
 func isCopyMarker(key string) bool {
 	switch key {
-	case feed.CopyLabel, feed.SourceAnnotation, feed.PulledFrom, pulledKeys,
+	case feed.CopyLabel, feed.SourceAnnotation, feed.PulledFrom, pulledKeys, merged,
 		sourceVersion, sourceCluster, sourceGenerator, onSourceDeletion, copiedLabels, copiedAnnotations:
 		return true
 	}

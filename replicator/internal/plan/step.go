@@ -71,7 +71,8 @@ func (step Step) inPlace(action Action) Step {
 		return step.skip(ReasonImmutable, "the object is immutable, so it keeps its old data: delete it, and make it again if it pulls")
 	case !suitsType(want):
 		step.Copy = nil
-		return step.skip(ReasonMissingKey, "the object's type requires a key that the source lacks: add the key, or make the object Opaque")
+		return step.skip(ReasonMissingKey,
+			"the object's type requires a key that the source does not give: add it there, or delete the object, and make it Opaque if it pulls")
 	}
 	return step.do(action)
 }
@@ -143,7 +144,7 @@ func (s *Source) leftBehind(o *Object, namespace policy.Namespace) bool {
 	if s.cluster != "" {
 		return s.leftByKubed(o)
 	}
-	return s.leftByKubed(o) || o.reflectorSource(s.rules.Dialects) == s.String() ||
+	return s.leftByKubed(o) || o.reflectorSource(s.rules.Dialects) == s.String() && !o.Deployed ||
 		o.LeftByMittwald(s.rules.Dialects) && o.Name == s.Name && s.Policy.SelectsIn(policy.Mittwald, namespace)
 }
 
@@ -176,13 +177,18 @@ func (s *Source) supply(step Step, namespace policy.Namespace) Step {
 	case owned && step.Reason == "" && intact(existing, step.Copy):
 		step.Copy = nil
 		return step.do(Keep)
-	case dialect != policy.Native:
+	case dialect == policy.Native:
+		if existing.Type == step.Copy.Type && (!existing.Immutable || sameValues(existing, step.Copy)) {
+			return step.do(action)
+		}
+	case !owned || s.Policy.Keys == nil || existing.isShared(s.rules.Dialects) || step.inPlace(action).Action.Writes():
+		// The other tools never make a copy anew. decklog does, if a key that the source withholds could not be taken out otherwise.
 		return step.inPlace(action)
-	case existing.Type != step.Copy.Type || existing.Immutable && !sameValues(existing, step.Copy):
-		step.Copy.UID, step.Copy.ResourceVersion, step.Copy.Live, step.Copy.Immutable = "", "", nil, s.values.Immutable
-		return step.do(Replace)
 	}
-	return step.do(action)
+	template := s.templates[dialect]
+	step.Copy.UID, step.Copy.ResourceVersion, step.Copy.Live = "", "", nil
+	step.Copy.Type, step.Copy.Immutable = template.Type, template.Immutable
+	return step.do(Replace)
 }
 
 func (s *Source) describeConflict(existing *Object) string {
@@ -194,6 +200,8 @@ func (s *Source) describeConflict(existing *Object) string {
 		return "the object of that name pulls from elsewhere: remove the annotation with which it does, or leave this namespace out"
 	case existing.kubedSource() == s.String():
 		return "kubed made the object there for another cluster name: set --kubed-cluster-name to its origin.cluster label, or " + offer
+	case existing.Deployed && existing.reflectorSource(s.rules.Dialects) == s.String():
+		return "Reflector marked an object that someone deploys there as its copy: set its auto-reflects to False to have it pulled, or " + offer
 	case existing.Manager != "" || existing.kubedSource() != "" || existing.reflectorSource(s.rules.Dialects) != "":
 		return "another source's copy has that name: choose another with " + policy.ReplicateAs + ", or " + offer
 	}
@@ -226,7 +234,7 @@ func (s *Source) withdraw(step Step) Step {
 		return step.skip(ReasonLeftAlone, "an object has this source's markers, but decklog did not write it: delete it or remove the markers")
 	case existing.Annotations[feed.SourceAnnotation] == "" && (s.Policy == nil || dialects.IsSource(existing.Annotations)):
 		// Stripping the markers is how one keeps a retained copy, or makes it a source.
-	case existing.hasOwnKeys(dialects):
+	case existing.isShared(dialects):
 		return release(step)
 	default:
 		return step.do(Delete)

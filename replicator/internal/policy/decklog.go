@@ -15,6 +15,7 @@ import (
 // decklog's own annotations on a source.
 const (
 	replicatePrefix     = "decklog.io/replicate"
+	pullPrefix          = "decklog.io/pull"
 	ReplicateTo         = replicatePrefix + "-to"
 	ReplicateToMatching = replicatePrefix + "-to-matching"
 	ReplicateKeys       = replicatePrefix + "-keys"

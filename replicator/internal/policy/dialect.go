@@ -69,6 +69,33 @@ func offeringDialect(key, value string) (dialect Dialect, offers bool) {
 	return Native, strings.HasPrefix(key, replicatePrefix)
 }
 
+// Unread explains the annotations that look like a request in an obeyed dialect, and do nothing.
+func (d Dialects) Unread(annotations map[string]string) (messages []string) {
+	var unknown []string
+	for key := range annotations {
+		if !feed.IsPlain(key) && (strings.HasPrefix(key, pullPrefix) ||
+			d.Obeys(Reflector) && strings.HasPrefix(key, feed.ReflectorPrefix) || d.Obeys(Mittwald) && strings.HasPrefix(key, feed.MittwaldPrefix)) {
+			unknown = append(unknown, key)
+		}
+	}
+	if slices.Sort(unknown); unknown != nil {
+		// To Reflector, a list of namespaces under a misspelt name is no list, and so means all of them.
+		messages = append(messages, Enumerate(unknown)+" is not known, so it neither asks for nor limits anything: correct or remove it")
+	}
+	if !d.Obeys(Reflector) {
+		return messages
+	}
+	for _, key := range []string{ReflectionAllowed, reflectionAuto} {
+		if text, set := annotations[key]; set && !IsReflectorTrue(text) && !strings.EqualFold(strings.TrimSpace(text), "false") {
+			messages = append(messages, fmt.Sprintf("%s: %s counts as false: write true or false", key, quote(text)))
+		}
+	}
+	if _, set := annotations[ReflectionAllowed]; !set && IsReflectorTrue(annotations[reflectionAuto]) {
+		messages = append(messages, reflectionAuto+" does nothing by itself: add "+ReflectionAllowed+"=true")
+	}
+	return messages
+}
+
 // Ignored returns the dialects that are off, and in which annotations offer or ask for something.
 func (d Dialects) Ignored(annotations map[string]string) (ignored Dialects) {
 	for key, value := range annotations {

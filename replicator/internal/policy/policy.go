@@ -50,7 +50,7 @@ type Policy struct {
 	Remarks []string
 	// Faults are patterns and selectors that were left out. The policy may then select less than its author meant.
 	Faults []string
-	// Ignored tells what another tool would do for the source, and decklog does not.
+	// Ignored tells of annotations that do nothing.
 	Ignored []string
 
 	names, pullers Globs
@@ -74,7 +74,7 @@ func (d Dialects) Parse(annotations map[string]string) (*Policy, error) {
 			return nil, fmt.Errorf("%s is longer than %d KiB: use a glob or a label selector", key, maxAnnotation>>10)
 		}
 	}
-	policy := new(Policy)
+	policy := &Policy{Ignored: d.Unread(annotations)}
 	if err := cmp.Or(policy.readDecklog(annotations), policy.readKubed(annotations)); err != nil {
 		return nil, err
 	}
