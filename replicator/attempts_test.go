@@ -11,7 +11,8 @@ import (
 
 func sourceAt(version string) *plan.Source {
 	ref := plan.Ref{Kind: feed.Secrets, Namespace: "home", Name: "db"}
-	return plan.NewSource(ref, &plan.Object{Ref: ref, UID: "u", ResourceVersion: version, Annotations: map[string]string{policy.ReplicateTo: "away"}}, new(policy.Rules))
+	return plan.NewSource(ref, &plan.Object{Ref: ref, UID: "u", ResourceVersion: version,
+		Annotations: map[string]string{policy.ReplicateTo: "away"}}, new(policy.Rules))
 }
 
 // looks reports whether a reconciliation would read the copy, which the feed shows damaged at version seen.

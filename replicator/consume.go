@@ -103,7 +103,8 @@ func (r *Replicator) openDurable(ctx context.Context, stream *streams.Stream) (j
 		AckWait:       ackWait, MaxAckPending: 20000,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("cannot create consumer %s on stream %s: %w; check the NATS login's permissions", durableName, r.feed.Stream(), err)
+		return nil, fmt.Errorf("cannot create consumer %s on stream %s: %w; check the NATS login's permissions", durableName, r.feed.Stream(),
+			err)
 	}
 	return work, nil
 }

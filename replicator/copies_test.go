@@ -36,7 +36,8 @@ func copiesAreRestored(t *testing.T, s *stack) {
 	home, away := s.namespace(t), s.namespace(t)
 	source := s.createSecret(t, home, "db", "right", pairs{replicateTo: away})
 	whole := func(copied *corev1.Secret) bool {
-		return maps.EqualFunc(copied.Data, source.Data, bytes.Equal) && copied.Labels["decklog.io/copy"] == "true" && copied.Annotations["decklog.io/source"] == home+"/db"
+		return maps.EqualFunc(copied.Data, source.Data, bytes.Equal) && copied.Labels["decklog.io/copy"] == "true" &&
+			copied.Annotations["decklog.io/source"] == home+"/db"
 	}
 	s.awaitSecret(t, away, "db", whole)
 	s.deleteSecret(t, away, "db")
@@ -63,7 +64,8 @@ func copiesAreRestored(t *testing.T, s *stack) {
 func copiesAreWithdrawn(t *testing.T, s *stack) {
 	label := testenv.UniqueName("team")
 	home, kept, dropped := s.CreateNamespace(t, "ns", pairs{label: "a"}, nil), s.namespace(t), s.namespace(t)
-	s.createSecret(t, home, "db", "v", pairs{replicateTo: kept + ",\n" + dropped + " " + home, "decklog.io/replicate-to-matching": label + "=a; " + label + "=b"})
+	s.createSecret(t, home, "db", "v",
+		pairs{replicateTo: kept + ",\n" + dropped + " " + home, "decklog.io/replicate-to-matching": label + "=a; " + label + "=b"})
 	survivor := s.awaitValue(t, kept, "db", "v")
 	s.awaitValue(t, dropped, "db", "v")
 	late := s.CreateNamespace(t, "ns", pairs{label: "b"}, nil)
@@ -168,7 +170,8 @@ func ownershipMarksAreLeftBehind(t *testing.T, s *stack) {
 	source.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Secret", Name: owner.Name, UID: owner.UID}}
 	s.create(t, source)
 	copied := s.awaitValue(t, away, "db", "v")
-	if !slices.Equal(foreignKeys(copied.ObjectMeta), []string{"note", "team"}) || copied.Annotations[replicateTo] != "" || copied.Finalizers != nil || copied.OwnerReferences != nil {
+	if !slices.Equal(foreignKeys(copied.ObjectMeta), []string{"note", "team"}) || copied.Annotations[replicateTo] != "" ||
+		copied.Finalizers != nil || copied.OwnerReferences != nil {
 		t.Errorf("the copy has %+v", copied.ObjectMeta)
 	}
 }
@@ -198,8 +201,10 @@ func fightsBackOff(t *testing.T, s *stack) {
 func keysAreChosen(t *testing.T, s *stack) {
 	home, away := s.namespace(t), s.namespace(t)
 	const private = "the-private-key"
-	source := newSecret(home, "tls", "", pairs{replicateTo: away + "," + home, "decklog.io/replicate-keys": "ca.crt, tls.crt = cert.pem", "decklog.io/replicate-as": "trust", "backup": private})
-	source.Type, source.Data = corev1.SecretTypeTLS, map[string][]byte{"ca.crt": []byte("ca"), "tls.crt": []byte("cert"), "tls.key": []byte(private)}
+	source := newSecret(home, "tls", "", pairs{replicateTo: away + "," + home, "decklog.io/replicate-keys": "ca.crt, tls.crt = cert.pem",
+		"decklog.io/replicate-as": "trust", "backup": private})
+	source.Type, source.Data = corev1.SecretTypeTLS,
+		map[string][]byte{"ca.crt": []byte("ca"), "tls.crt": []byte("cert"), "tls.key": []byte(private)}
 	s.create(t, source)
 	for _, namespace := range []string{home, away} {
 		copied := s.awaitSecret(t, namespace, "trust", func(copied *corev1.Secret) bool {
@@ -238,7 +243,8 @@ func retainedCopiesCanBeKept(t *testing.T, s *stack) {
 	s.deleteSecret(t, home, "db")
 	s.settle(t)
 	halfWay := s.patchSecret(t, stripped, "db", `{"metadata":{"labels":null,"annotations":null}}`)
-	theirs := s.patchSecret(t, claimed, "db", `{"metadata":{"managedFields":[{}],"labels":{"decklog.io/copy":null},"annotations":{"decklog.io/source":null}}}`)
+	theirs := s.patchSecret(t, claimed, "db",
+		`{"metadata":{"managedFields":[{}],"labels":{"decklog.io/copy":null},"annotations":{"decklog.io/source":null}}}`)
 
 	// The annotation puts it in the feed, and does not make it a source.
 	s.createSecret(t, home, "db", "unrelated", pairs{"decklog.io/allow-generators": "app"})
@@ -263,7 +269,8 @@ func configMapsAreCopied(t *testing.T, s *stack) {
 	copies := s.Client.CoreV1().ConfigMaps(away)
 	awaitCopy := func() (copied *corev1.ConfigMap) {
 		testenv.Eventually(t, func() (err error) {
-			if copied, err = copies.Get(t.Context(), "settings", metav1.GetOptions{}); err == nil && (!maps.Equal(copied.Data, source.Data) || !bytes.Equal(copied.BinaryData["blob"], blob)) {
+			if copied, err = copies.Get(t.Context(), "settings", metav1.GetOptions{}); err == nil &&
+				(!maps.Equal(copied.Data, source.Data) || !bytes.Equal(copied.BinaryData["blob"], blob)) {
 				err = fmt.Errorf("the copy has %q", copied.Data)
 			}
 			return err

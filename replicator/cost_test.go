@@ -54,7 +54,8 @@ func (s *stack) logRequests(t testing.TB) *requestLog {
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(server.Close)
-	config := fmt.Sprintf("clusters: [{name: c, cluster: {server: %q}}]\ncontexts: [{name: c, context: {cluster: c}}]\ncurrent-context: c\n", server.URL)
+	config := fmt.Sprintf("clusters: [{name: c, cluster: {server: %q}}]\ncontexts: [{name: c, context: {cluster: c}}]\ncurrent-context: c\n",
+		server.URL)
 	testenv.Must(t, os.WriteFile(log.kubeconfig, []byte(config), 0o600))
 	s.requests = log
 	return log
@@ -125,7 +126,8 @@ func TestRequestsAndEventsStayFew(t *testing.T) {
 	// Each settle added a copy of its own.
 	const markers = 3
 	testenv.Eventually(t, func() error {
-		got := []float64{s.metric(t, "copies_wanted") - wanted, s.metric(t, "copies_in_sync") - inSync, s.metric(t, "copies_in_conflict") - inConflict, s.metric(t, "consumer_lag")}
+		got := []float64{s.metric(t, "copies_wanted") - wanted, s.metric(t, "copies_in_sync") - inSync,
+			s.metric(t, "copies_in_conflict") - inConflict, s.metric(t, "consumer_lag")}
 		if !slices.Equal(got, []float64{30 + markers, 20 + markers, 10, 0}) {
 			return fmt.Errorf("wanted, in sync, in conflict and lag are %v", got)
 		}

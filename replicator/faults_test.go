@@ -61,7 +61,8 @@ func (c cluster) webhook(t *testing.T, namespace, operation string, decide func(
 		if !*review.Request.DryRun {
 			refusal = decide(review.Request)
 		}
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: refusal == "", Result: &metav1.Status{Message: refusal}, Warnings: strings.Fields(refusal)}
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: refusal == "",
+			Result: &metav1.Status{Message: refusal}, Warnings: strings.Fields(refusal)}
 		_ = json.NewEncoder(w).Encode(review) // The API server may have given up.
 	}))
 	t.Cleanup(server.Close)
@@ -80,10 +81,12 @@ webhooks:
   rules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [%[4]s]}]
 `, namespace, server.URL, base64.StdEncoding.EncodeToString(authority), operation), "create", "-f", "-")
 	t.Cleanup(func() {
-		testenv.Must(t, c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(context.Background(), namespace, metav1.DeleteOptions{}))
+		testenv.Must(t,
+			c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(context.Background(), namespace, metav1.DeleteOptions{}))
 	})
 	testenv.Eventually(t, func() error {
-		_, err := c.secrets(namespace).Create(t.Context(), newSecret(namespace, "probe", "", nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := c.secrets(namespace).Create(t.Context(), newSecret(namespace, "probe", "", nil),
+			metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if !called.Load() {
 			return fmt.Errorf("the webhook is not in force: %w", err)
 		}
@@ -94,7 +97,8 @@ webhooks:
 func TestTargetsFailAlone(t *testing.T) {
 	const value, part = "user:quoted-by-the-webhook", "quoted-by-the-webhook"
 	s := newStack(t)
-	home, healthy, full, guarded, slow, ending := s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t)
+	home, healthy, full, guarded, slow, ending := s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t), s.namespace(t),
+		s.namespace(t)
 
 	var refusing atomic.Bool
 	refusing.Store(true)
@@ -125,7 +129,8 @@ func TestTargetsFailAlone(t *testing.T) {
 	s.create(t, holder)
 	testenv.Must(t, s.Client.CoreV1().Namespaces().Delete(t.Context(), ending, metav1.DeleteOptions{}))
 	testenv.Eventually(t, func() error {
-		if _, err := s.secrets(full).Create(t.Context(), newSecret(full, "probe", "", nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err == nil {
+		if _, err := s.secrets(full).Create(t.Context(), newSecret(full, "probe", "", nil),
+			metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err == nil {
 			return fmt.Errorf("the quota is not in force")
 		}
 		return nil
@@ -134,7 +139,8 @@ func TestTargetsFailAlone(t *testing.T) {
 	s.createSecret(t, home, "db", value, pairs{replicateTo: strings.Join([]string{ending, full, guarded, slow, healthy}, ",")})
 	s.awaitValue(t, healthy, "db", value)
 	event := s.awaitEvent(t, home, "db", "CopyFailed", full, "quota", guarded, `webhook "test.example.com" denied`)
-	if told := event.Message + s.replicators[0].Stderr(); strings.Contains(told, part) || strings.Contains(told, base64.StdEncoding.EncodeToString([]byte(value))) {
+	if told := event.Message + s.replicators[0].Stderr(); strings.Contains(told, part) ||
+		strings.Contains(told, base64.StdEncoding.EncodeToString([]byte(value))) {
 		t.Errorf("the value was passed on: %s", told)
 	}
 	<-hanging

@@ -41,12 +41,14 @@ func newGeneratorTenant(t *testing.T, s *stack) generatorTenant {
 }
 
 func (t generatorTenant) generators() dynamic.ResourceInterface {
-	return t.Dynamic.Resource(schema.GroupVersionResource{Group: "decklog.io", Version: "v1alpha1", Resource: "secretgenerators"}).Namespace(t.home)
+	return t.Dynamic.Resource(schema.GroupVersionResource{Group: "decklog.io", Version: "v1alpha1",
+		Resource: "secretgenerators"}).Namespace(t.home)
 }
 
 // tryApply applies a spec in YAML, in which AWAY stands for that namespace.
 func (t generatorTenant) tryApply(name, spec string) error {
-	text := fmt.Sprintf("{apiVersion: decklog.io/v1alpha1, kind: SecretGenerator, metadata: {name: %s}, spec: {%s}}", name, strings.ReplaceAll(spec, "AWAY", t.away))
+	text := fmt.Sprintf("{apiVersion: decklog.io/v1alpha1, kind: SecretGenerator, metadata: {name: %s}, spec: {%s}}", name,
+		strings.ReplaceAll(spec, "AWAY", t.away))
 	body, err := yaml.YAMLToJSON([]byte(text))
 	if err == nil {
 		_, err = t.generators().Patch(t.Context(), name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: "test"})
@@ -80,7 +82,8 @@ func (t generatorTenant) await(name, reason string) (status generatorStatus) {
 
 func (t generatorTenant) rotate(name, request string) {
 	t.Helper()
-	_, err := t.generators().Patch(t.Context(), name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{"decklog.io/rotate":%q}}}`, request), metav1.PatchOptions{})
+	_, err := t.generators().Patch(t.Context(), name, types.MergePatchType,
+		fmt.Appendf(nil, `{"metadata":{"annotations":{"decklog.io/rotate":%q}}}`, request), metav1.PatchOptions{})
 	testenv.Must(t, err)
 }
 
@@ -103,7 +106,8 @@ func (t generatorTenant) secret(namespace, name string) *corev1.Secret {
 // createTheirs makes a Secret whose password is "theirs".
 func (t generatorTenant) createTheirs(namespace, name string, kind corev1.SecretType, annotations pairs) *corev1.Secret {
 	t.Helper()
-	return t.create(t, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: annotations}, Type: kind, StringData: pairs{"password": "theirs"}})
+	return t.create(t, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: annotations}, Type: kind,
+		StringData: pairs{"password": "theirs"}})
 }
 
 // awaitCopy waits until a Secret passes check, if there is one, and its copy has the same data. It returns the Secret.
@@ -130,7 +134,8 @@ func (t generatorTenant) awaitGone(name string) {
 func (t generatorTenant) passwordsUntil(first, last *corev1.Secret) []string {
 	t.Helper()
 	events, err := t.secrets(first.Namespace).Watch(t.Context(), metav1.ListOptions{
-		FieldSelector: "metadata.name=" + first.Name, ResourceVersion: first.ResourceVersion, TimeoutSeconds: new(int64(testenv.Patience.Seconds())),
+		FieldSelector: "metadata.name=" + first.Name, ResourceVersion: first.ResourceVersion,
+		TimeoutSeconds: new(int64(testenv.Patience.Seconds())),
 	})
 	testenv.Must(t, err)
 	defer events.Stop()

@@ -121,16 +121,20 @@ func generatorExamples(t generatorTenant) {
 		t.await(name, "Synced")
 	}
 
-	if copied := t.secret(t.away, "mysecret"); copied == nil || len(copied.Data) != 1 || len(copied.Data["password"]) != 32 || len(copied.OwnerReferences) > 0 {
+	if copied := t.secret(t.away, "mysecret"); copied == nil || len(copied.Data) != 1 || len(copied.Data["password"]) != 32 ||
+		len(copied.OwnerReferences) > 0 {
 		t.Errorf("the copy is %v", copied)
 	}
-	if data := t.secret(t.home, "database").Data; string(data["url"]) != fmt.Sprintf("postgres://shop:%s@db:5432/shop", data["password"]) || len(data["pin"]) != 6 {
+	if data := t.secret(t.home, "database").Data; string(data["url"]) != fmt.Sprintf("postgres://shop:%s@db:5432/shop", data["password"]) ||
+		len(data["pin"]) != 6 {
 		t.Errorf("the database's Secret has %s", data)
 	}
-	if login := t.secret(puller, "pull"); login == nil || login.Type != corev1.SecretTypeDockerConfigJson || !strings.Contains(string(login.Data[".dockerconfigjson"]), `"password":"example"`) {
+	if login := t.secret(puller, "pull"); login == nil || login.Type != corev1.SecretTypeDockerConfigJson ||
+		!strings.Contains(string(login.Data[".dockerconfigjson"]), `"password":"example"`) {
 		t.Errorf("the login is %v", login)
 	}
-	if table := t.Kubectl(t, "", "get", "secgen", "-n", t.home); !regexp.MustCompile(`mypersonalsecret +mysecret +True +Synced +1 +1 `).MatchString(table) {
+	table := t.Kubectl(t, "", "get", "secgen", "-n", t.home)
+	if !regexp.MustCompile(`mypersonalsecret +mysecret +True +Synced +1 +1 `).MatchString(table) {
 		t.Errorf("kubectl prints:\n%s", table)
 	}
 }
@@ -170,11 +174,13 @@ func generatorRotatesOnRequest(t generatorTenant) {
 	for i := range rotations {
 		t.rotate("app", fmt.Sprint("request ", i))
 		previous := latest
-		if latest = t.awaitCopy("app", generatorPasswordIsNot(previous)); string(latest.Data["password-previous"]) != string(previous.Data["password"]) {
+		latest = t.awaitCopy("app", generatorPasswordIsNot(previous))
+		if string(latest.Data["password-previous"]) != string(previous.Data["password"]) {
 			t.Fatalf("%s became %s", previous.Data, latest.Data)
 		}
 	}
-	if status := t.apply("app", spec+", secret: {labels: {tier: web}}", "Synced"); status.LastRotationTime == "" || status.NextRotationTime != "" {
+	if status := t.apply("app", spec+", secret: {labels: {tier: web}}", "Synced"); status.LastRotationTime == "" ||
+		status.NextRotationTime != "" {
 		t.Errorf("the status is %+v", status)
 	}
 	if passwords := t.passwordsUntil(first, t.secret(t.home, "app")); len(passwords) != 1+rotations {
@@ -330,7 +336,8 @@ func generatorDeletion(t generatorTenant) {
 	t.patchSecret(t, t.home, "kept", `{"stringData":{"note":"still a source"}}`)
 	retained := t.awaitCopy("kept", generatorKeyIs("note", "still a source"))
 	t.apply("kept", generatorTarget, "Synced")
-	if now := t.secret(t.home, "kept"); len(retained.OwnerReferences) > 0 || now.UID != before.UID || generatorPasswordIsNot(before)(now.Data) ||
+	if now := t.secret(t.home, "kept"); len(retained.OwnerReferences) > 0 || now.UID != before.UID ||
+		generatorPasswordIsNot(before)(now.Data) ||
 		!equality.Semantic.DeepEqual(now.Data, retained.Data) || t.secret(t.away, "kept").UID != copied.UID {
 		t.Errorf("%v was retained as %v and taken up as %v", before, retained, now)
 	}
@@ -339,7 +346,8 @@ func generatorDeletion(t generatorTenant) {
 func generatorSchema(t generatorTenant) {
 	for _, spec := range []string{
 		`fields: [{key: a, value: x, template: z}]`, `fields: [{key: a, omit: true}]`, `fields: [{key: "a b"}]`,
-		`fields: [{key: a, random: {length: 0}}]`, `fields: [{key: a, random: {length: 5000}}]`, `fields: [{key: a, random: {alphabet: Hex, characters: ab}}]`,
+		`fields: [{key: a, random: {length: 0}}]`, `fields: [{key: a, random: {length: 5000}}]`,
+		`fields: [{key: a, random: {alphabet: Hex, characters: ab}}]`,
 		`fields: [{key: a, secretKeyRef: {name: ../../other/secrets/a}}]`, `secret: {name: other/a}`, `deletionPolicy: Keep`,
 	} {
 		if err := t.tryApply("app", spec); !apierrors.IsInvalid(err) {

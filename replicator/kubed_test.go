@@ -41,7 +41,8 @@ func kubedReachesEverywhere(t *testing.T, s *stack) {
 	source.Type, source.Labels = "example.com/custom", pairs{"team": "kept"}
 	source = s.create(t, source)
 	copied := s.awaitValue(t, "kube-system", "everywhere", "v")
-	if want := []string{kubedOrigin, kubedOrigin + ".cluster", kubedOrigin + ".name", kubedOrigin + ".namespace", "note", "team"}; copied.Type != source.Type || !slices.Equal(foreignKeys(copied.ObjectMeta), want) {
+	want := []string{kubedOrigin, kubedOrigin + ".cluster", kubedOrigin + ".name", kubedOrigin + ".namespace", "note", "team"}
+	if copied.Type != source.Type || !slices.Equal(foreignKeys(copied.ObjectMeta), want) {
 		t.Errorf("the copy is %s", copied)
 	}
 	var origin corev1.ObjectReference
@@ -65,7 +66,8 @@ func kubedReachesEverywhere(t *testing.T, s *stack) {
 
 func kubedTwoNamespaces(t *testing.T, s *stack) {
 	tls := testenv.UniqueName("tls")
-	home, dev, dev2 := s.namespace(t), s.CreateNamespace(t, "dev", pairs{tls: "dev"}, nil), s.CreateNamespace(t, "dev2", pairs{tls: "dev2"}, nil)
+	home, dev, dev2 := s.namespace(t), s.CreateNamespace(t, "dev", pairs{tls: "dev"}, nil),
+		s.CreateNamespace(t, "dev2", pairs{tls: "dev2"}, nil)
 	annotated := s.CreateNamespace(t, "ns", nil, pairs{tls: "staging"})
 	s.createSecret(t, home, "repeated", "v", pairs{kubedSync: tls + "=dev," + tls + "=dev2"})
 	s.createSecret(t, home, "comma", "v", pairs{kubedSync: tls + "=dev,dev2"})
@@ -115,7 +117,8 @@ func TestMovingFromKubed(t *testing.T) {
 	flags := []string{"--kubed-cluster-name", "prod", "--config-source-namespace", home}
 	plan := testenv.Decklog(t, append([]string{"plan", "--kubeconfig", s.Kubeconfig, "-n", home}, flags...)...)
 	for _, line := range []string{
-		"create    " + empty + "/tls", "adopt     " + adoptable[0].Namespace + "/tls", "conflict  " + foreign.Namespace + "/tls", "leave     " + stray.Namespace + "/tls",
+		"create    " + empty + "/tls", "adopt     " + adoptable[0].Namespace + "/tls", "conflict  " + foreign.Namespace + "/tls",
+		"leave     " + stray.Namespace + "/tls",
 		"1 to create, 0 to change, 3 to adopt, 0 to delete, 0 refused, 1 in conflict, 0 in sync.",
 	} {
 		if plan.Status != 0 || !strings.Contains(plan.Stdout, line) {
@@ -129,7 +132,8 @@ func TestMovingFromKubed(t *testing.T) {
 	s.startReplicator(t, flags...)
 	for _, left := range adoptable {
 		adopted := s.awaitValue(t, left.Namespace, "tls", "new")
-		if want := []string{kubedOrigin, kubedOrigin + ".cluster", kubedOrigin + ".name", kubedOrigin + ".namespace"}; adopted.UID != left.UID || !slices.Equal(foreignKeys(adopted.ObjectMeta), want) {
+		if want := []string{kubedOrigin, kubedOrigin + ".cluster", kubedOrigin + ".name", kubedOrigin + ".namespace"}; adopted.UID != left.UID ||
+			!slices.Equal(foreignKeys(adopted.ObjectMeta), want) {
 			t.Errorf("%s became %s", left, adopted)
 		}
 	}
@@ -163,7 +167,8 @@ func TestSyncContexts(t *testing.T) {
 	own := contexts.Contexts[contexts.CurrentContext]
 	cut := testenv.NewProxy(t, far.Address)
 	cut.Refuse(true)
-	contexts.Clusters["cut"] = &clientcmdapi.Cluster{Server: "https://" + cut.Address, CertificateAuthority: contexts.Clusters[own.Cluster].CertificateAuthority}
+	contexts.Clusters["cut"] = &clientcmdapi.Cluster{Server: "https://" + cut.Address,
+		CertificateAuthority: contexts.Clusters[own.Cluster].CertificateAuthority}
 	// client-go spends ten seconds on a connection that is cut, and reports this failure at once.
 	sick := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
 	t.Cleanup(sick.Close)
@@ -204,7 +209,8 @@ func TestSyncContexts(t *testing.T) {
 	far.awaitAbsent(t, inbox, "db")
 
 	// The other cluster's own decklog finds no source for these copies, and must leave them.
-	if plan := testenv.Decklog(t, "plan", "--kubeconfig", far.Kubeconfig); !strings.HasPrefix(plan.Stdout, "0 to create, 0 to change, 0 to adopt, 0 to delete") {
+	plan := testenv.Decklog(t, "plan", "--kubeconfig", far.Kubeconfig)
+	if !strings.HasPrefix(plan.Stdout, "0 to create, 0 to change, 0 to adopt, 0 to delete") {
 		t.Errorf("there, plan says %+v", plan)
 	}
 

@@ -62,7 +62,8 @@ func newIdleStack(t testing.TB) *stack {
 func (s *stack) start(t testing.TB, command string, flags ...string) (*testenv.Process, string) {
 	t.Helper()
 	listen := testenv.FreeAddress()
-	process := testenv.StartDecklog(t, append([]string{command, "--kubeconfig", s.Kubeconfig, "--nats-url", s.nats.URL, "--listen", listen}, flags...)...)
+	process := testenv.StartDecklog(t,
+		append([]string{command, "--kubeconfig", s.Kubeconfig, "--nats-url", s.nats.URL, "--listen", listen}, flags...)...)
 	process.AwaitReady(t, listen)
 	return process, listen
 }
@@ -136,7 +137,8 @@ func (s *stack) awaitIdle(t testing.TB) {
 		if err != nil {
 			return err
 		}
-		if info := consumer.CachedInfo(); info.AckFloor.Stream < stream.CachedInfo().State.LastSeq && int(info.NumPending)+info.NumAckPending > 0 {
+		if info := consumer.CachedInfo(); info.AckFloor.Stream < stream.CachedInfo().State.LastSeq &&
+			int(info.NumPending)+info.NumAckPending > 0 {
 			return fmt.Errorf("%d messages wait, and %d are being worked on", info.NumPending, info.NumAckPending)
 		}
 		return nil
@@ -150,7 +152,8 @@ func (c cluster) namespace(t testing.TB) string {
 
 func (c cluster) namedNamespace(t testing.TB, name string) string {
 	t.Helper()
-	_, err := c.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	_, err := c.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}},
+		metav1.CreateOptions{})
 	testenv.Must(t, err)
 	return name
 }
@@ -167,7 +170,8 @@ func (c cluster) secrets(namespace string) typedcorev1.SecretInterface {
 
 // newSecret has the one key "value".
 func newSecret(namespace, name, value string, annotations pairs) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: annotations}, Data: map[string][]byte{"value": []byte(value)}}
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: annotations},
+		Data: map[string][]byte{"value": []byte(value)}}
 }
 
 func (c cluster) create(t testing.TB, secret *corev1.Secret) *corev1.Secret {
@@ -263,7 +267,8 @@ func (c cluster) awaitEvent(t testing.TB, namespace, name, reason string, phrase
 	testenv.Eventually(t, func() error {
 		seen := pairs{}
 		for _, found = range c.events(t, namespace, name) {
-			if found.Reason == reason && !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(found.Message, phrase) }) {
+			if found.Reason == reason &&
+				!slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(found.Message, phrase) }) {
 				return nil
 			}
 			seen[found.Reason] = found.Message

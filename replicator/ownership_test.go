@@ -101,7 +101,8 @@ func chainsAreRefused(t *testing.T, s *stack) {
 
 func tokensAreRefused(t *testing.T, s *stack) {
 	home, away := s.namespace(t), s.namespace(t)
-	for name, kind := range map[string]corev1.SecretType{"account": corev1.SecretTypeServiceAccountToken, "bootstrap": corev1.SecretTypeBootstrapToken} {
+	for name, kind := range map[string]corev1.SecretType{"account": corev1.SecretTypeServiceAccountToken,
+		"bootstrap": corev1.SecretTypeBootstrapToken} {
 		token := newSecret(home, name, "v", pairs{replicateTo: away, corev1.ServiceAccountNameKey: "default"})
 		token.Type = kind
 		s.create(t, token)
@@ -146,7 +147,8 @@ func falseFeedMovesNothing(t *testing.T, s *stack) {
 		testenv.Must(t, err)
 		s.settle(t)
 	}
-	_, err := js.Publish(t.Context(), sync.Object(subjects.Object{Namespace: home, Kind: feed.Secrets.Resource(), Name: "db"}), []byte("{not json"))
+	_, err := js.Publish(t.Context(), sync.Object(subjects.Object{Namespace: home, Kind: feed.Secrets.Resource(), Name: "db"}),
+		[]byte("{not json"))
 	testenv.Must(t, err)
 	s.awaitEvent(t, home, "db", "BadFeedMessage", "only collectors")
 	s.settle(t)
@@ -169,7 +171,8 @@ func protectedNamespacesMustAgree(t *testing.T, s *stack) {
 		return nil
 	}
 	testenv.Must(t, present(false))
-	if plan := testenv.Decklog(t, "plan", "--kubeconfig", s.Kubeconfig, "-n", tenant); !strings.Contains(plan.Stdout, "refuse    kube-system/"+tenant+": the namespace is protected") {
+	plan := testenv.Decklog(t, "plan", "--kubeconfig", s.Kubeconfig, "-n", tenant)
+	if !strings.Contains(plan.Stdout, "refuse    kube-system/"+tenant+": the namespace is protected") {
 		t.Errorf("plan says %+v", plan)
 	}
 	s.patchNamespace(t, "kube-system", annotation("decklog.io/accept-from", tenant))
@@ -180,7 +183,8 @@ func protectedNamespacesMustAgree(t *testing.T, s *stack) {
 
 func namespacesCanDecline(t *testing.T, s *stack) {
 	home := s.CreateNamespace(t, "platform", nil, nil)
-	open, closed := s.CreateNamespace(t, "ns", nil, pairs{"decklog.io/accept-from": "platform-*"}), s.CreateNamespace(t, "ns", nil, pairs{"decklog.io/accept-from": ""})
+	open, closed := s.CreateNamespace(t, "ns", nil, pairs{"decklog.io/accept-from": "platform-*"}),
+		s.CreateNamespace(t, "ns", nil, pairs{"decklog.io/accept-from": ""})
 	s.createSecret(t, home, "db", "v", pairs{replicateTo: open + "," + closed})
 	s.awaitValue(t, open, "db", "v")
 	s.awaitEvent(t, home, "db", "Refused", closed, "accept-from")

@@ -33,7 +33,8 @@ func (v *view) step(source *plan.Source, place plan.Ref) plan.Step {
 		namespace.Name = place.Namespace
 	}
 	step := source.Step(namespace, place, seen.live())
-	if origin := v.objects[source.Ref]; step.Action == plan.Keep && (origin.live() != source.Object || seen.keyID == "" || seen.keyID != origin.keyID) {
+	origin := v.objects[source.Ref]
+	if step.Action == plan.Keep && (origin.live() != source.Object || seen.keyID == "" || seen.keyID != origin.keyID) {
 		step.Action = plan.Update
 	}
 	if step.Reason == plan.ReasonImmutable || step.Reason == plan.ReasonContested {
@@ -41,7 +42,8 @@ func (v *view) step(source *plan.Source, place plan.Ref) plan.Step {
 		step.Action, step.Notice = plan.Update, plan.Notice{}
 	}
 	if step.Action == plan.Create && seen != nil && v.isBeingRestored(source, seen, namespace) {
-		step.Action, step.Notice = plan.Skip, plan.Notice{Reason: plan.ReasonConflict, Message: "another source's copy has that name, and is being restored"}
+		step.Action, step.Notice = plan.Skip,
+			plan.Notice{Reason: plan.ReasonConflict, Message: "another source's copy has that name, and is being restored"}
 	}
 	// A source can have thousands of predictions, and only live steps are carried out.
 	step.Copy = nil

@@ -132,7 +132,8 @@ func (p *preview) readCluster(ctx context.Context, config Config) error {
 	}
 	for name, given := range p.world.Namespaces {
 		// Applying a manifest leaves the labels and annotations that it does not mention.
-		given.Labels, given.Annotations = labels.Merge(namespaces[name].Labels, given.Labels), labels.Merge(namespaces[name].Annotations, given.Annotations)
+		given.Labels = labels.Merge(namespaces[name].Labels, given.Labels)
+		given.Annotations = labels.Merge(namespaces[name].Annotations, given.Annotations)
 		namespaces[name] = given
 	}
 	p.world.Namespaces = namespaces

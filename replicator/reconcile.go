@@ -147,7 +147,8 @@ func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry b
 	_, hadBadMessage := r.badMessages.LoadAndDelete(source.Ref)
 	if hadBadMessage {
 		r.events.post(source, "", []plan.Notice{{Reason: plan.ReasonBadMessage,
-			Message: "the sync feed had a message about this object that no collector wrote, and it was ignored: let only collectors publish to " + r.feed.All()}})
+			Message: "the sync feed had a message about this object that no collector wrote, and it was ignored: let only collectors publish to " +
+				r.feed.All()}})
 	}
 	predictions, loaded := r.view.predict(source)
 	if !loaded {

@@ -54,8 +54,9 @@ func unknownContexts(source *plan.Source, remotes map[string]*remote) []plan.Not
 	if len(unknown) == 0 {
 		return nil
 	}
-	return []plan.Notice{{Reason: plan.ReasonUnknownContext, Message: fmt.Sprintf("%s names %q, which the replicator's --kubeconfig-file lacks: correct the name or add the context",
-		policy.KubedContexts, clip(policy.Enumerate(unknown), 200))}}
+	return []plan.Notice{{Reason: plan.ReasonUnknownContext,
+		Message: fmt.Sprintf("%s names %q, which the replicator's --kubeconfig-file lacks: correct the name or add the context",
+			policy.KubedContexts, clip(policy.Enumerate(unknown), 200))}}
 }
 
 func (m *remote) namespaceFor(source plan.Ref) string { return cmp.Or(m.Namespace, source.Namespace) }
@@ -103,7 +104,8 @@ func (r *Replicator) runRemote(ctx context.Context, m *remote) {
 			m.queue.Add(source)
 		}
 		if err != nil && ctx.Err() == nil {
-			r.log.Warn().Err(err).Str("context", m.name).Msg("cannot list copies, so those of sources deleted during downtime stay until a later sweep")
+			r.log.Warn().Err(err).Str("context", m.name).
+				Msg("cannot list copies, so those of sources deleted during downtime stay until a later sweep")
 		}
 		return nil
 	})

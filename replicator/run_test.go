@@ -16,11 +16,13 @@ func TestRunReplicatesWithoutTheCRDAndWithAFullLog(t *testing.T) {
 	home, away := c.namespace(t), c.namespace(t)
 	c.createSecret(t, home, "db", "v", pairs{replicateTo: away})
 	for i := range 8 {
-		filler := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("filler-", i)}, Data: pairs{"text": strings.Repeat("x", 40_000)}}
+		filler := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("filler-", i)},
+			Data: pairs{"text": strings.Repeat("x", 40_000)}}
 		_, err := c.Client.CoreV1().ConfigMaps(home).Create(t.Context(), filler, metav1.CreateOptions{})
 		testenv.Must(t, err)
 	}
-	process := testenv.StartDecklog(t, "run", "--replicate", "--kubeconfig", c.Kubeconfig, "--nats-port", "0", "--ui-listen", testenv.FreeAddress(),
+	process := testenv.StartDecklog(t, "run", "--replicate", "--kubeconfig", c.Kubeconfig, "--nats-port", "0",
+		"--ui-listen", testenv.FreeAddress(),
 		"-n", home, "--include", "configmaps", "--max-bytes", "200KB")
 	process.AwaitOutput(t, "kubectl apply -f deploy/helm/decklog/crds")
 	process.AwaitOutput(t, "the stream is full")

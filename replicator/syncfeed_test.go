@@ -33,7 +33,8 @@ func TestTheSyncFeedFollowsTheClusterAndIsRebuiltFromIt(t *testing.T) {
 					entry, err := feed.Decode(names, subject, msg.Data)
 					testenv.Must(t, err)
 					got = map[bool]string{false: "live", true: "gone"}[entry.Gone]
-					if body := string(msg.Data); strings.Contains(body, value) || strings.Contains(body, base64.StdEncoding.EncodeToString([]byte(value))) {
+					if body := string(msg.Data); strings.Contains(body, value) ||
+						strings.Contains(body, base64.StdEncoding.EncodeToString([]byte(value))) {
 						t.Fatalf("a value is in %s", body)
 					}
 				}

@@ -133,7 +133,8 @@ func (v *view) apply(entry *feed.Entry, sequence uint64) {
 		delete(v.namespaces, entry.Name)
 		delete(v.annotationKeys, entry.Name)
 	case entry.Kind == feed.Namespaces:
-		v.namespaces[entry.Name] = policy.Namespace{Name: entry.Name, Labels: entry.Labels, Annotations: entry.Annotations, Terminating: entry.Terminating}
+		v.namespaces[entry.Name] = policy.Namespace{Name: entry.Name, Labels: entry.Labels, Annotations: entry.Annotations,
+			Terminating: entry.Terminating}
 		v.annotationKeys[entry.Name], v.format = entry.AnnotationKeys, entry.Format
 	case entry.Kind == feed.Generators:
 		put(v.generators, entry.Namespace, entry.Name, entry)
@@ -224,7 +225,8 @@ func refOf(entry *feed.Entry) plan.Ref {
 func newFeedObject(entry *feed.Entry) *feedObject {
 	object := &plan.Object{
 		Ref: refOf(entry), UID: entry.UID, ResourceVersion: entry.ResourceVersion, Labels: entry.Labels, Annotations: entry.Annotations,
-		Type: entry.Type, Immutable: entry.Immutable, Terminating: entry.Terminating, Data: entry.Digests.Data, BinaryData: entry.Digests.BinaryData,
+		Type: entry.Type, Immutable: entry.Immutable, Terminating: entry.Terminating,
+		Data: entry.Digests.Data, BinaryData: entry.Digests.BinaryData,
 		Manager: entry.Manager, Requested: entry.Requested,
 	}
 	if len(entry.Digests.Annotations) > 0 {

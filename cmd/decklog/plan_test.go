@@ -33,16 +33,18 @@ func TestPlanWithoutACluster(t *testing.T) {
 		status int
 		says   []string
 	}{
-		"text":          {plannedManifests, "-f - -n shop", 0, []string{"Secret shop/db\n  create    dev/db\n  refuse    kube-system/db: ", "conflict  qa/db: ", "No cluster is configured"}},
+		"text": {plannedManifests, "-f - -n shop", 0,
+			[]string{"Secret shop/db\n  create    dev/db\n  refuse    kube-system/db: ", "conflict  qa/db: ", "No cluster is configured"}},
 		"json":          {plannedManifests, "-f - --offline -o json --source-namespaces default", 0, []string{`"target": "kube-system/db"`}},
 		"unquoted true": {strings.Replace(plannedManifests, "tls=qa", "true", 1), "-f -", 1, []string{`-:12: error: `, `sync: "true"`}},
-		"written twice": {strings.Replace(plannedManifests, "tls=qa", "tls=qa\n    kubed.appscode.com/sync: tls=dev", 1), "-f -", 1, []string{`-:13: error: `, `"tls in (qa,dev)"`}},
-		"invalid glob":  {strings.Replace(plannedManifests, "dev,", "dev.*,", 1), "-f -", 1, []string{"not a regular expression"}},
-		"too large":     {strings.Repeat("#", maxManifestBytes+1), "-f -", 1, []string{"split it"}},
-		"missing file":  {"", "-f no-such.yaml", 1, []string{"no-such.yaml"}},
-		"empty file":    {"# nothing\n", "-f -", 0, []string{"holds no object"}},
-		"no file":       {"", "--offline", 2, []string{"-f"}},
-		"bad flag":      {"", "-f - --deletion-policy keep", 2, []string{"Delete or Retain"}},
+		"written twice": {strings.Replace(plannedManifests, "tls=qa", "tls=qa\n    kubed.appscode.com/sync: tls=dev", 1), "-f -", 1,
+			[]string{`-:13: error: `, `"tls in (qa,dev)"`}},
+		"invalid glob": {strings.Replace(plannedManifests, "dev,", "dev.*,", 1), "-f -", 1, []string{"not a regular expression"}},
+		"too large":    {strings.Repeat("#", maxManifestBytes+1), "-f -", 1, []string{"split it"}},
+		"missing file": {"", "-f no-such.yaml", 1, []string{"no-such.yaml"}},
+		"empty file":   {"# nothing\n", "-f -", 0, []string{"holds no object"}},
+		"no file":      {"", "--offline", 2, []string{"-f"}},
+		"bad flag":     {"", "-f - --deletion-policy keep", 2, []string{"Delete or Retain"}},
 	} {
 		var stdout, stderr strings.Builder
 		status := execute(t.Context(), strings.Fields("decklog plan "+test.args), strings.NewReader(test.input), &stdout, &stderr)

@@ -67,12 +67,16 @@ It follows the sync feed, so a collector must run too. Start as many as you like
 }
 
 func (f *replicationFlags) addRuleFlags(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&f.rules.SourceNamespaces, "source-namespaces", nil, "`globs` of the only namespaces where sources may live; these also reach protected namespaces (default any)")
+	flags.StringSliceVar(&f.rules.SourceNamespaces, "source-namespaces", nil,
+		"`globs` of the only namespaces where sources may live; these also reach protected namespaces (default any)")
 	flags.StringSliceVar(&f.rules.ProtectedNamespaces, "protected-namespaces", nil,
-		"`globs` of namespaces that receive only from those named in --source-namespaces or their accept-from (default kube-system, argocd, flux-system and decklog's own)")
+		"`globs` of namespaces that receive only from those named in --source-namespaces or their accept-from (default kube-system, argocd, "+
+			"flux-system and decklog's own)")
 	flags.BoolVar(&f.rules.RequireConsent, "require-consent", false, "copy only into namespaces that have decklog.io/accept-from")
-	flags.StringVar(&f.rules.DeletionPolicy, "deletion-policy", "Delete", "Delete or Retain the copies of a deleted source that states no policy")
-	flags.StringSliceVar(&f.rules.StripMetadata, "strip-metadata", nil, "more label and annotation `keys` that copies do not take; a final * makes a prefix")
+	flags.StringVar(&f.rules.DeletionPolicy, "deletion-policy", "Delete",
+		"Delete or Retain the copies of a deleted source that states no policy")
+	flags.StringSliceVar(&f.rules.StripMetadata, "strip-metadata", nil,
+		"more label and annotation `keys` that copies do not take; a final * makes a prefix")
 	flags.StringSliceVar(&f.rules.Dialects, "dialects", nil, "also obey the annotations of these `tools`, once stopped: reflector, mittwald")
 	flags.StringVar(&f.rules.KubedClusterName, "kubed-cluster-name", "", "what kubed was given as --cluster-name")
 	flags.StringVar(&f.kubedSourceNamespace, "config-source-namespace", "", "kubed's name for one of --source-namespaces")
@@ -81,12 +85,13 @@ func (f *replicationFlags) addRuleFlags(flags *pflag.FlagSet) {
 
 func (f *replicationFlags) addServiceFlags(flags *pflag.FlagSet) {
 	f.addRuleFlags(flags)
-	flags.Func("sweep-interval", "`duration` between looks at every source and at copies in other clusters (default 10m)", func(text string) (err error) {
-		if f.sweepInterval, err = units.ParseDuration(text); err == nil && f.sweepInterval < time.Second {
-			return fmt.Errorf("give at least %s", time.Second)
-		}
-		return err
-	})
+	flags.Func("sweep-interval", "`duration` between looks at every source and at copies in other clusters (default 10m)",
+		func(text string) (err error) {
+			if f.sweepInterval, err = units.ParseDuration(text); err == nil && f.sweepInterval < time.Second {
+				return fmt.Errorf("give at least %s", time.Second)
+			}
+			return err
+		})
 }
 
 // config checks the flags, and fills in all that needs no cluster.

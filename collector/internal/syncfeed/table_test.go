@@ -160,7 +160,8 @@ func TestAnOversizedEntryIsCutDownAndStored(t *testing.T) {
 	entry.Manager = feed.ManagerPrefix + "home/s"
 	entry.Annotations["decklog.io/replicate-to"] = strings.Repeat("<", 250<<10)
 	testenv.Must(t, loadTable(t, stream).put(t.Context(), entry))
-	if got := stored(t, stream, "s"); !got.Partial || got.Manager != entry.Manager || got.Digests.KeyID != "" || got.Annotations[feed.SourceAnnotation] != "home/s" {
+	if got := stored(t, stream, "s"); !got.Partial || got.Manager != entry.Manager || got.Digests.KeyID != "" ||
+		got.Annotations[feed.SourceAnnotation] != "home/s" {
 		t.Errorf("got %.300s", got.Encode())
 	}
 
@@ -179,7 +180,8 @@ func TestOnlyOldTombstonesAreRemoved(t *testing.T) {
 	t.Parallel()
 	stream := openStream(t)
 	entries := loadTable(t, stream)
-	for _, entry := range []*feed.Entry{secretAt("live", 1), secretAt("dead", 2), goneAt("dead", 3), secretAt("reborn", 4), goneAt("reborn", 5)} {
+	for _, entry := range []*feed.Entry{secretAt("live", 1), secretAt("dead", 2), goneAt("dead", 3), secretAt("reborn", 4),
+		goneAt("reborn", 5)} {
 		testenv.Must(t, entries.put(t.Context(), entry))
 	}
 	rival := loadTable(t, stream)

@@ -45,7 +45,8 @@ func TestDigestsCompareOnlyBetweenASourceAndItsCopies(t *testing.T) {
 	source := describe(feed.Secrets, `"annotations":{"decklog.io/replicate-to":"*"}`, `"data":{"k":"djE=","other":"djI="}`).Digests
 	renamed := describe(feed.Secrets, `"annotations":{"decklog.io/source":"shop/a.b"}`, `"data":{"new":"djE="}`).Digests
 	unrelated := describe(feed.Secrets, `"annotations":{"decklog.io/source":"shop/c"}`, `"data":{"k":"djE="}`).Digests
-	if source.KeyID != renamed.KeyID || source.Data["k"] != renamed.Data["new"] || source.Data["k"] == source.Data["other"] || source.Data["k"] == unrelated.Data["k"] {
+	if source.KeyID != renamed.KeyID || source.Data["k"] != renamed.Data["new"] || source.Data["k"] == source.Data["other"] ||
+		source.Data["k"] == unrelated.Data["k"] {
 		t.Errorf("source %v, its copy %v, another's copy %v", source, renamed, unrelated)
 	}
 	otherKey := describer(t)(feed.Secrets, `"annotations":{"decklog.io/replicate-to":"*"}`, `"data":{"k":"djE="}`).Digests

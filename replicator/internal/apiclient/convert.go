@@ -42,7 +42,8 @@ func fromMetadata(kind feed.Kind, meta metav1.ObjectMeta, immutable *bool) *plan
 
 // namespaceFromAPI keeps what policies read.
 func namespaceFromAPI(namespace *metav1.ObjectMeta) policy.Namespace {
-	return policy.Namespace{Name: namespace.Name, Labels: namespace.Labels, Annotations: namespace.Annotations, Terminating: namespace.DeletionTimestamp != nil}
+	return policy.Namespace{Name: namespace.Name, Labels: namespace.Labels, Annotations: namespace.Annotations,
+		Terminating: namespace.DeletionTimestamp != nil}
 }
 
 func toAPI(o *plan.Object) runtime.Object {

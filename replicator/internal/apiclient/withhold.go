@@ -15,9 +15,11 @@ import (
 
 var (
 	// plainRefusal matches the messages that the API server makes from names and numbers alone.
-	plainRefusal = regexp.MustCompile(`^(namespaces "[^"]+" not found$|secrets( "[^"]+")? is forbidden: (exceeded quota|status unknown for quota|User "))`)
+	plainRefusal = regexp.MustCompile(`^(namespaces "[^"]+" not found$|secrets( "[^"]+")? is forbidden: ` +
+		`(exceeded quota|status unknown for quota|User "))`)
 	// admissionLead matches the API server's words before those of a webhook or a policy.
-	admissionLead = regexp.MustCompile(`^(admission webhook "[^"]+" denied the request|Internal error occurred: failed calling webhook "[^"]+"|` +
+	admissionLead = regexp.MustCompile(`^(admission webhook "[^"]+" denied the request|Internal error occurred: ` +
+		`failed calling webhook "[^"]+"|` +
 		`secrets( "[^"]+")? is forbidden: ValidatingAdmissionPolicy '[^']+'( with binding '[^']+')? denied request)`)
 )
 

@@ -65,7 +65,8 @@ func startFrom(g *v1alpha1.SecretGenerator, existing *corev1.Secret) (*corev1.Se
 			Type:       cmp.Or(wanted, corev1.SecretTypeOpaque),
 		}, nil
 	case wanted != "" && wanted != existing.Type:
-		return nil, refuse(reasonConflict, "Secret %s has the type %s, and Kubernetes cannot change it to %s; delete the Secret to have it made again with new values, or set secret.type to what it is", existing.Name, existing.Type, wanted)
+		return nil, refuse(reasonConflict, "Secret %s has the type %s, and Kubernetes cannot change it to %s; "+
+			"delete the Secret to have it made again with new values, or set secret.type to what it is", existing.Name, existing.Type, wanted)
 	}
 	return existing.DeepCopy(), nil
 }

@@ -78,14 +78,16 @@ dockerConfig: {registry: r.example.com, username: robot, password: '{{ .token }}
 }
 
 func TestScheduledRotationHappensOnceHoweverLate(t *testing.T) {
-	g := newGenerator(t, "g", `{rotation: {schedule: 1d, keepPrevious: true}, fields: [{key: a}, {key: b, random: {neverRotate: true}}, {key: c, template: "<{{ .a }}>"}]}`)
+	g := newGenerator(t, "g", `{rotation: {schedule: 1d, keepPrevious: true}, fields: [{key: a}, {key: b, random: {neverRotate: true}}, `+
+		`{key: c, template: "<{{ .a }}>"}]}`)
 	first := mustBuild(t, g, nil, noon())
 	if early := mustBuild(t, g, first, noon().Add(24*time.Hour-time.Second)); !equality.Semantic.DeepEqual(early, first) {
 		t.Error("rotated early")
 	}
 	late := noon().Add(100 * time.Hour)
 	second := mustBuild(t, g, first, late)
-	want := map[string][]byte{"a": second.Data["a"], "a-previous": first.Data["a"], "b": first.Data["b"], "c": fmt.Appendf(nil, "<%s>", second.Data["a"])}
+	want := map[string][]byte{"a": second.Data["a"], "a-previous": first.Data["a"], "b": first.Data["b"],
+		"c": fmt.Appendf(nil, "<%s>", second.Data["a"])}
 	if bytes.Equal(first.Data["a"], second.Data["a"]) || !maps.EqualFunc(second.Data, want, bytes.Equal) {
 		t.Errorf("%s became %s", first.Data, second.Data)
 	}
@@ -99,7 +101,8 @@ func TestAdoptionKeepsValuesAndOtherPeoplesKeys(t *testing.T) {
 	g.Annotations[rotateAnnotation] = "long ago"
 	theirs := &corev1.Secret{Type: corev1.SecretTypeBasicAuth, Data: map[string][]byte{"password": []byte("old"), "username": []byte("me")}}
 	secret := mustBuild(t, g, mustBuild(t, g, theirs, noon()), noon())
-	if string(secret.Data["password"]) != "old" || string(secret.Data["username"]) != "me" || len(secret.Data["added"]) != 32 || secret.Type != theirs.Type {
+	if string(secret.Data["password"]) != "old" || string(secret.Data["username"]) != "me" || len(secret.Data["added"]) != 32 ||
+		secret.Type != theirs.Type {
 		t.Errorf("got a %s with %s", secret.Type, secret.Data)
 	}
 }

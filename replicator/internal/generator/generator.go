@@ -135,7 +135,8 @@ func (c *Controller) prepare(ctx context.Context, pass *Pass, namespace, name st
 }
 
 // generate returns the Secret once it is as g wants it. meta is nil if there is none yet.
-func (c *Controller) generate(ctx context.Context, g *v1alpha1.SecretGenerator, neighbours []*v1alpha1.SecretGenerator, meta *metav1.ObjectMeta) (*corev1.Secret, error) {
+func (c *Controller) generate(ctx context.Context, g *v1alpha1.SecretGenerator, neighbours []*v1alpha1.SecretGenerator,
+	meta *metav1.ObjectMeta) (*corev1.Secret, error) {
 	if err := checkSpec(g); err != nil {
 		return nil, err
 	}
@@ -163,7 +164,8 @@ func (c *Controller) generate(ctx context.Context, g *v1alpha1.SecretGenerator, 
 	if err != nil {
 		return nil, explainWrite(wanted, err)
 	}
-	c.log.Info().Str("namespace", g.Namespace).Str("generator", g.Name).Str("secret", written.Name).Bool("created", existing == nil).Msg("wrote a generated Secret")
+	c.log.Info().Str("namespace", g.Namespace).Str("generator", g.Name).Str("secret", written.Name).Bool("created", existing == nil).
+		Msg("wrote a generated Secret")
 	return written, nil
 }
 
@@ -226,7 +228,8 @@ func (c *Controller) collect(ctx context.Context, secret *metav1.ObjectMeta, don
 		return errChanged
 	}
 	if err == nil {
-		c.log.Info().Str("namespace", secret.Namespace).Str("generator", owner.Name).Str("secret", secret.Name).Msg("deleted a Secret that its generator no longer makes")
+		c.log.Info().Str("namespace", secret.Namespace).Str("generator", owner.Name).Str("secret", secret.Name).
+			Msg("deleted a Secret that its generator no longer makes")
 	}
 	return err
 }
@@ -249,5 +252,6 @@ func explainWrite(secret *corev1.Secret, err error) error {
 	if secret.Immutable != nil && *secret.Immutable {
 		return refuse(reasonConflict, "Secret %s is immutable; delete it to have it made again with new values", secret.Name)
 	}
-	return refuse(reasonInvalid, "the API server finds %v of the Secret missing or invalid; correct secret.labels and secret.annotations, and give the fields that the type %s requires", places, secret.Type)
+	return refuse(reasonInvalid, "the API server finds %v of the Secret missing or invalid; correct secret.labels and secret.annotations, "+
+		"and give the fields that the type %s requires", places, secret.Type)
 }

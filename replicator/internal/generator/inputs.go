@@ -48,10 +48,12 @@ func (c *Controller) readInput(ctx context.Context, g *v1alpha1.SecretGenerator,
 		return nil, err
 	case meta == nil || !allows(meta, g.Name):
 		// One message for both, so that a generator cannot be used to find out which Secrets exist.
-		return nil, refuse(reasonInput, "Secret %s does not exist or does not allow this generator; its owner can allow it with: kubectl -n %s annotate secret %[1]s %[3]s=%[4]s",
+		return nil, refuse(reasonInput, "Secret %s does not exist or does not allow this generator; its owner can allow it with: "+
+			"kubectl -n %s annotate secret %[1]s %[3]s=%[4]s",
 			name, g.Namespace, allowAnnotation, g.Name)
 	case isCopy(meta):
-		return nil, refuse(reasonRefused, "Secret %s is a copy, and copies are not passed on; put the generator in the namespace of its source", name)
+		return nil, refuse(reasonRefused, "Secret %s is a copy, and copies are not passed on; put the generator in the namespace of its source",
+			name)
 	}
 	return c.readSecret(ctx, meta)
 }
@@ -65,7 +67,8 @@ func (c *Controller) readSecret(ctx context.Context, meta *metav1.ObjectMeta) (*
 	case secret == nil || secret.ResourceVersion != meta.ResourceVersion:
 		return nil, errChanged
 	case policy.IsToken(string(secret.Type)):
-		return nil, refuse(reasonRefused, "Secret %s has the type %s, which grants access to the cluster, so no generator may use it; name another Secret", secret.Name, secret.Type)
+		return nil, refuse(reasonRefused, "Secret %s has the type %s, which grants access to the cluster, so no generator may use it; "+
+			"name another Secret", secret.Name, secret.Type)
 	}
 	return secret, nil
 }
@@ -73,7 +76,8 @@ func (c *Controller) readSecret(ctx context.Context, meta *metav1.ObjectMeta) (*
 // allows reads a Secret's list of generator names and globs. A ! excludes, and a malformed list allows none.
 func allows(secret *metav1.ObjectMeta, generator string) bool {
 	allowed := false
-	for pattern := range strings.FieldsFuncSeq(secret.Annotations[allowAnnotation], func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+	for pattern := range strings.FieldsFuncSeq(secret.Annotations[allowAnnotation],
+		func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		pattern, excludes := strings.CutPrefix(pattern, "!")
 		// decklog.io/adopt is written with the namespace, so people will write it here too.
 		matches, err := path.Match(strings.TrimPrefix(pattern, secret.Namespace+"/"), generator)
@@ -94,7 +98,8 @@ func checkLoop(g *v1alpha1.SecretGenerator, neighbours []*v1alpha1.SecretGenerat
 				continue
 			}
 			if f.SecretKeyRef.Name == secretName(g) {
-				return refuse(reasonInvalid, "generator %s reads Secret %s, which makes a loop; use a template to repeat a field", reached[i].Name, secretName(g))
+				return refuse(reasonInvalid, "generator %s reads Secret %s, which makes a loop; use a template to repeat a field", reached[i].Name,
+					secretName(g))
 			}
 			for _, other := range neighbours {
 				if secretName(other) == f.SecretKeyRef.Name && !slices.Contains(reached, other) {

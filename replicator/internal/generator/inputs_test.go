@@ -24,7 +24,8 @@ func TestOnlyGeneratorsInALoopAreRefused(t *testing.T) {
 	reads := func(name, input string) *v1alpha1.SecretGenerator {
 		return newGenerator(t, name, `fields: [{key: k, secretKeyRef: {name: `+input+`}}]`)
 	}
-	all := []*v1alpha1.SecretGenerator{reads("self", "self"), reads("a", "b"), reads("b", "c"), reads("c", "a"), reads("tail", "a"), reads("plain", "other")}
+	all := []*v1alpha1.SecretGenerator{reads("self", "self"), reads("a", "b"), reads("b", "c"), reads("c", "a"), reads("tail", "a"),
+		reads("plain", "other")}
 	for i, g := range all {
 		if err := checkLoop(g, all); (err != nil) != (i < 4) {
 			t.Errorf("%s: %v", g.Name, err)

@@ -24,7 +24,8 @@ func ownerReferences(g *v1alpha1.SecretGenerator, present []metav1.OwnerReferenc
 		return owners
 	}
 	controller := !slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return o.Controller != nil && *o.Controller })
-	return append(owners, metav1.OwnerReference{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.Kind, Name: g.Name, UID: g.UID, Controller: &controller})
+	return append(owners,
+		metav1.OwnerReference{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.Kind, Name: g.Name, UID: g.UID, Controller: &controller})
 }
 
 func isCopy(secret *metav1.ObjectMeta) bool {
@@ -80,6 +81,7 @@ func conflict(g, chosen *v1alpha1.SecretGenerator, secret *metav1.ObjectMeta) er
 	case isCopy(secret):
 		return refuse(reasonConflict, "Secret %s is a copy from another namespace; choose another secret.name", secret.Name)
 	}
-	return refuse(reasonConflict, "Secret %s exists and was not made by this generator; choose another secret.name, or keep its values with: kubectl -n %s annotate secret %[1]s %[3]s=%[2]s/%[4]s",
+	return refuse(reasonConflict, "Secret %s exists and was not made by this generator; choose another secret.name, "+
+		"or keep its values with: kubectl -n %s annotate secret %[1]s %[3]s=%[2]s/%[4]s",
 		secret.Name, g.Namespace, policy.Adopt, g.Name)
 }

@@ -19,7 +19,8 @@ func TestSchedules(t *testing.T) {
 			t.Errorf("%q gives %v, %v; want %s", schedule, got, err, want)
 		}
 	}
-	for _, schedule := range []string{"0", "30", "soon", "@every 0s", "@every -1h", "TZ=UTC @every 1ms", "TZ=UTC", "TZ=Nowhere 0 3 * * *", "0 0 30 2 *", "* * * * * *", "@"} {
+	for _, schedule := range []string{"0", "30", "soon", "@every 0s", "@every -1h", "TZ=UTC @every 1ms", "TZ=UTC", "TZ=Nowhere 0 3 * * *",
+		"0 0 30 2 *", "* * * * * *", "@"} {
 		if got, err := nextRotation(schedule, now); err == nil {
 			t.Errorf("%q gives %v; want a refusal", schedule, got)
 		}

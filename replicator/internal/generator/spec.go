@@ -63,10 +63,12 @@ func secretType(spec v1alpha1.Spec) corev1.SecretType {
 func checkSpec(g *v1alpha1.SecretGenerator) error {
 	spec := g.Spec
 	if !writesInOwnNamespace(g) {
-		return refuse(reasonRefused, "secret.namespace is %q, but a generator writes only in its own namespace; remove it, and list %[1]q in target.namespaces", spec.Secret.Namespace)
+		return refuse(reasonRefused, "secret.namespace is %q, but a generator writes only in its own namespace; remove it, "+
+			"and list %[1]q in target.namespaces", spec.Secret.Namespace)
 	}
 	if policy.IsToken(string(secretType(spec))) {
-		return refuse(reasonRefused, "a Secret of type %s grants access to the cluster and is never generated; choose another secret.type", spec.Secret.Type)
+		return refuse(reasonRefused, "a Secret of type %s grants access to the cluster and is never generated; choose another secret.type",
+			spec.Secret.Type)
 	}
 	reserved := map[string]bool{corev1.DockerConfigJsonKey: spec.DockerConfig != nil}
 	all, costly := fields(spec), 0
@@ -94,7 +96,8 @@ func checkSpec(g *v1alpha1.SecretGenerator) error {
 			return refuse(reasonInvalid, "field %q has fewer than two characters to choose from; add more to random.characters", f.Key)
 		}
 		if characterRange.MatchString(f.Random.Characters) {
-			return refuse(reasonInvalid, "field %q has a range such as a-z in random.characters, which would mean just those three; spell out every character with any - last, or use random.alphabet", f.Key)
+			return refuse(reasonInvalid, "field %q has a range such as a-z in random.characters, which would mean just those three; "+
+				"spell out every character with any - last, or use random.alphabet", f.Key)
 		}
 	}
 	if costly > maxCostlyFields {
@@ -121,7 +124,8 @@ func checkMetadata(secret v1alpha1.Secret) error {
 	passedOn := []string{allowAnnotation, policy.ReplicateKeys, policy.ReplicateAs, policy.ReplicateMetadata, policy.PullableBy}
 	for _, key := range slices.Sorted(maps.Keys(secret.Annotations)) {
 		if feed.IsReplicationKey(key) && !slices.Contains(passedOn, key) {
-			return refuse(reasonInvalid, "secret.annotations has %q; choose namespaces with target instead. Of the replication annotations only %s may be set here", key, strings.Join(passedOn, ", "))
+			return refuse(reasonInvalid, "secret.annotations has %q; choose namespaces with target instead. "+
+				"Of the replication annotations only %s may be set here", key, strings.Join(passedOn, ", "))
 		}
 	}
 	return nil
@@ -139,7 +143,8 @@ func annotations(spec v1alpha1.Spec) (map[string]string, error) {
 		selector, err := metav1.LabelSelectorAsSelector(spec.Target.Selector)
 		if err != nil {
 			// The library's error depends on map order, and a status that keeps changing would never settle.
-			return nil, refuse(reasonInvalid, "target.selector is not a label selector; use valid label keys and values, and the operators In and NotIn with values or Exists and DoesNotExist without")
+			return nil, refuse(reasonInvalid, "target.selector is not a label selector; use valid label keys and values, "+
+				"and the operators In and NotIn with values or Exists and DoesNotExist without")
 		}
 		// Every namespace has this label.
 		all[policy.ReplicateToMatching] = cmp.Or(selector.String(), corev1.LabelMetadataName)

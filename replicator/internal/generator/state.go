@@ -84,5 +84,6 @@ func nextRotation(schedule string, now time.Time) (time.Time, error) {
 			}
 		}
 	}
-	return time.Time{}, refuse(reasonInvalid, `rotation.schedule %q names no time to come; write an interval such as 30d or 12h, or five cron fields such as "0 3 * * 0" (Sunday is 0)`, schedule)
+	return time.Time{}, refuse(reasonInvalid, `rotation.schedule %q names no time to come; write an interval such as 30d or 12h, `+
+		`or five cron fields such as "0 3 * * 0" (Sunday is 0)`, schedule)
 }

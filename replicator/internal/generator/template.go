@@ -22,8 +22,9 @@ const maxTemplateWork = 16 * corev1.MaxSecretSize
 
 var (
 	errTooLarge    = errors.New("it gives more than the 1 MiB that a Secret can hold; shorten it")
-	errUnsupported = errors.New(`only {{ .key }}, {{ index . "key" }} and functions of one argument, such as {{ .key | b64enc }}, are supported`)
-	parserLine     = regexp.MustCompile(`^template: :(\d+):`)
+	errUnsupported = errors.New(`only {{ .key }}, {{ index . "key" }} and functions of one argument, such as {{ .key | b64enc }}, ` +
+		`are supported`)
+	parserLine = regexp.MustCompile(`^template: :(\d+):`)
 )
 
 // render fills in a template written in Go's syntax. It walks the parsed tree
@@ -38,7 +39,8 @@ func render(text string, values map[string][]byte) ([]byte, error) {
 		if match := parserLine.FindStringSubmatch(err.Error()); match != nil {
 			line = match[1]
 		}
-		return nil, fmt.Errorf(`line %s cannot be parsed; close each {{ with }}, and write a key that has - or . in it as {{ index . "my-key" }}`, line)
+		return nil, fmt.Errorf(`line %s cannot be parsed; close each {{ with }}, `+
+			`and write a key that has - or . in it as {{ index . "my-key" }}`, line)
 	}
 	if len(trees) > 1 {
 		return nil, errUnsupported
@@ -116,7 +118,8 @@ func (e *evaluation) command(words []parse.Node) (string, error) {
 func (e *evaluation) lookUp(key string) (string, error) {
 	value, ok := e.values[key]
 	if !ok {
-		return "", fmt.Errorf("it uses a field that does not exist, or a template that comes later; the fields so far are %v", slices.Sorted(maps.Keys(e.values)))
+		return "", fmt.Errorf("it uses a field that does not exist, or a template that comes later; the fields so far are %v",
+			slices.Sorted(maps.Keys(e.values)))
 	}
 	return string(value), e.spend(len(value))
 }

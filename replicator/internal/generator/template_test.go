@@ -6,7 +6,8 @@ import (
 )
 
 func templateValues() map[string][]byte {
-	return map[string][]byte{"user": []byte("app"), "db-password": []byte(`p@ss "w<rd/+`), "tls.key": []byte(" K\n"), "big": make([]byte, 600<<10)}
+	return map[string][]byte{"user": []byte("app"), "db-password": []byte(`p@ss "w<rd/+`), "tls.key": []byte(" K\n"),
+		"big": make([]byte, 600<<10)}
 }
 
 func TestTemplatesFillInFields(t *testing.T) {

@@ -132,7 +132,8 @@ var camelCase = regexp.MustCompile(`^[A-Z][A-Za-z0-9-]*$`)
 
 // isKind keeps a misspelt Secret, or list of them, from being passed over as some other kind.
 func isKind(kind string) bool {
-	return camelCase.MatchString(kind) && !slices.ContainsFunc([]string{"Secret", "ConfigMap", "Namespace", "List", "SecretList", "ConfigMapList", "NamespaceList"}, func(known string) bool {
+	planned := []string{"Secret", "ConfigMap", "Namespace", "List", "SecretList", "ConfigMapList", "NamespaceList"}
+	return camelCase.MatchString(kind) && !slices.ContainsFunc(planned, func(known string) bool {
 		return kind != known && strings.EqualFold(kind, known)
 	})
 }

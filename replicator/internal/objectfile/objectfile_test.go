@@ -20,8 +20,9 @@ data:
 stringData:
   b: b/😀
 `
-	secretFields = `"metadata": {"name": "tls", "annotations": {"kubed.appscode.com\/sync": "tls=dev"}},` + "\n\t" + `"data": {"a": "YQ=="}, "stringData": {"b": "b/\ud83d\ude00"}`
-	secretJSON   = `{"apiVersion": "v1", "kind": "Secret", ` + secretFields + `}`
+	secretFields = `"metadata": {"name": "tls", "annotations": {"kubed.appscode.com\/sync": "tls=dev"}},` + "\n\t" +
+		`"data": {"a": "YQ=="}, "stringData": {"b": "b/\ud83d\ude00"}`
+	secretJSON = `{"apiVersion": "v1", "kind": "Secret", ` + secretFields + `}`
 )
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -47,7 +48,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			continue
 		}
 		o := file.Objects[0]
-		if got := fmt.Sprintln(o.Ref, o.Type, o.Annotations, o.Data); got != "shop/tls Opaque map[kubed.appscode.com/sync:tls=dev] map[a:a b:b/😀]\n" {
+		got := fmt.Sprintln(o.Ref, o.Type, o.Annotations, o.Data)
+		if got != "shop/tls Opaque map[kubed.appscode.com/sync:tls=dev] map[a:a b:b/😀]\n" {
 			t.Errorf("%s: %s", name, got)
 		}
 	}
@@ -85,7 +87,8 @@ func TestFaultsComeWithLineAndFix(t *testing.T) {
 		file, err := Read([]byte(strings.Replace(secretYAML, test.old, test.replacement, 1)), "shop")
 		if err != nil || len(file.Faults) != 1 {
 			t.Errorf("%q: %+v, %v", test.replacement, file, err)
-		} else if fault := file.Faults[0]; fault.Line != test.line || !strings.Contains(fault.Message, test.fix) || strings.Contains(fault.Message, "hunter2") {
+		} else if fault := file.Faults[0]; fault.Line != test.line || !strings.Contains(fault.Message, test.fix) ||
+			strings.Contains(fault.Message, "hunter2") {
 			t.Errorf("%q: %+v", test.replacement, fault)
 		}
 	}
@@ -99,7 +102,8 @@ func TestUnreadableFiles(t *testing.T) {
 		"```yaml\n" + secretYAML:                           "Markdown",
 		secretJSON[:60]:                                    "neither YAML nor JSON",
 	} {
-		if _, err := Read([]byte(content), "shop"); err == nil || !strings.Contains(err.Error(), remedy) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := Read([]byte(content), "shop"); err == nil || !strings.Contains(err.Error(), remedy) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: %v", content, err)
 		}
 	}

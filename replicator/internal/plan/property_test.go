@@ -209,7 +209,8 @@ func (m *model) check(source *Source, step Step) error {
 		return fmt.Errorf("the API server would refuse the update")
 	}
 	accepts, stated := m.Namespaces[step.Place.Namespace].Annotations[policy.AcceptFrom]
-	if from := source.Namespace; from != step.Place.Namespace && (stated || step.Place.Namespace == "system") && accepts != "*" && accepts != from {
+	if from := source.Namespace; from != step.Place.Namespace && (stated || step.Place.Namespace == "system") && accepts != "*" &&
+		accepts != from {
 		return fmt.Errorf("the namespace has not agreed")
 	}
 	return nil
@@ -269,7 +270,8 @@ func (m *model) assertDone(t *testing.T, seed uint64, written Step) {
 func TestACopyOfALaterSourceIsRechecked(t *testing.T) {
 	ref, namespace, rules := Ref{feed.Secrets, "home", "db"}, policy.Namespace{Name: "away"}, new(policy.Rules)
 	at := func(version, targets string) *Source {
-		return NewSource(ref, &Object{Ref: ref, UID: "u", ResourceVersion: version, Data: map[string]string{"k": version}, Annotations: map[string]string{policy.ReplicateTo: targets}}, rules)
+		return NewSource(ref, &Object{Ref: ref, UID: "u", ResourceVersion: version, Data: map[string]string{"k": version},
+			Annotations: map[string]string{policy.ReplicateTo: targets}}, rules)
 	}
 	place := Ref{feed.Secrets, "away", "db"}
 	copied := at("10", "away").Step(namespace, place, nil).Copy

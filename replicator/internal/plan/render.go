@@ -86,7 +86,8 @@ func (s *Source) addKubedMarkers(template *Object) {
 		}
 	}
 	// kubed adds the resourceVersion, and so rewrites every copy for any edit of the source.
-	origin, _ := json.Marshal(map[string]string{"apiVersion": "v1", "kind": s.KindName(), "namespace": s.Namespace, "name": s.Name, "uid": s.Object.UID})
+	origin, _ := json.Marshal(map[string]string{"apiVersion": "v1", "kind": s.KindName(), "namespace": s.Namespace, "name": s.Name,
+		"uid": s.Object.UID})
 	template.Annotations[kubedOrigin] = string(origin)
 }
 
@@ -233,5 +234,6 @@ func intact(existing, want *Object) bool {
 			return false
 		}
 	}
-	return existing.Type == want.Type && existing.Immutable == want.Immutable && sameValues(existing, want) && maps.Equal(existing.Labels, want.Labels)
+	return existing.Type == want.Type && existing.Immutable == want.Immutable && sameValues(existing, want) &&
+		maps.Equal(existing.Labels, want.Labels)
 }

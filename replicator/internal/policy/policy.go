@@ -149,7 +149,8 @@ func (p *Policy) Hints(others []Namespace) []string {
 	switch {
 	case len(p.selectors) > 0 || slices.ContainsFunc(others, p.Selects):
 	case len(p.names.include) > 0:
-		hints = append(hints, fmt.Sprintf("%s: no other namespace matches %s; copies will be made when one does", ReplicateTo, quote(strings.Join(p.names.include, ", "))))
+		hints = append(hints, fmt.Sprintf("%s: no other namespace matches %s; copies will be made when one does", ReplicateTo,
+			quote(strings.Join(p.names.include, ", "))))
 	case len(p.names.exclude) > 0:
 		hints = append(hints, ReplicateTo+` only excludes, which selects nothing: put "*" first to mean all the others`)
 	case len(p.Faults) > 0:

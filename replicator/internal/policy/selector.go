@@ -87,7 +87,8 @@ func (s selector) remedy(namespaces []Namespace) string {
 	bare := !strings.ContainsAny(strings.Join(words[1:], ""), "=!()<>") && !strings.Contains(key, "!")
 	switch {
 	case bare && equality && len(words) > 1:
-		return fmt.Sprintf("a comma means AND, so for any of these values write %s", quote(key+" in ("+value+","+strings.Join(words[1:], ",")+")"))
+		return fmt.Sprintf("a comma means AND, so for any of these values write %s",
+			quote(key+" in ("+value+","+strings.Join(words[1:], ",")+")"))
 	case s.annotation == KubedSync && strings.EqualFold(strings.TrimSpace(s.text), "true"):
 		return `for every namespace write exactly "true"`
 	case bare && !equality && slices.ContainsFunc(namespaces, func(n Namespace) bool { return slices.Contains(words, n.Name) }):
