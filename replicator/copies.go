@@ -48,10 +48,15 @@ func Copies(ctx context.Context, config Config) ([]Copy, error) {
 		if len(outcome.Steps)+len(outcome.Idle)+len(outcome.Notices) == 0 && source.Policy != nil && source.Policy.Contexts == nil {
 			copies = append(copies, Copy{Kind: source.KindName(), Source: source.String(), State: "no-copies"})
 		}
-		for _, place := range outcome.Idle {
-			idle := Copy{Kind: source.KindName(), Source: source.String(), Target: place.String(), State: "retained"}
-			if source.Object != nil {
-				idle.State, idle.Fault, idle.Message = "not-updated", true, "the source does not send it there under these flags"
+		for _, idleCopy := range outcome.Idle {
+			idle := Copy{Kind: source.KindName(), Source: source.String(), Target: idleCopy.String(), State: "retained"}
+			if dialect := idleCopy.Dialect(); !p.rules.Dialects.Obeys(dialect) {
+				idle.Message = "it is looked after only with --dialects " + string(dialect)
+			} else if source.Object != nil {
+				idle.Message = "the source does not send it there under these flags"
+			}
+			if idle.Message != "" {
+				idle.State, idle.Fault = "not-updated", true
 			}
 			copies = append(copies, idle)
 		}

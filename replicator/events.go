@@ -40,10 +40,18 @@ type events struct {
 // subject is the object that an Event is about. Its uid is empty if it does not exist.
 type subject struct {
 	apiVersion, kind, namespace, name, uid string
+	// pulling keeps the Events about an object's pull from replacing those about what it offers.
+	pulling bool
 }
 
 func subjectOf(ref plan.Ref, uid string) subject {
 	return subject{apiVersion: "v1", kind: ref.KindName(), namespace: ref.Namespace, name: ref.Name, uid: uid}
+}
+
+func pullerOf(step plan.Step) subject {
+	puller := subjectOf(step.Place, step.PullerUID)
+	puller.pulling = true
+	return puller
 }
 
 type eventKey struct {
@@ -138,7 +146,11 @@ func (e *events) send(ctx context.Context, key eventKey, t pendingEvent) {
 	}
 	// Replicas arrive at the same name, and so share the Event.
 	stem := strings.TrimRight(key.name[:min(len(key.name), 200)], ".-")
-	name := fmt.Sprintf("%s.%.8x", stem, sha256.Sum256([]byte(key.uid+string(key.reason)+key.context)))
+	identity := key.uid + string(key.reason) + key.context
+	if key.pulling {
+		identity = "pull " + identity
+	}
+	name := fmt.Sprintf("%s.%.8x", stem, sha256.Sum256([]byte(identity)))
 	err := e.cluster.PutEvent(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.namespace, Name: name},
 		InvolvedObject: corev1.ObjectReference{

@@ -77,9 +77,8 @@ func mittwaldPulls(t *testing.T, s *stack) {
 	mine.Data["own"] = []byte("x")
 	s.create(t, mine)
 	s.awaitEvent(t, away, "mine", "Refused", "chains")
-	s.assertAbsent(t, home, "mine")
-	s.patchSecret(t, away, "mine", `{"metadata":{"annotations":{"`+mittwald+`replicate-to":null}}}`)
 	s.awaitEvent(t, away, "mine", "Refused", away+" in "+mittwald+"replication-allowed-namespaces")
+	s.assertAbsent(t, home, "mine")
 
 	source = s.patchSecret(t, home, "db", annotation(mittwald+"replication-allowed-namespaces", away))
 	assertReplicated(t, s.awaitData(t, away, "mine", pairs{"value": "v", "extra": "e", "own": "x"}), source, "extra,value")

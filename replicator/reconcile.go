@@ -113,7 +113,8 @@ func (r *Replicator) replicateWithoutGenerators(ctx context.Context, source *pla
 	r.unreadGenerators.Store(source.Ref, true)
 	for _, g := range generators {
 		r.events.post(source, "", []plan.Notice{notice})
-		r.events.postOn(subject{v1alpha1.APIVersion, v1alpha1.Kind, g.Namespace, g.Name, g.UID}, "", notice)
+		about := subject{apiVersion: v1alpha1.APIVersion, kind: v1alpha1.Kind, namespace: g.Namespace, name: g.Name, uid: g.UID}
+		r.events.postOn(about, "", notice)
 	}
 	return errPostponed
 }
@@ -199,7 +200,7 @@ func (r *Replicator) replicate(ctx context.Context, source *plan.Source, retry b
 	r.report(source, "", notices, results)
 	for _, step := range steps {
 		if step.Pull && step.Reason != "" {
-			r.events.postOn(subjectOf(step.Place, step.PullerUID), "", step.Notice)
+			r.events.postOn(pullerOf(step), "", step.Notice)
 		}
 	}
 	return steps, err
@@ -271,7 +272,7 @@ func (r *Replicator) report(source *plan.Source, kubeContext string, notices []p
 			restored = append(restored, result.Place.Namespace)
 		}
 		if result.restored && result.Pull {
-			r.events.postOn(subjectOf(result.Place, result.PullerUID), "", plan.Notice{Reason: plan.ReasonRestored,
+			r.events.postOn(pullerOf(result.Step), "", plan.Notice{Reason: plan.ReasonRestored,
 				Message: "the data was changed, and is that of " + source.String() + " again; make changes there"})
 		}
 	}

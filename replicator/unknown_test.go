@@ -64,6 +64,7 @@ func TestDialectsDeleteNothingThatTheyCannotSee(t *testing.T) {
 	s.settle(t)
 	s.assertUntouched(t, copied, doomed)
 	s.assertSays(t, 1, "copies --strict secret/db -n "+home, "not updated", "--dialects reflector")
+	s.assertSays(t, 1, "copies --strict secret/doomed -n "+home, "not updated", "--dialects reflector")
 	s.replicators[1].Stop()
 	s.startReplicator(t, dialects)
 	s.awaitAbsent(t, away, "doomed")

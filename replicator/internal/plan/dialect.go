@@ -86,6 +86,12 @@ func (o *Object) writtenIn() (dialect policy.Dialect, source string) {
 	return policy.Native, ""
 }
 
+// Dialect returns the one in which the replicator wrote a copy.
+func (o *Object) Dialect() policy.Dialect {
+	dialect, _ := o.writtenIn()
+	return dialect
+}
+
 func (o *Object) isDecklogs() bool {
 	return o.Manager != "" || o.Annotations[feed.SourceAnnotation] != ""
 }
@@ -128,8 +134,8 @@ func (o *Object) isOwnersObject(dialects policy.Dialects) bool {
 	if has(o.Annotations, policy.Adopt) || o.kubedSource() != "" {
 		return false
 	}
-	written, _ := o.writtenIn()
-	return written == policy.Mittwald && has(o.Annotations, merged) || o.LeftByMittwald(dialects) && (o.Deployed || o.hasOwnKeys(dialects))
+	return o.Dialect() == policy.Mittwald && has(o.Annotations, merged) ||
+		o.LeftByMittwald(dialects) && (o.Deployed || o.hasOwnKeys(dialects))
 }
 
 // isShared reports a target of mittwald's that is never deleted or replaced whole.
@@ -139,7 +145,7 @@ func (o *Object) isShared(dialects policy.Dialects) bool {
 
 // hasOwnKeys reports a target of mittwald's that also holds keys that did not come from the source.
 func (o *Object) hasOwnKeys(dialects policy.Dialects) bool {
-	if dialect, _ := o.writtenIn(); dialect != policy.Mittwald && !(dialects.Obeys(policy.Mittwald) && has(o.Annotations, replicatedKeys)) {
+	if o.Dialect() != policy.Mittwald && !(dialects.Obeys(policy.Mittwald) && has(o.Annotations, replicatedKeys)) {
 		return false
 	}
 	copied := o.listed(replicatedKeys)
@@ -161,7 +167,7 @@ func (s *Source) dialectFor(namespace policy.Namespace, existing *Object) policy
 	case existing.LeftByMittwald(dialects):
 		present = policy.Mittwald
 	default:
-		present, _ = existing.writtenIn()
+		present = existing.Dialect()
 	}
 	for _, dialect := range [...]policy.Dialect{present, policy.Native, policy.Reflector} {
 		if s.Policy.SelectsIn(dialect, namespace) {

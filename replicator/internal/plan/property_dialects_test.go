@@ -35,7 +35,7 @@ func (m *model) actInDialect(o *Object, other Ref) {
 	}
 	switch choice {
 	case 0:
-		set(policy.PullableBy, "*", "*", "a,b", "", "[")
+		set(policy.PullableBy, "*", "*", "a,b", "*,!b", "", "[")
 	case 1, 2:
 		set(policy.ReflectionAllowed, "true", "true", "1")
 		set(reflectorAllowed, "", "a,b", ",", "c,(")
@@ -125,6 +125,8 @@ func (m *model) checkPull(source *Source, step Step) error {
 	switch {
 	case !slices.ContainsFunc(asked, func(key string) bool { return permitted[key] && existing.Annotations[key] == source.String() }):
 		return errors.New("the object has not asked for it, or the source does not allow it")
+	case strings.Contains(offered[policy.PullableBy], "!"+namespace):
+		return errors.New("the source excludes the namespace")
 	case written.UID != existing.UID || written.Labels["team"] != existing.Labels["team"] || feed.IsCopier(written.Manager):
 		return errors.New("it takes the object from its owner")
 	case slices.Contains(asked, feed.Reflects):

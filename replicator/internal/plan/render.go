@@ -158,7 +158,7 @@ func (s *Source) render(place Ref, existing *Object, dialect policy.Dialect) *Ob
 
 	// kubed passed on everything, and mittwald's replicator every label, the ownership marks of other controllers included.
 	fromKubed, fromMittwald := existing.kubedSource() != "", !staysTheirs && existing.LeftByMittwald(s.rules.Dialects)
-	written, _ := existing.writtenIn()
+	written := existing.Dialect()
 	overlay := func(old, fresh map[string]string, copiedList string) map[string]string {
 		copied := existing.listed(copiedList)
 		kept := without(old, func(key string) bool {

@@ -121,8 +121,7 @@ func (s *Source) Step(namespace policy.Namespace, place Ref, existing *Object) S
 // owns reports whether an object is this source's copy. The field manager outranks the markers.
 func (s *Source) owns(o *Object) bool {
 	if o.Manager != "" {
-		dialect, _ := o.writtenIn()
-		return o.Manager == managerFor(dialect, s.Ref, s.cluster)
+		return o.Manager == managerFor(o.Dialect(), s.Ref, s.cluster)
 	}
 	return o.Annotations[feed.SourceAnnotation] == s.String() && o.Annotations[sourceCluster] == s.cluster &&
 		o.Labels[feed.CopyLabel] == "true"
@@ -216,7 +215,7 @@ func (s *Source) withdraw(step Step) Step {
 	if existing == nil || existing.Terminating || existing.Pulls(dialects) {
 		return step
 	}
-	switch written, _ := existing.writtenIn(); {
+	switch {
 	case existing.kubedSource() == s.String():
 		return step.skip(ReasonLeftAlone,
 			"kubed left a copy that the source does not send there, and decklog did not make it: delete it if it is not needed")
@@ -226,7 +225,7 @@ func (s *Source) withdraw(step Step) Step {
 	case existing.LeftByMittwald(dialects) && s.cluster == "":
 		return step.skip(ReasonLeftAlone, LeftByMittwald)
 	case !s.owns(existing) || s.retains(existing):
-	case !dialects.Obeys(written):
+	case !dialects.Obeys(existing.Dialect()):
 		// The source's wishes are not being read, and the dialect's own tool may have the copy again.
 	case s.Policy == nil && s.GeneratorsUnread != "" && existing.Annotations[sourceGenerator] != "":
 		return step.skip(ReasonGenerator, s.GeneratorsUnread)

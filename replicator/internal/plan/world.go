@@ -20,7 +20,7 @@ type Outcome struct {
 	Notices []Notice
 	Steps   []Step
 	// Idle are the source's copies that it neither updates nor deletes.
-	Idle []Ref
+	Idle []*Object
 }
 
 // Places returns, in order, every place that the source targets, and those in claimed.
@@ -85,7 +85,7 @@ func (w *World) Settle(rules *policy.Rules) []Outcome {
 				outcome.Steps = append(outcome.Steps, step)
 				w.apply(step)
 			} else if existing != nil && !existing.Terminating && !namespace.Terminating && source.owns(existing) {
-				outcome.Idle = append(outcome.Idle, place)
+				outcome.Idle = append(outcome.Idle, existing)
 			}
 		}
 		outcomes = append(outcomes, outcome)

@@ -47,8 +47,12 @@ func (d Dialects) ParsePull(annotations map[string]string, pushed bool) (*Pull, 
 	return pull, nil
 }
 
-// AllowsPull reports whether the source lets a namespace pull it. Each dialect needs its own permission.
+// AllowsPull reports whether the source lets a namespace pull it. Each dialect needs its own permission,
+// and an exclusion in pullable-by holds for them all.
 func (p *Policy) AllowsPull(dialect Dialect, namespace Namespace) bool {
+	if p.pullers.excludes(namespace.Name) {
+		return false
+	}
 	switch dialect {
 	case Reflector:
 		return p.reflection.allowed.has(namespace)
