@@ -216,7 +216,7 @@ func TestSyncContexts(t *testing.T) {
 
 	s.replicators[0].Kill()
 	s.deleteSecret(t, home, "doomed")
-	plan := testenv.Decklog(t, "plan", "--kubeconfig", s.Kubeconfig, "--kubeconfig-file", path, "-n", home)
+	plan = testenv.Decklog(t, "plan", "--kubeconfig", s.Kubeconfig, "--kubeconfig-file", path, "-n", home)
 	if line := fmt.Sprintf("delete    %s/doomed in context same", home); !strings.Contains(plan.Stdout, line) {
 		t.Errorf("no %q in %+v", line, plan)
 	}

@@ -2,11 +2,13 @@ package replicator_test
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/internal/test/testenv"
@@ -38,9 +40,10 @@ func TestCopiesOfTheFirstReleaseCarryOn(t *testing.T) {
 	s.restore(t, "testdata/copies-0.1.0.jsonl")
 	versions := func() string {
 		const each = "jsonpath={.items[*].metadata.resourceVersion}"
-		return s.Kubectl(t, "", "-n", home, "get", "secrets", "-o", each) + s.Kubectl(t, "", "-n", away, "get", "secrets,configmaps", "-o", each)
+		return s.Kubectl(t, "", "-n", home, "get", "secrets", "-o", each) +
+			s.Kubectl(t, "", "-n", away, "get", "secrets,configmaps", "-o", each, "--field-selector", "metadata.name!=generated")
 	}
-	before := versions()
+	before, generated := versions(), s.awaitData(t, away, "generated", pairs{"password": "one"})
 
 	s.startCollector(t)
 	s.startReplicator(t)
@@ -49,6 +52,10 @@ func TestCopiesOfTheFirstReleaseCarryOn(t *testing.T) {
 	if versions() != before {
 		t.Error("the upgrade wrote to a copy or a generated Secret")
 	}
+	// A generated Secret's copy gains the marker that keeps it while generators cannot be listed.
+	s.awaitSecret(t, away, "generated", func(c *corev1.Secret) bool {
+		return c.Annotations["decklog.io/source-generator"] == "generated" && c.UID == generated.UID && maps.Equal(dataOf(c), dataOf(generated))
+	})
 
 	s.setValue(t, home, "part", "two")
 	s.awaitValue(t, away, "renamed", "two")
