@@ -33,7 +33,7 @@ const (
 	// fewBlocks is how many cold blocks one call may unpack.
 	fewBlocks = 2
 	// warmRequests is how many requests are under way. An append waits for those that the server has begun.
-	warmRequests = 4
+	warmRequests = 2
 	// warmFor is how long a block counts as warm. A long scan renews that as often, well within the server's two minutes.
 	warmFor = 40 * time.Second
 	// manySubjects is the number from which the server looks for a wildcard's next message up to the end of the log.

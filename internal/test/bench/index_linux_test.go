@@ -49,6 +49,16 @@ func (x *indexed) awaitIndex(b *testing.B, share float64) {
 	}
 }
 
+// awaitIdle waits out the compactions that follow a start, which would also read the files into the cache.
+func (x *indexed) awaitIdle() {
+	const period = 200 * time.Millisecond
+	for used := period; used > period/20; {
+		before := threadTime(x.index.PID())
+		time.Sleep(period)
+		used = threadTime(x.index.PID()) - before
+	}
+}
+
 // through returns how far the index has read, or 0 if it does not say.
 func through(js jetstream.JetStream) uint64 {
 	reply, _ := testlog.AskIndex(js, longLog, longLog.Identity(), indexapi.Request{Version: indexapi.Version, Form: indexapi.Scan})
@@ -178,6 +188,7 @@ func (x *indexed) askCold(b *testing.B, q question) (run timing) {
 		defer x.index.Stop()
 		x.awaitIndex(b, 1)
 		testlog.AwaitIndex(b, source.JetStream, longLog)
+		x.awaitIdle()
 		pids = append(pids, x.index.PID())
 	}
 	if q.ask == nil {
