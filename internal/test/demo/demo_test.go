@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -19,6 +20,12 @@ func TestTheDemoPlaysToItsEndAndLeavesNothing(t *testing.T) {
 	for _, want := range []string{"kubectl annotate namespace NAME", "nginx:1.27 → nginx:1.28", "export KUBECONFIG=", "removed"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &out)
+		}
+	}
+	for command, want := range map[string]string{"blame": `kubectl-set .*nginx:1.28 .*nginx:1.27`, "at": `web +0/3 .*nginx:1.28`} {
+		_, after, _ := strings.Cut(out.String(), "$ decklog "+command+" ")
+		if printed, _, _ := strings.Cut(after, "\n\n"); !regexp.MustCompile(want).MatchString(printed) {
+			t.Errorf("%s printed no %q:\n%s", command, want, printed)
 		}
 	}
 	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 {

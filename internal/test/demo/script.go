@@ -9,6 +9,9 @@ type step struct {
 	stdin   string
 	// await has the words of one line that `decklog tail` must print.
 	await string
+	// pause waits for the next whole second, since managedFields cannot order the tools that write within one.
+	// In a command, WHEN stands for the end of the last pause.
+	pause bool
 }
 
 func script() []step {
@@ -16,9 +19,14 @@ func script() []step {
 		{title: "Opt a namespace in.", command: "kubectl create namespace shop"},
 		{command: "kubectl annotate namespace shop watch-namespace=true", await: "started shop"},
 
-		{title: "Each change arrives with the fields that changed.", command: "kubectl -n shop create deployment web --image=nginx:1.27", await: "web"},
-		{command: "kubectl -n shop set image deployment/web nginx=nginx:1.28", await: "updated web"},
-		{command: "kubectl -n shop scale deployment/web --replicas=3", await: "updated web"},
+		{
+			title:   "Each change arrives with the fields that changed.",
+			command: "kubectl -n shop create deployment web --image=nginx:1.27", await: "web", pause: true,
+		},
+		{command: "kubectl -n shop set image deployment/web nginx=nginx:1.28", await: "updated web", pause: true},
+		{command: "kubectl -n shop scale deployment/web --replicas=3", await: "updated web", pause: true},
+
+		{title: "See when each field was last set, and from what.", command: "decklog blame -n shop deploy/web --ignore-status"},
 
 		{title: "A kind that is installed later is recorded too.", command: "kubectl apply -f -", stdin: widgetCRD},
 		{command: "kubectl wait --for=condition=Established crd/widgets.example.com"},
@@ -29,11 +37,16 @@ func script() []step {
 		{command: "kubectl -n shop create secret generic database --from-literal=password=hunter2", await: "shop database"},
 		{command: "kubectl -n shop annotate secret database decklog.io/replicate-to=dev", await: "created dev database"},
 
-		{title: "Delete the copy, and it returns.", command: "kubectl -n dev delete secret database --wait=false", await: "created dev database"},
+		{
+			title:   "Delete the copy, and it returns.",
+			command: "kubectl -n dev delete secret database --wait=false", await: "created dev database",
+		},
 		{command: "kubectl -n dev get secret database"},
 
 		{title: "History outlives the object.", command: "kubectl -n shop delete deployment web", await: "deleted web"},
 		{command: "decklog history -n shop deploy/web"},
+
+		{title: "kubectl works on any past moment, and so does k9s.", command: "decklog at WHEN -- kubectl -n shop get deployments -o wide"},
 	}
 }
 

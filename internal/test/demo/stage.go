@@ -23,6 +23,8 @@ type stage struct {
 	natsURL, page string
 	// shown counts the bytes of tail's output that have been printed.
 	shown int
+	// moment is what WHEN stands for.
+	moment time.Time
 }
 
 // play performs the script, goes on showing changes if stay is set, and leaves nothing behind.
@@ -47,10 +49,11 @@ To try it yourself, in another terminal:
   export PATH=%q:%q:"$PATH"
   kubectl -n shop create configmap mine --from-literal=hello=world
   decklog history -n shop -p
+  decklog at %s -- kubectl -n shop describe deployment web
 
 The web page is at %s
 
-`, s.plane.Kubeconfig, s.natsURL, filepath.Dir(s.binary), kubectlFolder(), s.page)
+`, s.plane.Kubeconfig, s.natsURL, filepath.Dir(s.binary), kubectlFolder(), s.moment.Format(time.RFC3339), s.page)
 	if !stay {
 		fmt.Fprintln(out, "This is not a terminal, so the demo ends here. On a terminal it stays up until Ctrl-C.")
 		return nil
@@ -63,8 +66,7 @@ The web page is at %s
 }
 
 func kubectlFolder() string {
-	// The script has run kubectl by now.
-	path, _ := testenv.FindTool("kubectl")
+	path, _ := testenv.FindTool("kubectl") // The script's first step reports that it is missing.
 	return filepath.Dir(path)
 }
 
@@ -98,7 +100,10 @@ func (s *stage) start(ctx context.Context) (err error) {
 
 // decklog starts a command whose data stays in the demo's folder.
 func (s *stage) decklog(args ...string) (*testenv.Process, error) {
-	return testenv.Spawn(s.binary, append(args, "--log-format=text"), []string{"XDG_DATA_HOME=" + s.dir, "KUBECONFIG=" + s.plane.Kubeconfig})
+	return testenv.Spawn(s.binary, args, []string{
+		"DECKLOG_LOG_FORMAT=text", "XDG_DATA_HOME=" + s.dir, "KUBECONFIG=" + s.plane.Kubeconfig,
+		"PATH=" + kubectlFolder() + string(os.PathListSeparator) + os.Getenv("PATH"),
+	})
 }
 
 func (s *stage) close() {
@@ -118,11 +123,15 @@ func (s *stage) perform(ctx context.Context, step step) error {
 	if step.title != "" {
 		fmt.Fprintf(s.out, "\n# %s\n", step.title)
 	}
+	step.command = strings.Replace(step.command, "WHEN", s.moment.Format(time.RFC3339), 1)
 	fmt.Fprintln(s.out, "$", step.command)
 	output, err := s.execute(ctx, step)
 	fmt.Fprint(s.out, output)
 	if err != nil || step.await == "" {
 		return err
+	}
+	if step.pause {
+		defer s.pause()
 	}
 	return s.await(ctx, func() bool {
 		return slices.ContainsFunc(s.showRecords(), func(line string) bool {
@@ -131,12 +140,17 @@ func (s *stage) perform(ctx context.Context, step step) error {
 	})
 }
 
+func (s *stage) pause() {
+	s.moment = time.Now().Truncate(time.Second).Add(time.Second)
+	time.Sleep(time.Until(s.moment))
+}
+
 func (s *stage) execute(ctx context.Context, step step) (output string, err error) {
 	words := strings.Fields(step.command)
 	if words[0] == "kubectl" {
 		return s.plane.RunKubectl(ctx, step.stdin, words[1:]...)
 	}
-	process, err := s.decklog(append(words[1:], "--nats-url", s.natsURL)...)
+	process, err := s.decklog(slices.Insert(words[1:], 1, "--nats-url", s.natsURL)...)
 	if err != nil {
 		return "", err
 	}
