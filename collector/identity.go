@@ -3,12 +3,9 @@ package collector
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,24 +13,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/internal/core/identity"
 	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
-// identity is what tells a cluster from others, as far as a collector's rights let it see.
-type identity struct {
-	// Namespaces maps names to uids. That of kube-system lasts as long as the cluster.
-	Namespaces map[string]string `json:"namespaces"`
-	// Authority is the SHA-256 of the API server's CA bundle.
-	Authority string `json:"authority,omitempty"`
-}
-
 // contradicts reports whether two identities are of different clusters. Without
 // kube-system on both sides, any one agreement will do, since namespaces are
 // recreated and authorities rotated.
-func (id identity) contradicts(other identity) bool {
+func contradicts(id, other identity.Cluster) bool {
 	if ours, theirs := id.Namespaces[metav1.NamespaceSystem], other.Namespaces[metav1.NamespaceSystem]; ours != "" && theirs != "" {
 		return ours != theirs
 	}
@@ -57,16 +47,8 @@ func (e otherClusterError) Error() string {
 	return fmt.Sprintf("stream %s belongs to another cluster, so nothing was written to it: give this cluster its own --cluster-name, or check --kubeconfig and --context", e.stream)
 }
 
-func (c *Collector) identify(ctx context.Context) (identity, error) {
-	id := identity{Namespaces: map[string]string{}}
-	authority := c.config.Kube.CAData
-	if len(authority) == 0 {
-		authority, _ = os.ReadFile(c.config.Kube.CAFile) // A cluster with a public certificate has none.
-	}
-	if len(authority) > 0 {
-		sum := sha256.Sum256(authority)
-		id.Authority = hex.EncodeToString(sum[:])
-	}
+func (c *Collector) identify(ctx context.Context) (identity.Cluster, error) {
+	id := identity.Cluster{Namespaces: map[string]string{}, Authority: identity.Authority(c.config.Kube.CAData, c.config.Kube.CAFile)}
 	for _, name := range append([]string{metav1.NamespaceSystem}, c.selection.optIn.Named...) {
 		namespace, err := c.kube.Namespace(ctx, name)
 		switch {
@@ -96,9 +78,9 @@ func (c *Collector) claim(ctx context.Context, stream *streams.Stream, subject s
 			return err
 		}
 		var expected uint64
-		merged := identity{Namespaces: map[string]string{}}
+		merged := identity.Cluster{Namespaces: map[string]string{}}
 		if last != nil {
-			if expected = last.Sequence; json.Unmarshal(last.Data, &merged) != nil || ours.contradicts(merged) {
+			if expected = last.Sequence; json.Unmarshal(last.Data, &merged) != nil || contradicts(ours, merged) {
 				conflict = otherClusterError{stream.CachedInfo().Config.Name}
 				return nil
 			}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
 	"github.com/decklog/decklog/history"
@@ -72,7 +73,7 @@ func (a *app) summarizeClusters(ctx context.Context, stream history.Stream) ([]c
 	if err != nil {
 		return nil, err
 	}
-	matches, summaries := a.compareWithContext(ctx, stream, names), []clusterSummary{}
+	matches, summaries := a.compareWithContext(ctx, stream.JetStream, names), []clusterSummary{}
 	for _, stream.Cluster = range names {
 		info, err := stream.Info(ctx)
 		if err != nil {
@@ -87,25 +88,27 @@ func (a *app) summarizeClusters(ctx context.Context, stream history.Stream) ([]c
 }
 
 // compareWithContext returns nil if there is no kube context.
-func (a *app) compareWithContext(ctx context.Context, stream history.Stream, names []string) map[string]clusters.Match {
+func (a *app) compareWithContext(ctx context.Context, js jetstream.JetStream, names []string) map[string]clusters.Match {
 	kube, err := a.kubeConfig()
 	if err != nil {
 		return nil
 	}
-	stream.Notes = nil
-	return clusters.Compare(ctx, stream, names, kube)
+	return clusters.Compare(ctx, history.Stream{JetStream: js}, names, kube)
 }
 
-// noteOwner is for a command that was told of no cluster. It says whose log is being read, unless that is plain.
-func (a *app) noteOwner(ctx context.Context, stream history.Stream, console *render.Console) {
-	names, err := clusters.List(ctx, stream.JetStream)
+// noteOwner says whose log is being read, unless the user has named the cluster or it is plainly the kube context's.
+func (a *app) noteOwner(ctx context.Context, js jetstream.JetStream, console history.Noter) {
+	if a.clusterNamed {
+		return
+	}
+	names, err := clusters.List(ctx, js)
 	if err != nil {
 		names = []string{a.cluster} // The login may not list them.
 	}
 	if len(names) == 0 {
 		return
 	}
-	matches := a.compareWithContext(ctx, stream, names)
+	matches := a.compareWithContext(ctx, js, names)
 	current := slices.IndexFunc(names, func(name string) bool { return matches[name] == clusters.Same })
 	reading, kubeContext := fmt.Sprintf("note: reading the log of cluster %q", a.cluster), a.kubeSource().Context
 	switch own := matches[a.cluster]; {

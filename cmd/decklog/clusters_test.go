@@ -75,7 +75,9 @@ func TestSeveralClusters(t *testing.T) {
 	clusterLog(t, server, "us", "", start.Add(time.Minute), "shop").Outage(record.Gap, time.Minute, "configmaps")
 	us, elsewhere, gone := newKubeStandIn(t, "uid-us"), newKubeStandIn(t, "uid-elsewhere"), newKubeStandIn(t, "")
 	gone.Close()
-	words := strings.NewReplacer("US", us.kubeconfig, "ELSEWHERE", elsewhere.kubeconfig, "GONE", gone.kubeconfig)
+	key := filepath.Join(t.TempDir(), "key")
+	testenv.Decklog(t, "keygen", "-f", key)
+	words := strings.NewReplacer("US", us.kubeconfig, "ELSEWHERE", elsewhere.kubeconfig, "GONE", gone.kubeconfig, "KEY", key)
 	for _, c := range []struct {
 		args           string
 		status         int
@@ -86,6 +88,8 @@ func TestSeveralClusters(t *testing.T) {
 		{"get -n shop --kubeconfig ELSEWHERE", 0, `prices`, `"default", which is not the cluster of kube context "mine"`},
 		{"get -n shop --kubeconfig GONE", 0, `prices`, `"default"; this NATS has default, us`},
 		{"get -n shop --kubeconfig US --cluster-name default", 0, `prices`, `^$`},
+		{"verify --public-key KEY.pub --kubeconfig US", 1, `DECKLOG_LOG_default`, `but kube context "mine" is cluster "us"`},
+		{"export -f KEY.gz --installation decklog", 2, `^$`, `each say where the log is`},
 		{"history cm -n shop --clusters us,default", 0, `^default .*created.*\nus .*created.*\ndefault .*updated.*\nus .*updated.*\n$`,
 			`^warning: cluster us: gap`},
 		{"history cm -n shop --clusters * -o json", 0, `(?m)^\{"cluster":"us",.*"us-1"`, `gap`},
@@ -116,7 +120,7 @@ func TestSeveralClusters(t *testing.T) {
 
 // It is not parallel, since it changes the environment and NATS's default address.
 func TestALogAtTheDefaultAddressComesBeforeAnInstallation(t *testing.T) {
-	server, kube := testenv.NewNATS(t), newKubeStandIn(t, "uid-of-a-cluster-that-is-not-asked")
+	server, kube := testenv.NewNATS(t), newKubeStandIn(t, "uid-default")
 	for _, entry := range append(testenv.Home(t), "NATS_URL=", "DECKLOG_NATS_URL=", "KUBECONFIG="+kube.kubeconfig) {
 		name, value, _ := strings.Cut(entry, "=")
 		t.Setenv(name, value)
@@ -135,5 +139,16 @@ func TestALogAtTheDefaultAddressComesBeforeAnInstallation(t *testing.T) {
 	clusterLog(t, server, "default", kube.authority, time.Now().Add(-time.Hour), "shop")
 	if status, output := get(); status != 0 || !strings.HasPrefix(output, "namespace,") || kube.searches.Load() != 1 {
 		t.Errorf("with a log there: status %d: %s", status, output)
+	}
+
+	// Every stand-in has the same CA, as all of minikube's clusters do.
+	t.Setenv("KUBECONFIG", newKubeStandIn(t, "uid-elsewhere").kubeconfig)
+	if _, output := get(); !strings.Contains(output, "which is not the cluster of kube context") {
+		t.Errorf("with another cluster that has the same CA: %s", output)
+	}
+	t.Setenv("KUBECONFIG", kube.kubeconfig)
+	kube.Close()
+	if status, output := get(); status != 0 || !strings.HasPrefix(output, "namespace,") {
+		t.Errorf("after the cluster has gone: status %d: %s", status, output)
 	}
 }

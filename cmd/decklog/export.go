@@ -87,6 +87,7 @@ otherwise every namespace.`,
 	flags.BoolVar(&f.strict, "strict", false, "exit with status 1 if the export may be incomplete")
 	flags.BoolVar(&exporter.Unsealed, "unsealed", false, "take in records that no seal covers yet; the file then does not verify")
 	flags.DurationVar(&exporter.Patience, "seal-wait", 15*time.Second, "how long to wait for the newest records to be sealed")
+	f.addInstallation(command)
 	cobra.CheckErr(command.MarkFlagRequired("file"))
 	command.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
 	return command

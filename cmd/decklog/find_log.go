@@ -49,7 +49,11 @@ func (a *app) keepReader(ctx context.Context, f *readFlags) (jetstream.JetStream
 	if err != nil {
 		a.log.Warn().Err(err).Msg("no log was found; waiting for NATS")
 	}
-	return a.keep(options)
+	js, err := a.keep(options)
+	if err == nil && js.Conn().IsConnected() {
+		a.noteOwner(ctx, js, logNoter{a.log})
+	}
+	return js, err
 }
 
 // findLog takes the first of: the address that is given, a `decklog run` on this machine, a log at NATS's default address,

@@ -36,8 +36,8 @@ func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Cons
 		return nil, nil, err
 	}
 	stream := history.Stream{JetStream: js, Cluster: a.cluster, ConsumerName: f.consumerName, NoIndex: f.noIndex, Notes: console}
-	if !a.clusterNamed && len(f.clusters) == 0 {
-		a.noteOwner(ctx, stream, console)
+	if len(f.clusters) == 0 {
+		a.noteOwner(ctx, js, console)
 	}
 	return stream, js.Conn().Close, nil
 }

@@ -88,6 +88,7 @@ func (a *app) verify(ctx context.Context, path string, f *readFlags, trust evide
 		return nil, err
 	}
 	defer js.Conn().Close()
+	a.noteOwner(ctx, js, console)
 	return evidence.VerifyLog(ctx, js, subjects.Log(a.cluster), trust, a.progress(console))
 }
 

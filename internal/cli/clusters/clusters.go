@@ -3,11 +3,8 @@ package clusters
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/core/identity"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -56,27 +54,23 @@ const (
 	Other
 )
 
-// identity is the note with which a collector ties a log to its cluster.
-type identity struct {
-	// Namespaces maps names to uids.
-	Namespaces map[string]string `json:"namespaces"`
-	// Authority is the SHA-256 of the API server's CA bundle.
-	Authority string `json:"authority"`
-}
+// These bound the wait for an API server, since the log must stay readable when the cluster is gone.
+const (
+	patience = 2 * time.Second
+	// shortPatience is for an answer that is likely to confirm what the CA says.
+	shortPatience = 500 * time.Millisecond
+)
 
-// patience bounds the wait for an API server, since the log must stay readable when the cluster is gone.
-const patience = 2 * time.Second
-
-// Compare matches logs, by their clusters' names, against a kube context. It
-// calls the API server only if the context's CA does not single out one of them.
+// Compare matches logs, by their clusters' names, against a kube context. The uid of kube-system decides, since clusters
+// can share a CA, as minikube's do. If the API server does not tell that uid, a CA that singles out one log decides.
 func Compare(ctx context.Context, stream history.Stream, names []string, kube *rest.Config) map[string]Match {
-	identities, matches := map[string]identity{}, map[string]Match{}
-	authority := authorityOf(kube)
+	identities, matches := map[string]identity.Cluster{}, map[string]Match{}
+	authority := identity.Authority(kube.CAData, kube.CAFile)
 	var sameAuthority []string
 	for _, stream.Cluster = range names {
 		log := history.Log{Source: stream}
 		for r, err := range log.Records(ctx, history.Scan{Filter: stream.Log().Identity(), Latest: true}) {
-			if id, damage := record.Note[identity](r); err == nil && damage == nil {
+			if id, damage := record.Note[identity.Cluster](r); err == nil && damage == nil {
 				identities[stream.Cluster], matches[stream.Cluster] = id, Unconfirmed
 			}
 		}
@@ -84,11 +78,15 @@ func Compare(ctx context.Context, stream history.Stream, names []string, kube *r
 			sameAuthority = append(sameAuthority, stream.Cluster)
 		}
 	}
+	wait := patience
 	if len(sameAuthority) == 1 {
-		matches[sameAuthority[0]] = Same
-		return matches
+		matches[sameAuthority[0]], wait = Same, shortPatience
+		// A credential plugin is slow, and may open a browser. The clouds that use one give each cluster its own CA.
+		if kube.ExecProvider != nil {
+			return matches
+		}
 	}
-	asking, cancel := context.WithTimeout(ctx, patience)
+	asking, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	// A kubeconfig's credential plugin does not stop when a context ends.
 	answer := make(chan map[string]string, 1)
@@ -113,20 +111,8 @@ func Compare(ctx context.Context, stream history.Stream, names []string, kube *r
 	return matches
 }
 
-func authorityOf(kube *rest.Config) string {
-	bundle := kube.CAData
-	if len(bundle) == 0 {
-		bundle, _ = os.ReadFile(kube.CAFile) // A cluster with a public certificate has none.
-	}
-	if len(bundle) == 0 {
-		return ""
-	}
-	sum := sha256.Sum256(bundle)
-	return hex.EncodeToString(sum[:])
-}
-
 // namespaceUIDs returns those of the identities' namespaces that the API server shows.
-func namespaceUIDs(ctx context.Context, kube *rest.Config, identities map[string]identity) map[string]string {
+func namespaceUIDs(ctx context.Context, kube *rest.Config, identities map[string]identity.Cluster) map[string]string {
 	client, err := metadata.NewForConfig(kube)
 	if err != nil {
 		return nil

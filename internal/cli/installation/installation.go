@@ -158,6 +158,7 @@ type Login struct {
 // Login returns the login for the whole log if the user may have it, and else the first that they may have of some namespaces'.
 func (i *Installation) Login(ctx context.Context, namespaces []string) (Login, error) {
 	namespaces = slices.DeleteFunc(slices.Clone(namespaces), func(name string) bool { return !slices.Contains(i.Readers, name) })
+	namespaces = slices.Compact(namespaces)
 	var refusal error
 	for _, namespace := range append([]string{""}, namespaces...) {
 		name, user := i.Name+"-login", "auditor"
