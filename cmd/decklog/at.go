@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -86,6 +87,15 @@ func (a *app) at(ctx context.Context, f *readFlags, at history.Moment, program [
 		return f.conclude(console, err)
 	}
 	defer closeSource()
+	named := strings.TrimSpace(f.namespace)
+	namespace, isRecorded, err := a.startingNamespace(ctx, &history.Log{Source: source}, named)
+	if err != nil {
+		return f.conclude(console, err)
+	}
+	if !isRecorded && len(program) == 1 && filepath.Base(program[0]) == "k9s" {
+		// A kubeconfig cannot say "all namespaces", and k9s opens no view in one that it may not read.
+		program = append(program, "--all-namespaces")
+	}
 	folder, err := os.MkdirTemp("", "decklog-at-")
 	if err != nil {
 		return err
@@ -98,8 +108,8 @@ func (a *app) at(ctx context.Context, f *readFlags, at history.Moment, program [
 	detach := context.AfterFunc(ctx, stop)
 	warnings := &clientWarnings{console: console, hold: len(program) > 0, held: map[string]history.Warning{}}
 	kubeconfig := filepath.Join(folder, "kubeconfig")
-	config := pastapi.Config{Source: source, At: at, Namespace: strings.TrimSpace(f.namespace), Warn: warnings.add}
-	if err := a.servePast(serving, config, kubeconfig); err != nil || !detach() {
+	config := pastapi.Config{Source: source, At: at, Namespace: named, Warn: warnings.add}
+	if err := servePast(serving, config, namespace, kubeconfig); err != nil || !detach() {
 		return f.conclude(console, cmp.Or(err, ctx.Err()))
 	}
 	a.runsUntilStopped()
@@ -119,13 +129,9 @@ func (a *app) at(ctx context.Context, f *readFlags, at history.Moment, program [
 	return err
 }
 
-// servePast starts the API, and writes the kubeconfig that leads to it.
-func (a *app) servePast(ctx context.Context, config pastapi.Config, path string) error {
+// servePast starts the API, and writes the kubeconfig that leads to one of its namespaces.
+func servePast(ctx context.Context, config pastapi.Config, namespace, path string) error {
 	server, err := pastapi.New(ctx, config)
-	if err != nil {
-		return err
-	}
-	namespace, err := a.startingNamespace(ctx, &history.Log{Source: config.Source}, config.Namespace)
 	if err != nil {
 		return err
 	}
@@ -141,20 +147,20 @@ func (a *app) servePast(ctx context.Context, config pastapi.Config, path string)
 }
 
 // startingNamespace returns the namespace for a client that names none.
-func (a *app) startingNamespace(ctx context.Context, log *history.Log, named string) (string, error) {
+func (a *app) startingNamespace(ctx context.Context, log *history.Log, named string) (name string, isRecorded bool, err error) {
 	if named != "" {
 		_, err := log.Namespace(ctx, named)
-		return named, err
-	}
-	// Reading works without a kubeconfig.
-	if name, _, _ := a.kubeLoader().Namespace(); name != "" && name != corev1.NamespaceDefault {
-		return name, nil
+		return named, true, err
 	}
 	recorded, err := log.Namespaces(ctx)
-	if len(recorded) == 1 {
-		return recorded[0].Name, nil
+	if errors.Is(err, history.ErrDenied) {
+		return "", false, fmt.Errorf("%w; if this login may read only one namespace, name it with -n", err)
 	}
-	return corev1.NamespaceDefault, err
+	name, _, _ = a.kubeLoader().Namespace() // Reading works without a kubeconfig.
+	if name = cmp.Or(name, corev1.NamespaceDefault); name == corev1.NamespaceDefault && len(recorded) == 1 {
+		name = recorded[0].Name
+	}
+	return name, slices.ContainsFunc(recorded, func(n history.Namespace) bool { return n.Name == name }), err
 }
 
 // clientWarnings repeats the API's warnings for clients that hide them. Only kubectl is known to print them.

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,6 +24,7 @@ func TestAtCommand(t *testing.T) {
 	}
 	cover("namespaces", "Namespace", "v1", record.Covered, "")
 	cover("configmaps", "Configmap", "v1", record.Covered, "")
+	cover("services", "Service", "v1", record.Covered, "")
 	cover("pods", "Pod", "v1", record.Covered, "")
 	cover("kettles.example.com", "Kettle", "v1", record.Covered, "")
 	cover("events", "Event", "v1", record.Excluded, "only with --events")
@@ -38,12 +41,18 @@ func TestAtCommand(t *testing.T) {
 	from, _ := w.Outage(record.Gap, time.Hour, "configmaps")
 	cover("kettles.example.com", "Kettle", "v2", record.Covered, "")
 	w.Now = w.Now.Add(time.Hour)
-	w.Cursor("namespaces", "configmaps", "pods", "kettles.example.com")
+	w.Cursor("namespaces", "configmaps", "services", "pods", "kettles.example.com")
 	w.Stop()
+
+	// The scanner is kubectl under another name, which client-go sends as the User-Agent. It hides its errors.
+	scanner := filepath.Join(t.TempDir(), "scanner")
+	testenv.Must(t, os.Symlink(testenv.Tool(t, "kubectl"), scanner))
+	testenv.Must(t, os.WriteFile(scanner+".sh", []byte(scanner+` "$@" 2>/dev/null || true`), 0o600))
 
 	stamp := func(t time.Time) string { return t.Format(time.RFC3339) }
 	words := strings.NewReplacer("kubectl", testenv.Tool(t, "kubectl"), "CREATED", fmt.Sprint("seq:", settings.Sequence),
-		"BEFORE", stamp(beforeStart), "GAP", stamp(from.Add(time.Minute)), "LATER", stamp(w.Now.Add(-time.Minute)))
+		"BEFORE", stamp(beforeStart), "GAP", stamp(from.Add(time.Minute)), "LATER", stamp(w.Now.Add(-time.Minute)),
+		"SCANNER", "sh "+scanner+".sh")
 	for _, c := range []struct {
 		args           string
 		status         int
@@ -56,8 +65,17 @@ func TestAtCommand(t *testing.T) {
 		{"GAP -- kubectl get configmaps", 0, "settings", "Warning: gap from"},
 		{"GAP --strict -- kubectl get configmaps", 1, "settings", "--strict"},
 		{"GAP -- kubectl describe namespace/shop", 1, "", "were not recorded"},
-		{"CREATED -- kubectl describe kettle tin", 0, "tin", "Warning: events not covered"},
-		{"CREATED -- kubectl auth can-i list events", 1, "no - that kind was not recorded", ""},
+		{"CREATED -- kubectl describe kettle tin", 0, "tin", "Warning: events were not recorded"},
+		{"CREATED -- kubectl auth can-i list events", 1, "no - events were not recorded", ""},
+		{"CREATED -- kubectl auth can-i list pods -n shpo", 1, "no - pods were not recorded", ""},
+		{"BEFORE -- kubectl auth can-i list pods", 1, "began only at", ""},
+		{"CREATED -- kubectl auth whoami", 1, "", "it has no users"},
+		{"BEFORE -- kubectl get pods -A", 1, "", "pods were not recorded at that moment"},
+		{"LATER -- kubectl get services -A", 0, "", "No resources found"},
+		// A client that is not kubectl may drop a refusal, and go on.
+		{"CREATED --strict -- SCANNER get events", 1, "", "warning: events were not recorded"},
+		{"CREATED -- SCANNER auth can-i list events", 0, "no", "warning: events were not recorded"},
+		{"CREATED --strict -- SCANNER auth can-i list nodes", 0, "no", ""},
 		{"CREATED -- kubectl auth can-i watch pods", 0, "yes", ""},
 		{"BEFORE -- kubectl get configmaps", 1, "", "began only at"},
 		{"2 h ago -- sh -c exit$IFS$((6*7))", 42, "", ""},
@@ -76,6 +94,16 @@ func TestAtCommand(t *testing.T) {
 		}
 	}
 
+	t.Run("k9s starts in every namespace if it would otherwise start in one that is not recorded", func(t *testing.T) {
+		k9s := filepath.Join(t.TempDir(), "k9s")
+		testenv.Must(t, os.Symlink("/bin/echo", k9s))
+		w.Start("bank")
+		for flag, want := range map[string]string{"--namespace=": "--all-namespaces\n", "--namespace=shop": "\n"} {
+			if got := testenv.Decklog(t, "at", "2h", flag, "--nats-url", server.URL, "--", k9s); got.Stdout != want {
+				t.Errorf("with %s: %+v", flag, got)
+			}
+		}
+	})
 	t.Run("the command gets signals, and no way to the live cluster", func(t *testing.T) {
 		script := `echo "up:$KUBERNETES_SERVICE_HOST:"; exec sleep 100`
 		process := testenv.Start(t, testenv.Binary(t), []string{"at", "2h", "--nats-url", server.URL, "--", "sh", "-c", script},

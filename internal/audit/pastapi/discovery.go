@@ -20,6 +20,7 @@ import (
 
 var (
 	namespaces = subjects.NamespaceObject("").Kind
+	nodes      = subjects.Kind{Resource: "nodes"}
 	secrets    = subjects.Kind{Resource: "secrets"}
 	crds       = subjects.Kind{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}
 )

@@ -50,7 +50,7 @@ func (s *Server) columnsOf(r *http.Request, res resource) columns.Set {
 	}
 	var definition []byte
 	definitions, _ := s.resource(crds)
-	if st, err := s.state(r.Context(), definitions, "", res.Kind.String()); err == nil && len(st.objects) > 0 {
+	if st, err := s.state(r.Context(), definitions, "", res.String()); err == nil && len(st.objects) > 0 {
 		definition = st.objects[0].manifest
 	}
 	return columns.Custom(definition, res.Version)
@@ -71,7 +71,14 @@ func (f form) one(o object) any {
 	case asMetadata:
 		return f.metadata(o)
 	}
-	return json.RawMessage(o.manifest)
+	return f.whole(o)
+}
+
+func (f form) whole(o object) json.RawMessage {
+	if f.resource.Kind == groupEvents {
+		return asGroupEvent(o.manifest)
+	}
+	return o.manifest
 }
 
 func (f form) list(objects []object, meta metav1.ListMeta) any {
@@ -108,7 +115,7 @@ func (f form) table(objects []object, meta metav1.ListMeta) any {
 		switch f.include {
 		case metav1.IncludeNone:
 		case metav1.IncludeObject:
-			rows[i].Object = json.RawMessage(o.manifest)
+			rows[i].Object = f.whole(o)
 		default:
 			rows[i].Object = f.metadata(o)
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -13,8 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
-
-	"github.com/decklog/decklog/history"
 )
 
 // serveObjects answers a get, a list or a watch.
@@ -28,10 +25,15 @@ func (s *Server) serveObjects(w http.ResponseWriter, r *http.Request, res resour
 	if res.Kind == secrets && f.as == "" {
 		addWarning(w, "the log holds no Secret values: these are digests, which differ when the values do")
 	}
-	st, err := s.knownState(w, r, f, t)
+	st, err := s.state(r.Context(), res, t.namespace, t.name)
 	if err != nil {
+		// `kubectl describe` drops the error of its request for Events, and would print only that there were none.
+		if f.as == "" && query.Has("fieldSelector") {
+			addWarning(w, err.Error())
+		}
 		return err
 	}
+	s.warn(w, r, st.warnings)
 	objects, err := selectObjects(res, st.objects, options)
 	switch {
 	case err != nil:
@@ -44,34 +46,6 @@ func (s *Server) serveObjects(w http.ResponseWriter, r *http.Request, res resour
 		return apierrors.NewNotFound(schema.GroupResource{Group: res.Group, Resource: res.Resource}, t.name)
 	}
 	return writeJSON(w, http.StatusOK, f.one(objects[0]))
-}
-
-// knownState returns the state that a request names and adds its warnings, or fails if the log cannot know it.
-func (s *Server) knownState(w http.ResponseWriter, r *http.Request, f form, t target) (*state, error) {
-	if o, found := s.listed(f.resource, t.namespace, t.name); found {
-		return &state{objects: []object{o}}, nil
-	}
-	st, err := s.state(r.Context(), f.resource, t.namespace, t.name)
-	if err != nil {
-		return nil, err
-	}
-	scope := f.resource.scope(t.namespace, t.name)
-	reason, unknown := st.unknown(scope)
-	if !unknown {
-		s.warn(w, r, st.warnings)
-		return st, nil
-	}
-	if reason.Cause == history.NotRecorded && scope != "" {
-		// This error lists the namespaces that are recorded.
-		if _, err := (&history.Log{Source: s.config.Source}).Namespace(r.Context(), scope); errors.Is(err, history.ErrUnknown) {
-			reason.Text = err.Error()
-		}
-	}
-	// `kubectl describe` drops the error of its request for Events, and would print only that there were none.
-	if f.as == "" && r.URL.Query().Has("fieldSelector") {
-		s.warn(w, r, []history.Warning{reason})
-	}
-	return nil, forbidden("%s were not recorded at that moment: %s", f.resource.Kind, reason.Text)
 }
 
 // page writes the part of a list that follows options.Continue.

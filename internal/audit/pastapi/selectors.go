@@ -72,7 +72,7 @@ func (f fieldReader) read(o object) string {
 // readerFor accepts the fields that the API server does, and any that an object has, as a CRD may have made it selectable.
 // It refuses others, since a typing mistake would select nothing.
 func readerFor(res resource, field string, objects []object) (fieldReader, error) {
-	reader, known := selectableFields(res.Kind.String())[field]
+	reader, known := selectableFields(res.String())[field]
 	if len(reader.paths) == 0 {
 		reader.paths = []string{field}
 	}
@@ -96,6 +96,8 @@ func selectableFields(kind string) map[string]fieldReader {
 			"involvedObject.apiVersion": {}, "involvedObject.resourceVersion": {}, "involvedObject.fieldPath": {},
 			"reason": {}, "reportingComponent": {}, "type": {}, "source": {paths: []string{"source.component", "reportingComponent"}},
 		}
+	case "events.events.k8s.io":
+		return groupEventFields()
 	case "secrets":
 		return map[string]fieldReader{"type": {}}
 	case "services":

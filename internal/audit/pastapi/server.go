@@ -33,7 +33,7 @@ type Config struct {
 	At     history.Moment
 	// Namespace is the one that a login for a single namespace may read. Other logins need not set it.
 	Namespace string
-	// Warn hears why an answer may be incomplete, and which client got it. It is called concurrently.
+	// Warn hears why an answer may be incomplete or was refused, and which client got it. It is called concurrently.
 	Warn func(warning history.Warning, userAgent string)
 }
 
@@ -73,8 +73,6 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	}
 	if !info.Partial {
 		s.config.Namespace = ""
-	} else if config.Namespace == "" {
-		return nil, errors.New("this login may read only one namespace: name it with -n")
 	}
 	log := &history.Log{Source: config.Source}
 	if s.now, err = s.timeOfMoment(ctx, log); err != nil {
@@ -115,6 +113,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	status := failure.Status()
 	status.APIVersion, status.Kind, status.Message = "v1", "Status", printable(status.Message)
+	// An informer hides these errors, and its client goes on as if there were no objects.
+	if (status.Code == http.StatusForbidden || status.Code == http.StatusServiceUnavailable) && r.Context().Err() == nil {
+		s.config.Warn(history.Warning{Cause: history.NotCovered, Text: status.Message}, r.UserAgent())
+	}
 	_ = writeJSON(w, int(status.Code), status) // A Status always encodes.
 }
 
@@ -127,6 +129,9 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) error {
 		return s.reviewAccess(w, r)
 	}
 	target, isResource := parsePath(path)
+	if strings.HasSuffix(target.Resource, "reviews") && r.Method == http.MethodPost {
+		return s.readOnly("it has no users, and answers only whether one request can be made, as in `kubectl auth can-i list pods`")
+	}
 	if r.Method != http.MethodGet && target.subresource == "" {
 		return s.readOnly("nothing can be changed")
 	}

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/decklog/decklog/history"
@@ -37,9 +39,16 @@ type load struct {
 }
 
 // state returns the objects that a pattern selects, whose namespace and name may be empty.
+// It fails with Forbidden if the log cannot know them.
 func (s *Server) state(ctx context.Context, res resource, namespace, name string) (*state, error) {
 	if res.unnoted {
 		return nil, forbidden("%s were not recorded: a kind without a namespace takes --cluster-scoped", res.Kind)
+	}
+	if res.Kind == groupEvents {
+		res.Kind = coreEvents
+	}
+	if o, found := s.listed(res, namespace, name); found {
+		return &state{objects: []object{o}}, nil
 	}
 	pattern := subjects.Object{Namespace: res.scope(namespace, name), Kind: res.Kind, Name: name}
 	s.mu.Lock()
@@ -62,7 +71,7 @@ func (s *Server) run(l *load, res resource, pattern subjects.Object) {
 	defer close(l.done)
 	s.readers <- struct{}{}
 	defer func() { <-s.readers }()
-	if l.state, l.err = s.read(res, pattern); l.err != nil {
+	if l.state, l.err = s.read(res, pattern); l.err != nil && !apierrors.IsForbidden(l.err) {
 		// The next request tries again.
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -76,7 +85,7 @@ func (s *Server) listed(res resource, namespace, name string) (object, bool) {
 	defer s.mu.Unlock()
 	for _, scope := range []string{res.scope(namespace, ""), ""} {
 		l := s.loads[subjects.Object{Namespace: scope, Kind: res.Kind}]
-		if l == nil || !isClosed(l.done) || len(l.state.warnings) > 0 {
+		if l == nil || !isClosed(l.done) || l.err != nil || len(l.state.warnings) > 0 {
 			continue
 		}
 		if i, found := slices.BinarySearchFunc(l.state.objects, namespace+"/"+name, compareKey); found {
@@ -120,6 +129,11 @@ func (s *Server) read(res resource, pattern subjects.Object) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(entries) == 0 {
+		if err := s.refuseIfUnknown(log, pattern, result.warnings); err != nil {
+			return nil, err
+		}
+	}
 	for i := range entries {
 		entry := &entries[i]
 		o := object{key: "/" + entry.Address.Object.Name, manifest: entry.Data}
@@ -144,19 +158,43 @@ func (s *Server) read(res resource, pattern subjects.Object) (*state, error) {
 	return result, nil
 }
 
-// unknown returns the reason if a state is empty only because the log was not looking. An empty list would then be false.
-func (st *state) unknown(namespace string) (reason history.Warning, isUnknown bool) {
-	if len(st.objects) > 0 {
-		return reason, false
-	}
-	for _, w := range st.warnings {
-		wholeScope := w.Namespace == "" || w.Namespace == namespace
+// refuseIfUnknown is for a state with no objects. It fails if that is only because the log was not looking,
+// since an empty list would then be false.
+func (s *Server) refuseIfUnknown(log *history.Log, pattern subjects.Object, warnings []history.Warning) error {
+	// reasons has one for each namespace, and under "" one that concerns them all.
+	reasons := map[string]history.Warning{}
+	for _, w := range slices.Backward(warnings) {
 		beforeTheLog := w.Cause == history.Expired && w.From.IsZero()
-		if wholeScope && (w.Cause == history.NotCovered || w.Cause == history.NotRecorded || beforeTheLog) {
-			return w, true
+		if w.Cause == history.NotCovered || w.Cause == history.NotRecorded || beforeTheLog {
+			reasons[w.Namespace] = w
 		}
 	}
-	return reason, false
+	refuse := func(reason string) error {
+		return forbidden("%s were not recorded at that moment: %s", pattern.Kind, reason)
+	}
+	own, hasOwn := reasons[pattern.Namespace]
+	if own.Cause == history.NotRecorded && pattern.Namespace != "" {
+		// This error lists the namespaces that are recorded.
+		if _, err := log.Namespace(s.lifetime, pattern.Namespace); errors.Is(err, history.ErrUnknown) {
+			return refuse(err.Error())
+		}
+	}
+	if shared, hasShared := reasons[""]; hasShared || hasOwn {
+		return refuse(cmp.Or(shared.Text, own.Text))
+	}
+	if pattern.Namespace != "" || len(reasons) == 0 {
+		return nil
+	}
+	recorded, err := log.Namespaces(s.lifetime)
+	if err != nil || len(recorded) == 0 {
+		return err
+	}
+	for _, namespace := range recorded {
+		if _, unknown := reasons[namespace.Name]; !unknown {
+			return nil
+		}
+	}
+	return refuse(reasons[recorded[0].Name].Text)
 }
 
 // digestMark is an annotation whose name no API server accepts, so that a Secret from here cannot be applied over a real one.

@@ -52,7 +52,9 @@ func BenchmarkKubectlAt(b *testing.B) {
 			live, past = append(live, measure(kubectl, "KUBECONFIG="+plane.Kubeconfig)), append(past, measure(at))
 		}
 	}
-	median := func(times []time.Duration) float64 { return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() * 1000 }
+	median := func(times []time.Duration) float64 {
+		return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() * 1000
+	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(live), "live-ms")
 	b.ReportMetric(median(past), "at-ms")

@@ -37,6 +37,8 @@ func comparedCommands() []string {
 		"get kt --field-selector spec.tea=green -o name",
 		"get nodes,pv,sc,crd,kettles -o wide",
 		"get events -o wide",
+		"get events.events.k8s.io -o yaml",
+		"get events.events.k8s.io --field-selector regarding.name=crashing",
 		"events --for pod/crashing",
 		"describe pod/crashing deploy/web service/web",
 	}

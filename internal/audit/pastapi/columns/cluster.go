@@ -35,7 +35,7 @@ func clusterColumns(kind string) Set {
 		return define("Name,Holder,Age", func(l *coordinationv1.Lease, now clock) []any {
 			return []any{l.Name, orZero(l.Spec.HolderIdentity), now.age(l)}
 		})
-	case "events":
+	case "events", "events.events.k8s.io": // Both come as core Events.
 		return define("Last Seen,Type,Reason,Object,+Subobject,+Source,Message,+First Seen,+Count,+Name", eventCells)
 	case "resourcequotas":
 		return define("Name,Request,Limit,Age", quotaCells)

@@ -85,7 +85,8 @@ func (c printerColumn) cell(object map[string]any, now clock) any {
 	case float64:
 		if c.Type == "integer" {
 			return int64(value)
-		} else if c.Type == "number" {
+		}
+		if c.Type == "number" {
 			return value
 		}
 	}
