@@ -54,7 +54,8 @@ func (s *stack) logRequests(t testing.TB) *requestLog {
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(server.Close)
-	config := fmt.Sprintf("clusters: [{name: c, cluster: {server: %q}}]\ncontexts: [{name: c, context: {cluster: c}}]\ncurrent-context: c\n", server.URL)
+	config := fmt.Sprintf("clusters: [{name: c, cluster: {server: %q}}]\ncontexts: [{name: c, context: {cluster: c}}]\ncurrent-context: c\n",
+		server.URL)
 	testenv.Must(t, os.WriteFile(log.kubeconfig, []byte(config), 0o600))
 	s.requests = log
 	return log
@@ -125,10 +126,45 @@ func TestRequestsAndEventsStayFew(t *testing.T) {
 	// Each settle added a copy of its own.
 	const markers = 3
 	testenv.Eventually(t, func() error {
-		got := []float64{s.metric(t, "copies_wanted") - wanted, s.metric(t, "copies_in_sync") - inSync, s.metric(t, "copies_in_conflict") - inConflict, s.metric(t, "consumer_lag")}
+		got := []float64{s.metric(t, "copies_wanted") - wanted, s.metric(t, "copies_in_sync") - inSync,
+			s.metric(t, "copies_in_conflict") - inConflict, s.metric(t, "consumer_lag")}
 		if !slices.Equal(got, []float64{30 + markers, 20 + markers, 10, 0}) {
 			return fmt.Errorf("wanted, in sync, in conflict and lag are %v", got)
 		}
 		return nil
 	})
+	t.Run("a fan-out stops once its source is narrowed", func(t *testing.T) { aNarrowedSourceStopsItsFanOut(t, s) })
+}
+
+// aNarrowedSourceStopsItsFanOut holds a write until the source has dropped its namespace, and then makes it lose a race.
+func aNarrowedSourceStopsItsFanOut(t *testing.T, s *stack) {
+	home, dropped := s.namespace(t), s.namespace(t)
+	var writes atomic.Int32
+	held, release := make(chan struct{}), make(chan struct{})
+	s.requests.refuse.Store(new(func(r *http.Request) int {
+		if r.Method != http.MethodPost || r.URL.Path != "/api/v1/namespaces/"+dropped+"/secrets" || writes.Add(1) > 1 {
+			return 0
+		}
+		close(held)
+		select {
+		case <-release:
+		case <-t.Context().Done():
+		}
+		return http.StatusConflict
+	}))
+	wanted := s.metric(t, "copies_wanted")
+	s.createSecret(t, home, "db", "v", pairs{replicateTo: dropped})
+	<-held
+	s.patchSecret(t, home, "db", annotation(replicateTo, ""))
+	testenv.Eventually(t, func() error {
+		if s.metric(t, "copies_wanted") != wanted {
+			return fmt.Errorf("the replicator has not seen the change")
+		}
+		return nil
+	})
+	close(release)
+	s.settle(t)
+	if writes.Load() != 1 {
+		t.Error("the value was sent to a namespace that the source had dropped")
+	}
 }
