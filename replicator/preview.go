@@ -200,6 +200,9 @@ func (p *preview) planRemoteSource(ctx context.Context, m *remote, ref plan.Ref)
 
 func (p *preview) addNotices(source plan.Ref, kubeContext string, notices []plan.Notice) {
 	for _, notice := range notices {
+		if p.cluster == nil && notice.Reason == plan.ReasonNothingMatched {
+			notice.Message = "among the namespaces in the files, " + notice.Message
+		}
 		p.findings = append(p.findings, findingOf(source, kubeContext, notice))
 	}
 }
@@ -209,6 +212,8 @@ func (p *preview) addStep(source plan.Ref, kubeContext string, step plan.Step) {
 	finding.Target, finding.Pull = step.Place.String(), step.Pull
 	if step.Action != plan.Skip {
 		finding.Action = string(step.Action)
+	} else if step.Pull && p.cluster == nil && p.given[source] == nil {
+		finding.Action, finding.Message = "warning", "the source is not in the files, so the pull is not planned: add it, or plan with a cluster"
 	}
 	p.findings = append(p.findings, finding)
 }

@@ -26,6 +26,7 @@ func TestPlanReadsARepositoryAndIsQuietAboutTheRest(t *testing.T) {
 		"chart/listed.yaml":    `{apiVersion: v1, kind: Secret, metadata: {name: l, annotations: {decklog.io/replicate-to: "${TARGETS}"}}}`,
 		"infra/main.tf":        `annotations = { "decklog.io/replicate-to" = "dev" }`,
 		".deploy/db.yaml":      `{apiVersion: v1, kind: Secret, metadata: {name: hidden, annotations: ` + pushed + `}}`,
+		"apps/shop/pull.yaml":  `{apiVersion: v1, kind: Secret, metadata: {name: pull, annotations: {decklog.io/pull-from: far/db}}}`,
 		"apps/shop/idle.yaml": `{apiVersion: v1, kind: Secret, metadata: {name: idle,
 			annotations: {decklog.io/pull-form: a/b, reflector.v1.k8s.emberstack.com/reflection-allowed: "yes"}}}`,
 
@@ -51,6 +52,7 @@ func TestPlanReadsARepositoryAndIsQuietAboutTheRest(t *testing.T) {
 			"create    dev/tls", "create    dev/sealed", "create    dev/sops", "obeyed only with --dialects mittwald", "3 to create",
 			"ServiceAccount shop/r\n  refuse", "chart.yaml:1: warning: the replication annotations in this HelmRelease", "copied.yaml: warning",
 			"named.yaml:1: warning", "listed.yaml:1: warning", "because it is a template", "in a hidden folder", "pull-form is not known",
+			"warning   shop/pull (pulls): the source is not in the files",
 		},
 		"--dialects Mittwald":  {"create    dev/db", "4 to create"},
 		"--dialects reflector": {`"yes" counts as false`},

@@ -31,6 +31,11 @@ type head struct {
 
 func (h head) live() bool { return h.entry != nil && !h.entry.Gone }
 
+func (h head) hasAnnotation(key string) bool {
+	_, ok := h.entry.Annotations[key]
+	return ok
+}
+
 // table is one kind's part of the stream. Every write is a compare-and-set, so
 // of two writers the one that lags never replaces the other's newer entry.
 type table struct {
@@ -97,8 +102,7 @@ func (t *table) requests() (count int) {
 		if !h.live() {
 			continue
 		}
-		has := func(key string) bool { _, ok := h.entry.Annotations[key]; return ok }
-		switch {
+		switch has := h.hasAnnotation; {
 		case t.kind == feed.Generators || h.entry.Manager != "" && t.holdsSourceOf(h.entry) ||
 			has("decklog.io/replicate-to") || has("decklog.io/replicate-to-matching") || has(feed.PullFrom) ||
 			feed.PullSource(h.entry.Annotations) != "":
@@ -123,8 +127,7 @@ func (t *table) unserved() (sources int) {
 		if !h.live() {
 			continue
 		}
-		has := func(key string) bool { _, ok := h.entry.Annotations[key]; return ok }
-		switch {
+		switch has := h.hasAnnotation; {
 		case strings.EqualFold(strings.TrimSpace(h.entry.Annotations[feed.ReflectorPrefix+"reflection-auto-enabled"]), "true") ||
 			has(feed.MittwaldPrefix+"replicate-to") || has(feed.MittwaldPrefix+"replicate-to-matching"):
 			sources++

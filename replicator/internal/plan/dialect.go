@@ -145,7 +145,7 @@ func (o *Object) isShared(dialects policy.Dialects) bool {
 
 // hasOwnKeys reports a target of mittwald's that also holds keys that did not come from the source.
 func (o *Object) hasOwnKeys(dialects policy.Dialects) bool {
-	if o.Dialect() != policy.Mittwald && !(dialects.Obeys(policy.Mittwald) && has(o.Annotations, replicatedKeys)) {
+	if o.Dialect() != policy.Mittwald && (!dialects.Obeys(policy.Mittwald) || !has(o.Annotations, replicatedKeys)) {
 		return false
 	}
 	copied := o.listed(replicatedKeys)
