@@ -38,7 +38,15 @@ func (l *Log) Resolve(ctx context.Context, namespace, text string) (kinds []subj
 			return kinds, name, err
 		}
 	}
-	// The notes are hidden from this reader, or have expired before the records.
+	// The notes are hidden from this reader, or have expired before the records. Finding the kinds in the records
+	// reads every object that ever was, and none of those kinds could outrank the full name of a built-in one.
+	inFull := builtInKinds()
+	for i := range inFull {
+		inFull[i].ShortNames, inFull[i].Categories = nil, nil
+	}
+	if kinds, err = resolveTypes(inFull, types); err == nil && len(known) == 0 && !strings.Contains(types, ".") {
+		return kinds, name, nil
+	}
 	seen, err := l.seenKinds(ctx, namespace)
 	if err != nil {
 		return nil, "", err

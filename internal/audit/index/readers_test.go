@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -165,6 +166,29 @@ func TestAStateHasQuietAndBusyObjects(t *testing.T) {
 		slices.Sort(got)
 		if !slices.Equal(got, want) {
 			t.Errorf("at %d the state is %v, want %v", sequence, got, want)
+		}
+	}
+
+	// This log has no notes on kinds, and still a type's name must not cost a read of every Pod that has died.
+	source := &counted{Source: log.Source}
+	kinds, _, err := (&history.Log{Source: source}).Resolve(t.Context(), "shop", "pod")
+	if err != nil || len(kinds) != 1 || kinds[0] != testlog.Kind("pods") || source.messages > 0 {
+		t.Errorf("after %d messages, the type is %v, %v", source.messages, kinds, err)
+	}
+}
+
+type counted struct {
+	history.Source
+	messages int
+}
+
+func (c *counted) Scan(ctx context.Context, scan history.Scan) iter.Seq2[history.Message, error] {
+	return func(yield func(history.Message, error) bool) {
+		for message, err := range c.Source.Scan(ctx, scan) {
+			c.messages++
+			if !yield(message, err) {
+				return
+			}
 		}
 	}
 }
