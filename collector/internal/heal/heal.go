@@ -2,14 +2,14 @@
 //
 // A watch can resume only while the API server's cache has its version, but etcd keeps
 // five to ten minutes of history, also across a restart of the API server. Each revision
-// is one write, so an object's earlier state is the one at its version less one.
+// is one write, so an object's earlier state is the one at its version less one. Only
+// deletes can share a revision: etcd removes all the Events of an expired lease at once.
 package heal
 
 import (
 	"bytes"
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -73,9 +73,9 @@ type Healing struct {
 	survivors, recovered map[string]bool
 	// postponed has the changed objects of namespaces that are not needed.
 	postponed []sighting
-	changes   map[uint64]Change
-	// taken has the revisions of the changes that have been handed over.
-	taken           map[uint64]bool
+	// changes has those that have not been handed over yet, and own the revisions of all.
+	changes         []Change
+	own             map[uint64]bool
 	requests, bytes int
 }
 
@@ -89,7 +89,7 @@ type sighting struct {
 func New(cluster Cluster, from, to uint64) *Healing {
 	return &Healing{
 		cluster: cluster, from: from, to: to,
-		survivors: map[string]bool{}, recovered: map[string]bool{}, changes: map[uint64]Change{}, taken: map[uint64]bool{},
+		survivors: map[string]bool{}, recovered: map[string]bool{}, own: map[uint64]bool{},
 	}
 }
 
@@ -139,7 +139,7 @@ func (h *Healing) skipped() (namespaces []string) {
 // Unexplained returns the revisions that no known change accounts for. It gives up counting past the budget.
 func (h *Healing) Unexplained() (revisions []uint64) {
 	for revision := h.from + 1; revision <= h.to && len(revisions) <= maxSearch; revision++ {
-		if _, own := h.changes[revision]; !own && !h.cluster.Explained(revision) {
+		if !h.own[revision] && !h.cluster.Explained(revision) {
 			revisions = append(revisions, revision)
 		}
 	}
@@ -170,12 +170,12 @@ func (h *Healing) search() error {
 		return errBudget
 	}
 	for _, revision := range revisions[:len(revisions)-1] {
-		if _, own := h.changes[revision]; own || h.cluster.Explained(revision) {
+		if h.own[revision] || h.cluster.Explained(revision) {
 			continue
 		}
 		var written []sighting
 		err := h.list(Query{Revision: revision}, func(id manifest.Identity, _ []byte) {
-			if Revision(id.ResourceVersion) == revision && !h.recovered[id.UID] {
+			if Revision(id.ResourceVersion) == revision {
 				written = append(written, sighting{id, revision})
 			}
 		})
@@ -191,17 +191,18 @@ func (h *Healing) search() error {
 
 // take returns the changes that were found since it was last called, in the order in which they were made.
 func (h *Healing) take() (changes []Change) {
-	for _, revision := range slices.Sorted(maps.Keys(h.changes)) {
-		if !h.taken[revision] {
-			changes, h.taken[revision] = append(changes, h.changes[revision]), true
-			h.changes[revision] = Change{}
-		}
-	}
+	changes, h.changes = h.changes, nil
+	slices.SortStableFunc(changes, func(a, b Change) int {
+		return cmp.Compare(Revision(a.Identity.ResourceVersion), Revision(b.Identity.ResourceVersion))
+	})
 	return changes
 }
 
 // recoverObject finds when an object was deleted, if it was, and walks back from there. It keeps all of that or nothing.
 func (h *Healing) recoverObject(object sighting) error {
+	if h.recovered[object.UID] {
+		return nil
+	}
 	// Between them, last and gone close in on the revision of the delete.
 	last, gone := object.at, h.to
 	if h.survivors[object.UID] {
@@ -240,10 +241,10 @@ func (h *Healing) recoverObject(object sighting) error {
 		}
 		found, state = append(found, h.keepIfRoom(state)), before
 	}
-	h.recovered[object.UID] = true
+	h.recovered[object.UID], h.changes = true, append(h.changes, found...)
 	for _, change := range found {
 		revision := Revision(change.Identity.ResourceVersion)
-		h.changes[revision] = change
+		h.own[revision] = true
 		h.cluster.Explain(revision)
 	}
 	return nil

@@ -127,3 +127,21 @@ func TestHealingGivesWhatAWatchWouldHave(t *testing.T) {
 		t.Error("every manifest was kept in memory")
 	}
 }
+
+func TestDeletesThatShareARevisionAreAllRecovered(t *testing.T) {
+	expiring := map[string]manifest.Identity{}
+	for i, name := range []string{"a", "b", "c"} {
+		expiring[name] = manifest.Identity{Name: name, UID: name, ResourceVersion: strconv.Itoa(i + 1)}
+	}
+	cluster := &etcd{states: []map[string]manifest.Identity{3: expiring, 4: {}}}
+	answer, err := heal.New(cluster, 3, 4).Answer(time.Now)
+	healed, _ := answer.(tracker.Healed)
+	for _, event := range healed.Events {
+		if event.Origin == journal.Deleted && event.Identity.ResourceVersion == "4" {
+			delete(expiring, event.Identity.Name)
+		}
+	}
+	if len(expiring) > 0 || len(healed.Events) != 3 {
+		t.Errorf("got %+v, %v", answer, err)
+	}
+}
