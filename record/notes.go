@@ -82,7 +82,8 @@ type Cursor struct {
 	// Owed, if set, begins a gap that is not declared yet: changes were let go
 	// because a namespace's recording started late, or stopped without waiting.
 	Owed time.Time `json:"owed,omitzero"`
-	// Owner identifies the collector whose progress notes extend this cursor. Older cursors have none.
+	// Owner identifies the collector whose progress notes extend this cursor. It is "nobody"
+	// in a cursor that was given up, and empty in one from a release that wrote no such notes.
 	Owner string `json:"owner,omitempty"`
 }
 

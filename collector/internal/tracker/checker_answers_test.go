@@ -81,6 +81,7 @@ func (s *simulation) ask(ago time.Duration) {
 		Namespace: "shop", Kinds: []subjects.Kind{kindNamed(configmaps)},
 		Since: history.Moment{Time: until.Add(-30 * time.Second)}, Until: history.Moment{Time: until},
 	}
+	s.askForState(until)
 	for range 2 {
 		source := snapshot{slices.Clip(s.stream.entries), s.now}
 		if warnings, err := (&history.Log{Source: source}).Check(context.Background(), query); err == nil && len(warnings) == 0 {
@@ -89,6 +90,50 @@ func (s *simulation) ask(ago time.Duration) {
 		}
 		s.confirmAll()
 	}
+}
+
+// askForState is a reader who asks what the ConfigMaps of "shop" were at a moment.
+func (s *simulation) askForState(at time.Time) {
+	source := snapshot{slices.Clip(s.stream.entries), s.now}
+	query := history.Query{Namespace: "shop", Kinds: []subjects.Kind{kindNamed(configmaps)}}
+	warnings, err := (&history.Log{Source: source}).CheckState(context.Background(), query, history.Moment{Time: at})
+	if err == nil && len(warnings) == 0 {
+		s.states = append(s.states, answer{entries: source.entries, until: at})
+	}
+}
+
+// checkStates demands that a state without a warning shows each object as it really was, if it had not just changed.
+// After a restore there is no one truth about the past, and the log cannot know of a namespace that is back without opting in.
+func (s *simulation) checkStates() (err error) {
+	if slices.ContainsFunc(s.cluster.truth, func(c *change) bool { return c.rolledBack }) {
+		return nil
+	}
+	for _, a := range s.states {
+		truth, shown, wanted := map[string]*change{}, map[string]*entry{}, false
+		for _, c := range s.cluster.truth {
+			switch {
+			case c.time.After(a.until):
+			case c.kind == configmaps && c.namespace == "shop":
+				truth[subjectOf(c)] = c
+			case c.kind == namespaces && c.name == "shop":
+				wanted = c.wanted && c.origin != journal.Deleted
+			}
+		}
+		for i := range a.entries {
+			if e := &a.entries[i]; !e.Time.After(a.until) {
+				shown[e.Subject] = e
+			}
+		}
+		for subject, c := range truth {
+			e := shown[subject]
+			live := e != nil && e.Type != record.Deleted
+			right := live && s.shown(e) == c || !live && c.origin == journal.Deleted
+			if wanted && !right && a.until.Sub(c.time) > lateMargin {
+				err = errors.Join(err, fmt.Errorf("the state at %s lacks %s, and has no warning", a.until.Sub(epoch), c))
+			}
+		}
+	}
+	return err
 }
 
 // checkAnswers demands that each change in a window that drew no warning was in the log by then, and dated well enough.

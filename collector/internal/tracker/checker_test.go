@@ -39,6 +39,7 @@ func (s *simulation) settleAndCheck() (tally, error) {
 		s.collector("last").connect()
 	}
 	s.wakeAll()
+	scripted := s.now.Sub(epoch) + time.Minute
 	s.wait(3 * time.Minute)
 	// If no cursor and no last record is ahead of the cluster, only the regular comparison finds a restore.
 	rolledBack := slices.ContainsFunc(s.cluster.truth, func(c *change) bool { return c.rolledBack })
@@ -48,9 +49,12 @@ func (s *simulation) settleAndCheck() (tally, error) {
 	if s.steps == maxSteps {
 		return tally{}, errBusyLoop
 	}
+	for range 3 {
+		s.askForState(epoch.Add(s.upTo(scripted)))
+	}
 	count, err := s.checkChanges()
-	count.answers = len(s.answers)
-	return count, errors.Join(err, s.checkOrder(), s.checkState(), s.checkGapWidths(), s.checkAnswers())
+	count.answers = len(s.answers) + len(s.states)
+	return count, errors.Join(err, s.checkOrder(), s.checkState(), s.checkGapWidths(), s.checkAnswers(), s.checkStates())
 }
 
 // shown returns the change whose manifest a record has.

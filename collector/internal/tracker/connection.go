@@ -6,6 +6,7 @@ import (
 
 	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/collector/internal/versions"
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
 )
@@ -104,7 +105,7 @@ func (t *Tracker) startEpoch() {
 	t.cursor.Version, t.gapReason = "", reasonRestored
 	// The epoch is stored first, so that no record is ever of a later epoch than its cursor.
 	claim := t.flushed
-	claim.Epoch, claim.Version, claim.QuietUpTo, claim.Owner = t.cursor.Epoch, "", "", ""
+	claim.Epoch, claim.Version, claim.QuietUpTo, claim.Owner = t.cursor.Epoch, "", "", progress.Nobody
 	claim.Seen = earliest(claim.Seen, t.unseenSince())
 	t.save(claim)
 	// Only the core group is surely kept in etcd. An aggregated API may simply have restarted.
@@ -125,6 +126,9 @@ func (Restored) applyTo(t *Tracker) {
 func (t *Tracker) skipTo(version string) {
 	t.closeWatch()
 	gap := record.Interval{From: t.unseenSince(), FromVersion: t.cursor.Version, ToVersion: version, Reason: t.gapReason}
+	if t.cursor.Version != "" {
+		gap.From = earliest(gap.From, t.unlistedSince())
+	}
 	if t.gapReason == reasonRestored {
 		gap.FromVersion, gap.ToVersion = "", "" // Versions from before and after a restore do not bound anything.
 	}
@@ -139,7 +143,7 @@ func (t *Tracker) skipTo(version string) {
 	}
 	t.cursor.Version, t.cursor.Seen, t.cursor.Compared = version, t.askedAt, t.askedAt
 	t.gapReason, t.targets, t.round, t.cursor.QuietUpTo = "", nil, nil, ""
-	t.relist, t.gapRecordings, t.mustHeal = toRepair, t.recordings.Sequence, false
+	t.relist, t.gapRecordings, t.mustHeal, t.accountedUpTo = toRepair, t.recordings.Sequence, false, t.now
 	t.dropExpectations()
 }
 
@@ -234,7 +238,7 @@ func (t *Tracker) retire() {
 	t.removal = record.Interval{From: t.unseenSince(), FromVersion: t.cursor.Version, Reason: t.removalReason()}
 	t.endRemovedObjects(sawAll || retiredBefore)
 	t.dropExpectations()
-	t.cursor.Version, t.cursor.QuietUpTo, t.cursor.Owner, t.cursor.Seen = "", "", "", t.now
+	t.cursor.Version, t.cursor.QuietUpTo, t.cursor.Owner, t.cursor.Seen = "", "", progress.Nobody, t.now
 	t.phase, t.gapReason, t.relist, t.mustSave = removed, reasonUnwatched, noRelist, true
 	t.connectedAt, t.mustHeal, t.unbroken = time.Time{}, false, false
 }
@@ -266,7 +270,7 @@ func (t *Tracker) removalReason() string {
 func (s Stop) applyTo(t *Tracker) {
 	t.disconnect(t.now)
 	if s.Release {
-		t.cursor.Owner = ""
+		t.cursor.Owner = progress.Nobody
 	}
 	t.phase, t.mustFlush, t.mustSave = stopping, true, true
 }

@@ -49,16 +49,18 @@ type checkpoints struct {
 	unsavedEvents                  int
 	// lateSince is a moment before the first change that arrived late, or zero.
 	lateSince time.Time
-	drained   []string
+	// listedLateSince is when a list that came late had been due, or zero.
+	listedLateSince time.Time
+	drained         []string
 	// searched has the searches whose finds have been queued.
 	searched []Pending
 }
 
 type checkpoint struct {
-	cursor    Cursor
-	lateSince time.Time
-	drained   []string
-	searched  []Pending
+	cursor                     Cursor
+	lateSince, listedLateSince time.Time
+	drained                    []string
+	searched                   []Pending
 	// complete is false if a list is still to be made, so that the cursor must not be stored.
 	complete, mustSave bool
 }
@@ -77,7 +79,7 @@ func (t *Tracker) checkpointIfDue() {
 	}
 	t.declarePending()
 	t.flushing = &checkpoint{
-		cursor: t.cursor, lateSince: t.lateSince, drained: t.drained, searched: t.searched,
+		cursor: t.cursor, lateSince: t.lateSince, listedLateSince: t.listedLateSince, drained: t.drained, searched: t.searched,
 		complete: complete, mustSave: mustSave || t.unsavedEvents >= cursorEvents,
 	}
 	// Nothing is vouched for beyond the start of a search.
@@ -86,7 +88,7 @@ func (t *Tracker) checkpointIfDue() {
 			t.flushing.cursor.Seen = earliest(t.flushing.cursor.Seen, p.From)
 		}
 	}
-	t.mustSave, t.searched = t.mustSave && !complete, nil
+	t.mustSave, t.searched, t.listedLateSince = t.mustSave && !complete, nil, time.Time{}
 	t.mustFlush, t.unflushed, t.lateSince, t.drained, t.flushedAt = false, false, time.Time{}, nil, t.now
 	t.do(Flush{})
 }
@@ -107,6 +109,9 @@ func (f Flushed) applyTo(t *Tracker) {
 			delay.FromVersion, delay.ToVersion = t.flushed.Version, done.cursor.Version
 		}
 		t.declare(record.Delayed, delay)
+	}
+	if !done.listedLateSince.IsZero() {
+		t.declare(record.Delayed, record.Interval{From: done.listedLateSince, Reason: reasonListedLate})
 	}
 	for _, search := range done.searched {
 		if f.Overtaken {
@@ -159,7 +164,7 @@ func (t *Tracker) repairDifferences() {
 		gap.Reason = reasonPolled
 	}
 	t.declare(record.Gap, gap)
-	t.relist, t.round = toRepair, nil
+	t.relist, t.round, t.accountedUpTo = toRepair, nil, t.now
 }
 
 // reportState follows a checkpoint, when the log has the present state of the recorded namespaces.

@@ -50,7 +50,7 @@ func (h Healed) applyTo(t *Tracker) {
 	if t.cursor.Version == "" {
 		t.cursor.Seen = t.unseenSince()
 		t.cursor.Version, t.gapReason, t.relist, t.mustSave = h.From, "", toVerify, true
-		t.gapRecordings, t.checkedStarts = t.recordings.Sequence, t.recordings.Sequence
+		t.gapRecordings, t.checkedStarts, t.accountedUpTo = t.recordings.Sequence, t.recordings.Sequence, t.now
 	}
 	t.mustHeal, t.healed, t.healedTo = false, h.Events, h.To
 	for _, namespace := range h.Skipped {

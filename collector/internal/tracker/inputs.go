@@ -29,8 +29,9 @@ type Confirm struct {
 
 // Definition is what discovery says about the kind. As an input, it means that something in it has changed.
 type Definition struct {
-	// Custom is true for a kind that a CRD defines, and Created is when that was made, if it is known.
-	Custom  bool
+	// Custom is true for a kind that a CRD defines.
+	Custom bool
+	// Created is a moment before which the kind did not exist, if one is known.
 	Created time.Time
 	// Gone is true if discovery no longer lists the kind.
 	Gone bool

@@ -20,6 +20,7 @@ const (
 	reasonDiffered        = "a comparison found that the log and the cluster differed"
 	reasonPolled          = "with --namespaces, Namespace objects are polled, not watched"
 	reasonShortLived      = "everything else was recovered from etcd's history"
+	reasonListedLate      = "the kind could be listed only long after a gap, or a recording's start"
 	reasonReplayed        = "the collector was not watching, and has replayed what happened"
 )
 

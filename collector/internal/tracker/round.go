@@ -15,6 +15,9 @@ const (
 	pollInterval       = 10 * time.Second
 	// optInBatch lets one list serve namespaces that opt in together, often by the hundred.
 	optInBatch = 20 * time.Millisecond
+	// listPatience is how long after a start or a gap its list may end without a delay being declared.
+	// Readers find such a list by themselves, but look only a few minutes ahead for it.
+	listPatience = time.Minute
 )
 
 // relist says why every recorded namespace must be listed. No cursor is stored until that is done.
@@ -35,6 +38,8 @@ type listing struct {
 	roundAt, recheckAt time.Time
 	// doubtedSince is set while a list verifies that a presumably quiet time had no change. It is when that time began.
 	doubtedSince time.Time
+	// accountedUpTo is when a gap, or the healing of a new kind, ended. It is zero once a list has followed.
+	accountedUpTo time.Time
 	// gapRecordings is the recording sequence at the last gap, which covers the namespaces that had stopped by then.
 	gapRecordings uint64
 	// checkedStarts is the recording sequence up to which starts have been checked for dropped changes.
@@ -161,6 +166,19 @@ func (t *Tracker) endDeletedNamespaces() {
 	}
 }
 
+// unlistedSince returns from when the log has lacked what a list is yet to supply, or the zero time.
+func (t *Tracker) unlistedSince() (since time.Time) {
+	if !t.accountedUpTo.IsZero() || t.config.Watch.OfNamespaces() {
+		return t.accountedUpTo
+	}
+	for note := range t.notes {
+		if t.records(note) && note.Started > t.cursor.Recordings {
+			since = earliest(since, note.From)
+		}
+	}
+	return since
+}
+
 func (t *Tracker) finishRoundIfCaughtUp() {
 	r := t.round
 	if r == nil || t.cursor.Seen.Before(r.caughtUpAt) {
@@ -179,6 +197,10 @@ func (t *Tracker) finishRoundIfCaughtUp() {
 			NoInference: r.list.Verifying && !r.list.Starting[journal.NamespaceOf(subject)],
 		}})
 	}
+	if since := t.unlistedSince(); !since.IsZero() && t.now.Sub(since) > listPatience {
+		t.listedLateSince, t.mustSave = earliest(t.listedLateSince, since), true
+	}
+	t.accountedUpTo = time.Time{}
 	if r.whole {
 		t.cursor.Compared = r.began
 		if !r.began.Before(t.recheckAt) {

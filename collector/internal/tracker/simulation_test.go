@@ -36,9 +36,9 @@ type simulation struct {
 	// outages has the times at which any fault was in force, and lostTimes those whose records NATS has lost.
 	outages, lostTimes []outage
 	// answers has what readers were told on the way, without a warning.
-	answers []answer
-	rng     *rand.Rand
-	trace   func(string)
+	answers, states []answer
+	rng             *rand.Rand
+	trace           func(string)
 
 	now    time.Time
 	agenda agenda

@@ -56,7 +56,8 @@ func TestRandomFaults(t *testing.T) {
 	if total.recorded == 0 || total.answers == 0 {
 		t.Error("no change was recorded, or no answer came without a warning")
 	}
-	t.Logf("%d faults: %d changes recorded once, %d inside gaps; %d answers without a warning", *faultCount, total.recorded, total.inGaps, total.answers)
+	t.Logf("%d faults: %d changes recorded once, %d inside gaps; %d answers without a warning",
+		*faultCount, total.recorded, total.inGaps, total.answers)
 }
 
 // shorten drops each line that a script can fail without, apart from those that set the scene.

@@ -16,6 +16,8 @@ const (
 	Type record.Type = "progress"
 	// Section holds the notes, on one subject for each [record.Cursor.Owner].
 	Section subjects.Section = "_progress"
+	// Nobody is the owner in a cursor that was given up. No owner at all would mean a release that wrote no notes.
+	Nobody = "nobody"
 	// Interval is the longest that a working collector waits between two notes.
 	Interval = time.Minute
 )
