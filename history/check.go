@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/decklog/decklog/history/internal/coverage"
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -134,9 +135,10 @@ func (c *checker) locate(ctx context.Context) (err error) {
 	if c.info, err = c.Source.Info(ctx); err != nil {
 		return err
 	}
-	info, now := c.info, c.info.Until
-	if now.IsZero() {
-		now = time.Now()
+	info, now := c.info, cmp.Or(c.info.Until, time.Now())
+	// By a clock that is far behind, the latest gaps would lie in the future, and a dead collector would look alive.
+	if info.Until.IsZero() && info.ServerTime.Sub(now) > progress.Interval+coverage.ClockTolerance {
+		now = info.ServerTime
 	}
 	c.facts.Now = now
 	c.facts.Extent = coverage.Extent{
@@ -188,13 +190,17 @@ func (c *checker) unrepaired(ctx context.Context, moment Moment, at time.Time) (
 	if !recent || moment.IsZero() {
 		return nil, nil
 	}
+	starts := coverage.Starts(c.facts, at)
 	scan := Scan{Filter: c.Source.Log().Filter(c.query.object()), From: moment.Sequence, StoredSince: when.From, HeadersOnly: true}
 	for r, err := range c.Records(ctx, scan) {
 		if err != nil || !r.Time.Before(when.To) {
 			return nil, err
 		}
-		if c.query.covers(&r) && !moment.includes(&r) && (r.Inferred || r.Type == record.Snapshot && r.Previous == 0) {
-			object := r.Address.Object
+		object := r.Address.Object
+		// An object existed unlisted if its first record since the start is not its creation.
+		first := r.Previous == 0 || r.Previous < starts[object.Namespace]
+		unlisted := first && r.Type != record.Created && object.Kind != subjects.NamespaceObject("").Kind
+		if c.query.covers(&r) && !moment.includes(&r) && (r.Inferred || unlisted) {
 			text := fmt.Sprintf("objects were still being listed at that moment: %s was found only at %s",
 				object, Moment{Sequence: r.Sequence})
 			return []Warning{{Cause: NotRecorded, Namespace: object.Namespace, From: at, To: r.Time, Text: text}}, nil

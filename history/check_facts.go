@@ -102,7 +102,7 @@ func (c *checker) readProgress(ctx context.Context) (upTo uint64, err error) {
 	clocks := map[string]coverage.ClockReading{}
 	for i := range c.facts.Watches {
 		cursor := &c.facts.Watches[i].Cursor
-		if cursor.Owner == "" || !c.question.Concerns(cursor.Kind) {
+		if !cursor.Owned() || !c.question.Concerns(cursor.Kind) {
 			continue
 		}
 		clock, read := clocks[cursor.Owner]

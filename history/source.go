@@ -46,6 +46,8 @@ type Info struct {
 	Past bool
 	// OnlyKinds is set by a source that holds only some kinds, besides Namespaces. It has their names, with commas between.
 	OnlyKinds string
+	// ServerTime is what the NATS server's clock read when it answered.
+	ServerTime time.Time
 	// Partial is true if the reader may not see the stream's settings.
 	Partial bool
 }

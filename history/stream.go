@@ -58,7 +58,8 @@ func (s Stream) Info(ctx context.Context) (Info, error) {
 	}
 	return Info{
 		First: state.FirstSeq, Last: state.LastSeq, FirstStored: state.FirstTime, LastStored: state.LastTime,
-		Retention: metadata.Retention, ExactFrom: metadata.ExactFrom, Messages: state.Msgs, Bytes: state.Bytes, MaxBytes: uint64(max(config.MaxBytes, 0)),
+		Retention: metadata.Retention, ExactFrom: metadata.ExactFrom, ServerTime: stream.CachedInfo().TimeStamp,
+		Messages: state.Msgs, Bytes: state.Bytes, MaxBytes: uint64(max(config.MaxBytes, 0)),
 	}, nil
 }
 

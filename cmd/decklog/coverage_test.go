@@ -67,6 +67,7 @@ func TestAnExportIsJudgedAsItsLogWas(t *testing.T) {
 	// These files have no seals, which is the only warning that is not about coverage.
 	running := export("")
 	want("get"+running, 0, "configmap/a", "!collector has")
+	want("get pods -A"+strings.TrimPrefix(running, " -n shop"), 0, "No objects found in this export of namespace shop")
 	want("get --at "+unvouched+running, 0, "no collector has confirmed")
 	want("history"+export(" --until "+unvouched), 0, "no collector has confirmed")
 

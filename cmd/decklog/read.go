@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/audit/evidence"
 	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/subjects"
 )
@@ -160,10 +161,13 @@ func (r *reading) warn(warnings []history.Warning) {
 
 // scope says where the command looked.
 func (r *reading) scope() string {
-	switch r.query.Namespace {
-	case "":
+	archive, exported := r.source.(*evidence.Archive)
+	switch {
+	case r.query.Namespace == "" && exported && archive.Scope.Namespace != "":
+		return "this export of " + archive.Scope.String()
+	case r.query.Namespace == "":
 		return "any namespace"
-	case subjects.ClusterScope:
+	case r.query.Namespace == subjects.ClusterScope:
 		return "the cluster"
 	}
 	return "namespace " + r.query.Namespace

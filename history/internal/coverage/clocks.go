@@ -21,7 +21,8 @@ type ClockReading struct {
 // Offset returns how far the collector's clock was ahead, or 0 if it may have been right.
 func (c ClockReading) Offset() time.Duration {
 	// Until the next note is due, a late one may simply have been retried.
-	behind := !c.Next.IsZero() && c.Stored.Sub(c.Next) > ClockTolerance
+	// One that was written after Next comes from a process that had stood still.
+	behind := !c.Next.IsZero() && c.Stored.Sub(later(c.Next, c.Written)) > ClockTolerance
 	if offset := c.Written.Sub(c.Stored); !c.Stored.IsZero() && (offset > ClockTolerance || behind) {
 		return offset
 	}

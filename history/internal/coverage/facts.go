@@ -163,6 +163,9 @@ type Cursor struct {
 	Time     time.Time
 }
 
+// Owned reports whether a collector's progress notes may extend the cursor.
+func (c Cursor) Owned() bool { return c.Owner != "" && c.Owner != progress.Nobody }
+
 // Heartbeats sums up the signs of life of collectors that write no progress notes.
 type Heartbeats struct {
 	// Seen is the last heartbeat that promised another. Those were written only while the API

@@ -22,13 +22,23 @@ func (i Interval) Hole() Hole {
 func (j *judge) intervals() {
 	for _, interval := range j.Intervals {
 		switch hole := interval.Hole(); {
-		case !j.Concerns(interval.Kind):
+		case !j.Concerns(interval.Kind), j.endsUnmissedExclusion(interval):
 		case j.affects(interval, hole):
 			j.add(hole)
 		default:
 			j.harmless = append(j.harmless, hole)
 		}
 	}
+}
+
+// endsUnmissedExclusion reports whether a gap only says that a kind, which the question did not miss, had
+// not been recorded before. So turning Events on takes nothing from the answers about earlier times.
+func (j *judge) endsUnmissedExclusion(gap Interval) bool {
+	return gap.Type == record.Gap && slices.ContainsFunc(j.Watches, func(w Watch) bool {
+		return w.Kind == gap.Kind && gap.FromVersion == "" && slices.ContainsFunc(w.lapses(), func(l lapse) bool {
+			return l.State == record.Excluded && l.holds(gap.To) && !j.misses(w, l)
+		})
+	})
 }
 
 // affects reports whether a gap or delay that overlaps the window can make the answer wrong.

@@ -130,7 +130,10 @@ func (j *judge) expiry() {
 	}
 	switch horizon := j.Now.Add(-e.Retention); {
 	case !e.Since.IsZero():
-		if !from.IsZero() && from.Before(e.Since) {
+		if from.IsZero() {
+			// The question starts with the copy, which also has the notes about earlier times.
+			j.recorded.From = e.Since
+		} else if from.Before(e.Since) {
 			before(e.Since, "this copy of the log begins at "+Stamp(e.Since))
 		}
 	case !e.Until.IsZero() || e.First <= 1:
@@ -146,6 +149,6 @@ func (j *judge) expiry() {
 	if !e.Until.IsZero() && later(from, j.Window.To).After(e.Until) {
 		j.holes = append(j.holes, Hole{Reason: Expired, Span: Span{From: e.Until}, Detail: "this copy of the log ends at " + Stamp(e.Until)})
 		// That says all there is to say about later times.
-		j.recorded = Span{earlier(from, e.Until), e.Until}
+		j.recorded = Span{earlier(j.recorded.From, e.Until), e.Until}
 	}
 }

@@ -10,6 +10,7 @@ import (
 )
 
 // listingTime is how long after a start or a gap the objects may still be being listed.
+// A collector that takes more than a minute declares a delay.
 const listingTime = 5 * time.Minute
 
 // recordings finds the times at which the namespaces were not recorded.
@@ -22,18 +23,20 @@ func (j *judge) recordings() {
 		}
 		return
 	}
-	began := j.recorded.To
+	began := j.Namespaces[0].Periods[0].From
 	for _, namespace := range j.Namespaces {
-		j.beginning(namespace)
-		j.breaks(namespace)
 		if first := namespace.Periods[0]; first.Cut {
 			began = time.Time{}
 		} else {
 			began = earlier(began, first.From)
 		}
 	}
+	for _, namespace := range j.Namespaces {
+		j.beginning(namespace, began)
+		j.breaks(namespace)
+	}
 	// What went wrong before the recording began takes nothing more from the answer.
-	j.recorded.From = later(j.recorded.From, began)
+	j.recorded.From = later(j.recorded.From, earlier(began, j.recorded.To))
 }
 
 // describeScope words a namespace, or the place of the objects that have none.
@@ -45,14 +48,17 @@ func describeScope(namespace string) string {
 }
 
 func (j *judge) unrecorded(namespace string, when Span, format string, args ...any) {
-	if j.Window.Overlaps(when) {
+	if j.recorded.Overlaps(when) {
 		j.holes = append(j.holes, Hole{Reason: Unrecorded, Namespace: namespace, Span: when, Detail: fmt.Sprintf(format, args...)})
 	}
 }
 
-func (j *judge) beginning(namespace Namespace) {
+// beginning finds the time before a namespace's first recording. earliest is when that of any namespace began.
+func (j *judge) beginning(namespace Namespace, earliest time.Time) {
 	first, from := namespace.Periods[0], j.Window.From
 	switch {
+	case !first.Cut && first.From.After(earliest) && from.Before(namespace.birth(first.From)):
+		// A question about all namespaces lacks nothing of one that did not exist yet.
 	case !first.Cut && !from.IsZero() && from.Before(first.From):
 		j.unrecorded(namespace.Name, Span{To: first.From}, "the recording of %s began only at %s",
 			describeScope(namespace.Name), Stamp(first.From))
@@ -76,19 +82,48 @@ func (j *judge) breaks(namespace Namespace) {
 		case period.To.IsZero():
 		case !period.Deleted:
 			j.unrecorded(namespace.Name, off, "namespace %s was opted out %s, so its changes then were not recorded", namespace.Name, off)
-		case !off.To.IsZero() && !namespace.recordedFromBirth(off.To):
+		case !off.To.IsZero() && namespace.birth(off.To).IsZero():
 			j.unrecorded(namespace.Name, off, "namespace %s was not recorded %s: it was deleted and made again, and opted in only later",
 				namespace.Name, off)
 		}
 	}
 }
 
-// recordedFromBirth reports whether the recording that started at a time is of a namespace that
-// was created opted in. Only then does its note promise the changes from before the start.
-func (n Namespace) recordedFromBirth(start time.Time) bool {
-	return slices.ContainsFunc(n.Notes, func(note Recording) bool {
-		return note.State == record.RecordingOn && note.From.Before(start) && !note.Time.Before(start)
-	})
+// birth returns when the namespace whose recording started at a time was created, if it was created opted
+// in, and otherwise the zero time. Only then does its note promise the changes from before the start.
+func (n Namespace) birth(start time.Time) time.Time {
+	for _, note := range n.Notes {
+		if note.State == record.RecordingOn && note.From.Before(start) && !note.Time.Before(start) {
+			return note.From
+		}
+	}
+	return time.Time{}
+}
+
+// periodAt returns the last period that had begun at a moment, or the zero value.
+func (n Namespace) periodAt(at time.Time) (last Period) {
+	for _, period := range n.Periods {
+		if !period.From.After(at) {
+			last = period
+		}
+	}
+	return last
+}
+
+// Starts returns, by namespace, the sequence of the note that started the recording under way at a moment.
+// Every object that exists then is owed a record after it.
+func Starts(facts Facts, at time.Time) map[string]uint64 {
+	starts := map[string]uint64{}
+	for _, namespace := range facts.Namespaces {
+		period := namespace.periodAt(at)
+		i := slices.IndexFunc(namespace.Notes, func(note Recording) bool {
+			return note.State == record.RecordingOn && note.Started == 0 && Span{period.From, period.To}.holds(note.Time)
+		})
+		if i >= 0 && !period.From.IsZero() && !period.Cut {
+			starts[namespace.Name] = namespace.Notes[i].Sequence
+		}
+	}
+	return starts
 }
 
 // afterDeletion reports whether a hole began when the one namespace asked about was gone. Holes
@@ -163,12 +198,7 @@ func Listing(facts Facts, at time.Time) (when Span, recent bool) {
 // DeletedInGap returns the namespaces that were gone at a moment, and whose deletion lies in a gap.
 func DeletedInGap(facts Facts, at time.Time) (names []string) {
 	for _, namespace := range facts.Namespaces {
-		var last Period
-		for _, period := range namespace.Periods {
-			if !period.From.After(at) {
-				last = period
-			}
-		}
+		last := namespace.periodAt(at)
 		missed := func(gap Interval) bool { return gap.Type == record.Gap && gap.Hole().holds(last.To) }
 		if last.Deleted && !last.To.IsZero() && last.To.Before(at) && slices.ContainsFunc(facts.Intervals, missed) {
 			names = append(names, namespace.Name)

@@ -92,14 +92,12 @@ func (j *judge) watch(w Watch) {
 			if l.To.IsZero() && w.Cursor.Sequence != 0 {
 				hole.From = earlier(hole.From, f.From)
 			}
-			// Kinds that hold no state, such as Events and access reviews, are missed only by a question that names them.
-			// So are those without a namespace that nobody has ever asked to record.
-			unasked := w.Namespace == subjects.ClusterScope && w.Cursor.Sequence == 0
-			if hole.Reason = Excluded; len(j.Kinds) > 0 || !unasked && !l.Unwatchable && (l.Resource != "events" || l.Custom) {
+			hole.Reason = Excluded
+			if j.misses(w, l) {
 				j.add(hole)
 			}
 		case wholeGroup:
-			if l.To.IsZero() || j.Heartbeats != nil {
+			if (l.To.IsZero() || j.Heartbeats != nil) && (len(j.Kinds) > 0 || !j.storesNothing(w.Kind)) {
 				j.add(hole)
 			}
 		case j.Heartbeats != nil || j.hides():
@@ -122,6 +120,34 @@ func (j *judge) watch(w Watch) {
 		return
 	}
 	j.addFrontier(j.withDebts(w, f))
+}
+
+// misses reports whether the answer is the worse for a time in which a kind was excluded. A question
+// that names no kind does not miss those that store nothing, or that are recorded only on request.
+func (j *judge) misses(w Watch, excluded lapse) bool {
+	everRecorded := w.Cursor.Sequence != 0
+	switch {
+	case len(j.Kinds) > 0:
+		return true
+	case excluded.Resource == "events" && !excluded.Custom:
+		// Those that were recorded earlier would seem to live on.
+		return everRecorded && excluded.To.IsZero() && (j.Form == State || j.Form == Comparison)
+	}
+	return !excluded.Unwatchable && (everRecorded || w.Namespace != subjects.ClusterScope)
+}
+
+// storesNothing reports whether an API group is known to have only kinds that cannot be watched, as metrics.k8s.io has.
+func (j *judge) storesNothing(group subjects.Kind) (known bool) {
+	for _, w := range j.Watches {
+		if w.Kind == group || GroupOf(w.Kind) != group {
+			continue
+		}
+		if len(w.States) == 0 || !w.States[len(w.States)-1].Unwatchable {
+			return false
+		}
+		known = true
+	}
+	return known
 }
 
 // undiscovered covers the moment for which a custom kind may have been in use before
@@ -156,7 +182,7 @@ func (j *judge) frontierOf(w Watch) frontier {
 		return j.heartbeatFrontier(cursor)
 	}
 	f := frontier{Hole: Hole{Reason: Unconfirmed, Span: Span{From: cursor.Seen}, Pending: true}}
-	if cursor.Owner == "" {
+	if !cursor.Owned() {
 		return f
 	}
 	note, noted := j.Progress[cursor.Owner]
