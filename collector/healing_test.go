@@ -62,6 +62,18 @@ func TestHealing(t *testing.T) {
 	c.expectAll(t)
 	r.expectComplete(t, c.namespace)
 
+	t.Log("nor does a kind that is installed, edited and deleted")
+	kind := newWidgets(plane)
+	kind.define(t)
+	kind.put(t, c.namespace, "one", `{"v":"1"}`)
+	kind.redefine(t, `[{"op":"add","path":"/spec/versions/0/schema/openAPIV3Schema/description","value":"edited"}]`)
+	kind.put(t, c.namespace, "one", `{"v":"2"}`)
+	r.expect(t, kind.subject(c.namespace, "one"), "created:1 updated:2")
+	r.expectComplete(t, c.namespace)
+	kind.undefine(t)
+	r.expectCoverage(t, kind.kind(), record.Removed)
+	r.expectComplete(t, c.namespace)
+
 	t.Log("360 changes that no watch saw are recovered")
 	r.collector.Kill()
 	for i := range 20 {

@@ -88,5 +88,6 @@ func (h *health) reachesCluster() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	// These ask about no kind in particular, so one slow kind does not count.
-	return !slices.ContainsFunc([]part{partDiscovery, partNamespaces, partLog, partFeed}, func(p part) bool { return kube.IsUnreachable(h.problems[p]) })
+	general := []part{partDiscovery, partNamespaces, partLog, partFeed}
+	return !slices.ContainsFunc(general, func(p part) bool { return kube.IsUnreachable(h.problems[p]) })
 }

@@ -54,7 +54,8 @@ func (id identity) contradicts(other identity) bool {
 type otherClusterError struct{ stream string }
 
 func (e otherClusterError) Error() string {
-	return fmt.Sprintf("stream %s belongs to another cluster, so nothing was written to it: give this cluster its own --cluster-name, or check --kubeconfig and --context", e.stream)
+	return fmt.Sprintf("stream %s belongs to another cluster, so nothing was written to it: "+
+		"give this cluster its own --cluster-name, or check --kubeconfig and --context", e.stream)
 }
 
 func (c *Collector) identify(ctx context.Context) (identity, error) {

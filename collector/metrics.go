@@ -24,11 +24,21 @@ type metrics struct {
 
 func newMetrics(c *Collector) *metrics {
 	m := &metrics{
-		records:     prometheus.NewCounterVec(prometheus.CounterOpts{Name: "decklog_collector_records_total", Help: "Records that this collector stored, by type."}, []string{"type"}),
-		writeErrors: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "decklog_collector_write_errors_total", Help: "Writes to the log that failed."}, []string{"reason"}),
-		gaps:        prometheus.NewCounter(prometheus.CounterOpts{Name: "decklog_collector_gaps_total", Help: "Gaps that this collector declared."}),
-		bytes:       prometheus.NewGauge(prometheus.GaugeOpts{Name: "decklog_log_bytes", Help: "Size of the log before compression, which is what its limit counts."}),
-		maxBytes:    prometheus.NewGauge(prometheus.GaugeOpts{Name: "decklog_log_max_bytes", Help: "Size at which the log refuses writes, or 0 for none."}),
+		records: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "decklog_collector_records_total", Help: "Records that this collector stored, by type.",
+		}, []string{"type"}),
+		writeErrors: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "decklog_collector_write_errors_total", Help: "Writes to the log that failed.",
+		}, []string{"reason"}),
+		gaps: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "decklog_collector_gaps_total", Help: "Gaps that this collector declared.",
+		}),
+		bytes: prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "decklog_log_bytes", Help: "Size of the log before compression, which is what its limit counts.",
+		}),
+		maxBytes: prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "decklog_log_max_bytes", Help: "Size at which the log refuses writes, or 0 for none.",
+		}),
 	}
 	m.problems = c.problems
 	m.clockOffset = prometheus.NewGauge(prometheus.GaugeOpts{
@@ -41,7 +51,8 @@ func newMetrics(c *Collector) *metrics {
 	m.writeErrors.WithLabelValues("other")
 	m.all = []prometheus.Collector{m.records, m.writeErrors, m.gaps, m.healRequests, m.bytes, m.maxBytes, m.clockOffset}
 	gauge := func(name, help string, labels prometheus.Labels, read func() int) {
-		m.all = append(m.all, prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return float64(read()) }))
+		options := prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}
+		m.all = append(m.all, prometheus.NewGaugeFunc(options, func() float64 { return float64(read()) }))
 	}
 	gauge("decklog_collector_peers", "Other collectors that hold a lease.", nil, c.share.Peers)
 	gauge("decklog_collector_ready", "1 while /readyz succeeds.", nil, func() int {
@@ -51,9 +62,13 @@ func newMetrics(c *Collector) *metrics {
 		return 1
 	})
 	gauge("decklog_collector_watches", "Watches that this collector owns.", nil, func() int { return c.recording.Load().countWorkers() })
-	gauge("decklog_collector_namespaces", "Namespaces being recorded, by any collector.", nil, func() int { return c.recording.Load().countNamespaces() })
+	gauge("decklog_collector_namespaces", "Namespaces being recorded, by any collector.", nil, func() int {
+		return c.recording.Load().countNamespaces()
+	})
 	for _, state := range []record.CoverageState{record.Covered, record.Failing, record.Excluded} {
-		gauge("decklog_collector_kinds", "Kinds in each state, on any collector.", prometheus.Labels{"state": string(state)}, func() int { return c.recording.Load().countKinds(state) })
+		gauge("decklog_collector_kinds", "Kinds in each state, on any collector.", prometheus.Labels{"state": string(state)}, func() int {
+			return c.recording.Load().countKinds(state)
+		})
 	}
 	for _, cause := range []checkup.Cause{checkup.Disk, checkup.Sealing, checkup.Flags} {
 		gauge("decklog_collector_problem", "1 while this collector has the problem.", prometheus.Labels{"cause": string(cause)}, func() int {

@@ -27,6 +27,7 @@ func (c *Collector) sharedFlags() map[string]string {
 		"--include": list(c.config.Include), "--exclude": list(c.config.Exclude),
 		"--events": strconv.FormatBool(c.config.Events), "--keep-heartbeats": strconv.FormatBool(c.config.KeepHeartbeats),
 		"--keep-managed-fields": strconv.FormatBool(c.config.KeepManagedFields),
+		"--cluster-scoped":      list(c.config.ClusterScoped),
 		"--namespace-selector":  "", "--key-file": "",
 	}
 	if selector := c.selection.optIn.Selector; selector != nil {

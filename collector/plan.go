@@ -3,6 +3,7 @@ package collector
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -22,11 +23,13 @@ type plan struct {
 	watches map[tracker.Watch]worker.Spec
 	// unwatched has the states of the kinds that have no worker to report them.
 	unwatched []record.Coverage
+	// discovered is when the discovery began that it follows from.
+	discovered time.Time
 }
 
 // makePlan decides what to watch from what the cluster serves and what the log last said.
 func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]record.Coverage) plan {
-	p := plan{watches: map[tracker.Watch]worker.Spec{}}
+	p := plan{watches: map[tracker.Watch]worker.Spec{}, discovered: served.Began}
 	planned := map[tracker.Watch]bool{}
 	leave := func(kind record.Coverage, state record.CoverageState, reason string) {
 		kind.State, kind.Reason = state, reason
@@ -60,7 +63,8 @@ func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]re
 	for group, version := range served.Failed {
 		kind := subjects.Kind{Group: group, Resource: wholeGroup}
 		planned[tracker.Watch{Kind: kind}] = true
-		leave(record.Coverage{Kind: kind}, record.Failing, fmt.Sprintf("the API group does not answer: repair or delete the APIService %s.%s", version, group))
+		reason := fmt.Sprintf("the API group does not answer: repair or delete the APIService %s.%s", version, group)
+		leave(record.Coverage{Kind: kind}, record.Failing, reason)
 	}
 	for watch, kind := range known {
 		_, groupFailed := served.Failed[kind.Group]

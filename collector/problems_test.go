@@ -76,10 +76,10 @@ func TestDifferingSelectorsAreReported(t *testing.T) {
 	r := newRig(t, testenv.Shared(t), "--include=configmaps")
 	first := r.start(t)
 	firstListen := r.listen
-	r.launch(t, "--namespace-selector=rig=none")
+	r.launch(t, "--namespace-selector=rig=none", "--cluster-scoped=priorityclasses")
 	r.awaitProblem(t, "flags", 1)
 	first.AwaitOutput(t, "--namespace-selector is")
-	testenv.Must(t, r.command(t, "status --strict", 1, "rig=none", "different flags"))
+	testenv.Must(t, r.command(t, "status --strict", 1, "rig=none", "--cluster-scoped is", "different flags"))
 	r.stop(t)
 	r.listen = firstListen
 	r.awaitProblem(t, "flags", 0)

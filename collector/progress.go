@@ -100,6 +100,9 @@ func (r *reporter) reportProgress(ctx context.Context) error {
 // confirm has every kind find out that it is current, waits a while for that, and returns when it asked.
 func (r *reporter) confirm(ctx context.Context) time.Time {
 	asked := time.Now()
+	if len(r.selection.optIn.Named) > 0 {
+		r.rediscover(ctx, asked)
+	}
 	workers := r.currentWorkers()
 	for _, w := range workers {
 		w.Confirm(tracker.Confirm{})
@@ -115,6 +118,14 @@ func (r *reporter) confirm(ctx context.Context) time.Time {
 		return len(workers) == 0
 	})
 	return asked
+}
+
+// rediscover waits a moment for the kinds that were installed before a time. With --namespaces, nothing announces them.
+func (r *reporter) rediscover(ctx context.Context, since time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	r.catalog.Refresh()
+	_ = r.replans.Until(ctx, func() bool { return r.currentPlan().discovered.After(since) })
 }
 
 // owned returns the cursors that name this collector, and a sequence up to which there are no others.

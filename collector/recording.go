@@ -213,7 +213,8 @@ func (r *recording) ready() error {
 			if (watch.Kind == namespaceKind) != namespaces {
 				continue
 			}
-			if !a.Settled() || !namespaces && !r.plan.watches[watch].Gone && !r.env.Ledger.Passed([]tracker.Watch{watch}, r.env.Ledger.Recordings().Sequence) {
+			followsNotes := !namespaces && !r.plan.watches[watch].Gone
+			if !a.Settled() || followsNotes && !r.env.Ledger.Passed([]tracker.Watch{watch}, r.env.Ledger.Recordings().Sequence) {
 				return fmt.Errorf("still reading %s", watch.Kind)
 			}
 		}

@@ -113,7 +113,8 @@ func (c *Collector) syncRules(ctx context.Context, stream *streams.Stream, s *st
 		if changed {
 			c.logRules(note.Rules, own)
 		}
-		if stored.Sequence != 0 && note.Changed.Equal(stored.Changed) && note.Equal(stored.Rules) && !stored.Written.Before(s.RefreshBefore(time.Now())) {
+		same := stored.Sequence != 0 && note.Changed.Equal(stored.Changed) && note.Equal(stored.Rules)
+		if same && !stored.Written.Before(s.RefreshBefore(time.Now())) {
 			return nil
 		}
 		r, err := note.Record(s.Log)

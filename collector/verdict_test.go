@@ -80,3 +80,38 @@ func TestAStoppingCollectorVouchesForNoBlindTime(t *testing.T) {
 	testenv.Must(t, r.command(t, get(blind), 1))
 	testenv.Must(t, r.command(t, get(seen), 0))
 }
+
+func TestANewKindThatNeitherWorksNorFailsIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	plane := testenv.Shared(t)
+	kind, namespace := newWidgets(plane), plane.CreateNamespace(t, "named", nil, nil)
+	r := newRig(t, plane, "--include", kind.kind(), "--namespaces", namespace)
+	between := r.behindRelay(t)
+	answering := make(chan struct{})
+	between.spoilWith(func(_ http.ResponseWriter, request *http.Request) bool {
+		if strings.Contains(request.URL.Path, kind.group) && strings.HasSuffix(request.URL.Path, "/widgets") {
+			select {
+			case <-answering:
+			case <-request.Context().Done():
+			}
+		}
+		return false
+	})
+	r.start(t)
+	started := r.expect(t, namespaceSubject(namespace), "started")[0].Time
+	// A discovery must lack the kind for longer than discovery can trail the cluster.
+	time.Sleep(time.Until(started.Add(7 * time.Second)))
+	testenv.Eventually(t, func() error { return r.command(t, "get ns --at now --strict -n "+namespace, 0) })
+
+	kind.define(t)
+	defer kind.undefine(t)
+	kind.put(t, namespace, "one", `{"v":"1"}`)
+	testenv.Must(t, r.command(t, "get --at now -n "+namespace, 0, "confirmed yet that it has recorded "+kind.kind()))
+
+	t.Log("its gap begins when it was installed, and not when the recording did")
+	close(answering)
+	r.expect(t, kind.subject(namespace, "one"), "snapshot:1")
+	if gaps := r.gaps(t); len(gaps) != 1 || !gaps[0].From.After(started) {
+		t.Errorf("the recording started at %s, and the gaps are %+v", started, gaps)
+	}
+}

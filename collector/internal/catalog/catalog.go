@@ -28,6 +28,8 @@ type Kind struct {
 	record.Coverage
 	// Created is when its CRD was, if that is known.
 	Created time.Time
+	// Appeared is a moment at which the cluster did not serve it yet. It is zero for a kind that the first discovery found.
+	Appeared time.Time
 }
 
 // Snapshot is the result of one discovery.
@@ -36,6 +38,30 @@ type Snapshot struct {
 	Kinds map[subjects.Kind]Kind
 	// Failed has the groups whose kinds could not all be discovered, each with a version that fails.
 	Failed map[string]string
+	// Began is when the discovery did.
+	Began time.Time
+
+	// answered has, for each group in Failed, when the last discovery began at which it did not fail.
+	answered map[string]time.Time
+}
+
+// lastAnswered returns the latest moment at which a group's kinds were all known, or the zero time.
+func (s Snapshot) lastAnswered(group string) time.Time {
+	if at, failed := s.answered[group]; failed {
+		return at
+	}
+	return s.Began
+}
+
+// appeared returns [Kind.Appeared] for a kind that the discovery after s finds.
+func (s Snapshot) appeared(kind subjects.Kind) time.Time {
+	// Discovery trails a CRD, and one API server another.
+	const lag = 5 * time.Second
+	lacked := s.lastAnswered(kind.Group)
+	if known, served := s.Kinds[kind]; served || lacked.IsZero() {
+		return known.Appeared
+	}
+	return lacked.Add(-lag)
 }
 
 // Catalog discovers kinds.
@@ -158,12 +184,14 @@ func (c *Catalog) keepDefinitions(names map[string]bool) {
 }
 
 func (c *Catalog) discover(ctx context.Context) error {
+	previous, began := c.Snapshot(), time.Now()
 	groups, lists, failed, err := c.client.Discover(ctx)
 	if err != nil {
 		return err
 	}
-	next := Snapshot{Kinds: map[subjects.Kind]Kind{}, Failed: map[string]string{}}
+	next := Snapshot{Kinds: map[subjects.Kind]Kind{}, Failed: map[string]string{}, Began: began, answered: map[string]time.Time{}}
 	for version := range failed {
+		next.answered[version.Group] = previous.lastAnswered(version.Group)
 		// Always naming the same one of a group's failing versions keeps its coverage note from changing.
 		if named := next.Failed[version.Group]; named == "" || kubeversion.CompareKubeAwareVersionStrings(version.Version, named) < 0 {
 			next.Failed[version.Group] = version.Version
@@ -184,7 +212,9 @@ func (c *Catalog) discover(ctx context.Context) error {
 				_, taken := next.Kinds[id]
 				isKind := resource.Kind != "" && !strings.Contains(resource.Name, "/")
 				if !taken && isKind {
-					next.Kinds[id] = c.describe(id, version.Version, resource)
+					kind := c.describe(id, version.Version, resource)
+					kind.Appeared = previous.appeared(id)
+					next.Kinds[id] = kind
 				}
 			}
 		}

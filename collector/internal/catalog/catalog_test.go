@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -24,6 +25,11 @@ func resourceList(groupVersion string, names ...string) string {
 
 // discoverFrom asks a server without aggregated discovery. An answer in changes replaces the usual one, and "404" removes it.
 func discoverFrom(t *testing.T, changes map[string]string) (Snapshot, error) {
+	t.Helper()
+	return discoverAfter(t, Snapshot{}, changes)
+}
+
+func discoverAfter(t *testing.T, previous Snapshot, changes map[string]string) (Snapshot, error) {
 	t.Helper()
 	answers := map[string]string{
 		"/api":    `{"versions":["v1"]}`,
@@ -51,6 +57,7 @@ func discoverFrom(t *testing.T, changes map[string]string) (Snapshot, error) {
 		t.Fatal(err)
 	}
 	c := New(client, func(subjects.Kind, string) {})
+	c.snapshot = previous
 	err = c.discover(t.Context())
 	return c.Snapshot(), err
 }
@@ -87,6 +94,34 @@ func TestAFailedDiscoveryRemovesNoKindAndGivesItsCause(t *testing.T) {
 		snapshot, err := discoverFrom(t, map[string]string{c.path: c.answer})
 		if err == nil || !strings.Contains(err.Error(), c.want) || snapshot.Kinds != nil {
 			t.Errorf("%s answering %s gave %v and %v", c.path, c.answer, err, snapshot.Kinds)
+		}
+	}
+}
+
+func TestAKindAppearedAfterItsGroupLastAnsweredWithoutIt(t *testing.T) {
+	lacking, failing := map[string]string{"/apis/a.io/v2": resourceList("a.io/v2", "both")}, map[string]string{"/apis/a.io/v2": "404"}
+	newer := subjects.Kind{Group: "a.io", Resource: "newer"}
+	for name, c := range map[string]struct {
+		discoveries []map[string]string
+		// lackedAt is the hour of the discovery, counted from 1, before which the kind cannot have existed.
+		lackedAt int
+	}{
+		"there from the start":      {[]map[string]string{nil, nil}, 0},
+		"installed":                 {[]map[string]string{lacking, lacking, nil, nil}, 2},
+		"behind a group that fails": {[]map[string]string{lacking, failing, failing, nil}, 1},
+		"failing from the start":    {[]map[string]string{failing, failing, nil}, 0},
+	} {
+		var snapshot Snapshot
+		for i, changes := range c.discoveries {
+			var err error
+			if snapshot, err = discoverAfter(t, snapshot, changes); err != nil {
+				t.Fatal(err)
+			}
+			snapshot.Began = time.Time{}.Add(time.Duration(i+1) * time.Hour)
+		}
+		got, want := snapshot.Kinds[newer].Appeared, time.Time{}.Add(time.Duration(c.lackedAt)*time.Hour)
+		if got.After(want) || want.Sub(got) > time.Minute {
+			t.Errorf("%s: got %s, want just before %s", name, got, want)
 		}
 	}
 }

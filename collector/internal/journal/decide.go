@@ -104,7 +104,10 @@ const (
 )
 
 func headOf(r *record.Record) head {
-	h := head{sequence: r.Sequence, position: r.Position, unixTime: r.Time.UnixNano(), uid: fingerprint(r.UID), version: fingerprint(r.ResourceVersion), state: live}
+	h := head{
+		sequence: r.Sequence, position: r.Position, unixTime: r.Time.UnixNano(),
+		uid: fingerprint(r.UID), version: fingerprint(r.ResourceVersion), state: live,
+	}
 	switch r.Type {
 	case "":
 		h.state = unwritten

@@ -39,7 +39,8 @@ type Share struct {
 }
 
 // errOtherRole is reported while a collector with other duties holds a lease.
-var errOtherRole = errors.New("another collector of this cluster name has other flags, so the two share no work and may undo each other's opt-ins; outside an upgrade, give them the same flags")
+var errOtherRole = errors.New("another collector of this cluster name has other flags, so the two share no work " +
+	"and may undo each other's opt-ins; outside an upgrade, give them the same flags")
 
 // New returns a share that owns nothing until Run has looked for peers. Only
 // collectors of the same role are peers: another might not do a duty that fell to it.

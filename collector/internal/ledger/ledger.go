@@ -91,7 +91,8 @@ func (l *Ledger) CatchUp(ctx context.Context) error {
 // Await waits until the ledger has the note with this sequence.
 func (l *Ledger) Await(ctx context.Context, sequence uint64) error {
 	// The note may have expired before it could be delivered.
-	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, errors.New("the log's bookkeeping is not being delivered: check the health of NATS"))
+	undelivered := errors.New("the log's bookkeeping is not being delivered: check the health of NATS")
+	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, undelivered)
 	defer cancel()
 	return l.Updated.Until(ctx, func() bool {
 		l.mu.RLock()

@@ -50,6 +50,25 @@ func watchOf(coverage record.Coverage) tracker.Watch {
 // rewordAfter keeps an error whose text varies from filling the log.
 const rewordAfter = 10 * time.Minute
 
+// Lacks reports whether the log gives readers no reason to wait for a watch: it has no note on it, or calls it removed.
+func (l *Ledger) Lacks(watch tracker.Watch) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return absent(l.coverage[watch].Note)
+}
+
+func absent(kind record.Coverage) bool { return kind.State == "" || kind.State == record.Removed }
+
+// Introduce stores a kind as covered, if the log still [Ledger.Lacks] it. Only its cursor vouches for anything.
+func (l *Ledger) Introduce(ctx context.Context, coverage record.Coverage) error {
+	coverage.State = record.Covered
+	ifAbsent := func(stored store.Stored[record.Coverage]) (record.Coverage, bool) {
+		return coverage, absent(stored.Note)
+	}
+	_, err := store.Update(ctx, l.store, l.store.Log.Coverage(coverage.Kind, coverage.Namespace), record.CoverageNote, ifAbsent)
+	return err
+}
+
 // SetCoverage stores a kind's state if it is news, or about to expire.
 func (l *Ledger) SetCoverage(ctx context.Context, coverage record.Coverage) error {
 	change := func(stored store.Stored[record.Coverage]) (record.Coverage, bool) {

@@ -200,7 +200,8 @@ func decode(subject string, sequence uint64, header nats.Header, data []byte) (r
 func Retry(ctx context.Context, attempt func() error) error {
 	for failures := 0; ; failures++ {
 		err := attempt()
-		final := errors.Is(err, ErrLost) || errors.Is(err, streams.ErrFull) || errors.Is(err, streams.ErrTooLarge) || errors.Is(err, record.ErrNewerFormat)
+		final := errors.Is(err, ErrLost) || errors.Is(err, streams.ErrFull) ||
+			errors.Is(err, streams.ErrTooLarge) || errors.Is(err, record.ErrNewerFormat)
 		if err == nil || final || failures == attempts {
 			return err
 		}
@@ -229,7 +230,9 @@ func Parse[T any](r record.Record, t record.Type) (Stored[T], error) {
 
 // Update changes the note on a subject by compare-and-set, unless change
 // returns false. It returns the note that the subject then holds.
-func Update[T any](ctx context.Context, s *Store, subject string, t record.Type, change func(Stored[T]) (T, bool)) (stored Stored[T], err error) {
+func Update[T any](
+	ctx context.Context, s *Store, subject string, t record.Type, change func(Stored[T]) (T, bool),
+) (stored Stored[T], err error) {
 	err = Retry(ctx, func() error {
 		last, err := s.Last(ctx, subject)
 		if err != nil {

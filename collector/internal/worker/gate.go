@@ -96,8 +96,9 @@ func (g *Gate) Run(ctx context.Context, silence time.Duration, report func(error
 		report(nil)
 		g.keep(names)
 	}
+	mirror := kube.Mirror{Listed: listed, Changed: func(event kube.Event) { g.note(event, nil) }}
 	for failures := 0; ctx.Err() == nil; failures++ {
-		err := g.kube.Follow(ctx, namespacesTarget(), silence, kube.Mirror{Listed: listed, Changed: func(event kube.Event) { g.note(event, nil) }})
+		err := g.kube.Follow(ctx, namespacesTarget(), silence, mirror)
 		// A watch that breaks is routine. It is the list that shows what is wrong.
 		if ctx.Err() == nil && (kube.IsUnreachable(err) || apierrors.IsForbidden(err)) {
 			report(err)
@@ -143,7 +144,8 @@ func (g *Gate) note(event kube.Event, asked *namespaceState) {
 		after.AwaitedUntil = g.opened.Add(replayPatience)
 	}
 	if after.unclear != "" && after.unclear != before.unclear {
-		g.log.Warn().Str("namespace", name).Str("found", after.unclear).Msg(`this opt-in value is neither "true" nor "false", so it has no effect; set it to "true" to record the namespace`)
+		g.log.Warn().Str("namespace", name).Str("found", after.unclear).
+			Msg(`this opt-in value is neither "true" nor "false", so it has no effect; set it to "true" to record the namespace`)
 	}
 	g.namespaces[name] = after
 }

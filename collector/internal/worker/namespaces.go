@@ -132,7 +132,11 @@ func (w *Worker) stopUnwatched(ctx context.Context) error {
 	cursors, _ := w.Ledger.Cursors()
 	for _, stored := range cursors {
 		if cursor := stored.Note; cursor.Version != "" && (cursor.Namespace == "" || cursor.Namespace == w.watch.Namespace) {
-			gap := record.Interval{Kind: cursor.Kind, From: cursor.Seen, To: time.Now(), Reason: reason}
+			vouched, err := w.extend(ctx, store.Stored[tracker.Cursor]{Note: tracker.Cursor{Cursor: cursor}, Sequence: stored.Sequence})
+			if err != nil {
+				return err
+			}
+			gap := record.Interval{Kind: cursor.Kind, From: vouched.Seen, To: time.Now(), Reason: reason}
 			if err := w.Store.Declare(ctx, record.Gap, gap); err != nil {
 				return err
 			}

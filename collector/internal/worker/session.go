@@ -105,7 +105,7 @@ func (w *Worker) resume(ctx, writes context.Context) (*session, error) {
 // extend brings a stored cursor up to what its owner has vouched for since.
 func (w *Worker) extend(ctx context.Context, stored store.Stored[tracker.Cursor]) (tracker.Cursor, error) {
 	cursor := stored.Note
-	if cursor.Owner == "" || cursor.Owner == w.Owner {
+	if cursor.Owner == "" || cursor.Owner == progress.Nobody || cursor.Owner == w.Owner {
 		return cursor.Extend(w.Vouch()), nil
 	}
 	last, err := w.Store.Last(ctx, progress.Subject(w.Store.Log, cursor.Owner))
@@ -136,7 +136,21 @@ func (s *session) readSpec() tracker.Definition {
 	s.specChanged = s.Worker.specChanged.Next()
 	s.spec = s.latestSpec.Load()
 	s.cleaner = manifest.NewCleaner(s.spec.Policy)
-	return tracker.Definition{Custom: s.spec.Custom, Created: s.spec.Created, Gone: s.spec.Gone}
+	if !s.spec.Gone && s.Ledger.Lacks(s.watch) {
+		s.appeared = s.spec.Appeared
+		time.AfterFunc(introduceAfter, s.introduce)
+	}
+	return tracker.Definition{Custom: s.spec.Custom, Created: cmp.Or(s.spec.Created, s.appeared), Gone: s.spec.Gone}
+}
+
+// introduceAfter is how long a new kind may go unmentioned in the log. It is less than a collector takes to answer a reader without it.
+const introduceAfter = 4 * time.Second
+
+// introduce tells readers of a kind that is slow both to work and to fail. They would judge the log complete without it.
+func (s *session) introduce() {
+	if spec := s.latestSpec.Load(); !spec.Gone && s.reads.Err() == nil && s.Ledger.Lacks(s.watch) {
+		_ = s.Ledger.Introduce(s.reads, spec.Coverage) // A log that does not take this takes no progress note either.
+	}
 }
 
 // nextInput waits for something to happen. An error ends the session.

@@ -104,7 +104,9 @@ func (s *session) receive(f frame) tracker.Input {
 	return s.offer()
 }
 
-var origins = map[watch.EventType]journal.Origin{watch.Added: journal.Added, watch.Modified: journal.Modified, watch.Deleted: journal.Deleted}
+var origins = map[watch.EventType]journal.Origin{
+	watch.Added: journal.Added, watch.Modified: journal.Modified, watch.Deleted: journal.Deleted,
+}
 
 // offer turns the current frame into an input.
 func (s *session) offer() tracker.Input {

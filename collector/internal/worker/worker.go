@@ -73,8 +73,13 @@ type Worker struct {
 	// refusals counts the requests for healing that the API server has failed.
 	refusals atomic.Int64
 	confirms chan tracker.Confirm
-	// failing is true from a failure until the kind is covered again. It belongs to Run's goroutine.
+
+	// The rest belongs to Run's goroutine.
+
+	// failing is true from a failure until the kind is covered again.
 	failing bool
+	// appeared is [catalog.Kind.Appeared] from when the kind was new to the log too. A discovery can lack an old kind by mistake.
+	appeared time.Time
 }
 
 // New returns a worker for spec, whose Namespace is empty for the whole cluster.

@@ -79,7 +79,8 @@ func (e evidence) check() (tally, error) {
 				ordered = before.Type != record.Deleted && r.UID == before.UID
 			}
 			if !ordered || before.Type != record.Deleted && r.UID != before.UID {
-				faults = append(faults, fmt.Errorf("%s: %s at version %s follows %s at %s", object, r.Type, r.ResourceVersion, before.Type, before.ResourceVersion))
+				faults = append(faults, fmt.Errorf("%s: %s at version %s follows %s at %s",
+					object, r.Type, r.ResourceVersion, before.Type, before.ResourceVersion))
 			}
 		}
 		if last := history[len(history)-1]; last.Type != record.Deleted {
@@ -101,7 +102,8 @@ func (e evidence) check() (tally, error) {
 		case slices.ContainsFunc(gaps, excuses):
 			count.inGaps++
 		default:
-			faults = append(faults, fmt.Errorf("%s: the change to version %q at %s is neither recorded nor in a gap", w.object, w.version, w.began.Format(time.StampMilli)))
+			faults = append(faults, fmt.Errorf("%s: the change to version %q at %s is neither recorded nor in a gap",
+				w.object, w.version, w.began.Format(time.StampMilli)))
 		}
 	}
 	return count, errors.Join(faults...)

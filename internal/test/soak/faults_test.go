@@ -87,7 +87,8 @@ func (s *system) deal(t *testing.T, rng *rand.Rand, round int) []fault {
 		follower := rng.IntN(size)
 		deck = append(deck,
 			s.collectors[rng.IntN(size)].faults()[way], s.replicators[rng.IntN(size)].faults()[way],
-			node("a NATS server", func() int { return follower }).faults()[way], node("the stream leader", func() int { return s.streamLeader(t) }).faults()[way])
+			node("a NATS server", func() int { return follower }).faults()[way],
+			node("the stream leader", func() int { return s.streamLeader(t) }).faults()[way])
 	}
 	rng.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 	return deck

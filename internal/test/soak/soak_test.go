@@ -91,7 +91,8 @@ func startSystem(t *testing.T) *system {
 		return v
 	}
 	for range size {
-		s.collectors = append(s.collectors, service("collector", "--key-file", s.keyFile, "--include", "configmaps,secrets,serviceaccounts,limitranges"))
+		s.collectors = append(s.collectors,
+			service("collector", "--key-file", s.keyFile, "--include", "configmaps,secrets,serviceaccounts,limitranges"))
 		s.replicators = append(s.replicators, service("replicator"))
 	}
 	s.awaitServices(t)

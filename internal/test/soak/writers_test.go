@@ -35,8 +35,11 @@ func (s *system) change(rng *rand.Rand, writer int) (write, bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	w := write{
-		object: subjects.Object{Namespace: s.recorded[rng.IntN(len(s.recorded))], Kind: kinds[rng.IntN(len(kinds))], Name: fmt.Sprintf("w%d-%d", writer, rng.IntN(2))},
-		mark:   fmt.Sprintf("%016x", rng.Uint64()),
+		object: subjects.Object{
+			Namespace: s.recorded[rng.IntN(len(s.recorded))], Kind: kinds[rng.IntN(len(kinds))],
+			Name: fmt.Sprintf("w%d-%d", writer, rng.IntN(2)),
+		},
+		mark: fmt.Sprintf("%016x", rng.Uint64()),
 	}
 	client, remove := s.objects(w.object.Kind, w.object.Namespace), rng.IntN(6) == 0
 	object, err := client.Get(ctx, w.object.Name, metav1.GetOptions{})
