@@ -250,8 +250,6 @@ func (w widgets) subject(namespace, name string) string {
 	return namespace + "." + subjects.Escape(w.group) + ".widgets." + name
 }
 
-func (w widgets) gaps() string { return "_gap." + subjects.Escape(w.group) + ".widgets" }
-
 func (w widgets) definitions() dynamic.ResourceInterface {
 	return w.plane.Dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
 }

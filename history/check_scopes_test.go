@@ -81,7 +81,7 @@ func TestACursorThatWasGivenUpLetsNoHeartbeatVouch(t *testing.T) {
 	s.Progress()
 	blind := s.wait(40 * time.Second)
 	s.Alive("one")
-	released := record.Cursor{Kind: testlog.Kind("pods"), Seen: s.Now, Owner: progress.Nobody}
+	released := record.Cursor{Kind: testlog.Kind("pods"), Seen: s.Now, Recordings: 100, Owner: progress.Nobody}
 	s.Note(s.Log.Cursor(released.Kind, ""), record.CursorNote, released)
 	s.state("configmaps pods", blind, "silent: changes to configmaps")
 }

@@ -65,14 +65,22 @@ func discoverAfter(t *testing.T, previous Snapshot, changes map[string]string) (
 func TestKindsComeFromThePreferredVersionThatAnswers(t *testing.T) {
 	type pairs = map[string]string
 	for name, c := range map[string]struct{ changes, kinds, failed pairs }{
-		"all answer":          {nil, pairs{"pods": "v1", "both.a.io": "v1", "newer.a.io": "v2"}, nil},
-		"the preferred fails": {pairs{"/apis/a.io/v1": "404"}, pairs{"pods": "v1", "both.a.io": "v2", "newer.a.io": "v2"}, pairs{"a.io": "v1"}},
-		"a whole group fails": {pairs{"/apis/a.io/v1": "404", "/apis/a.io/v2": "<html>"}, pairs{"pods": "v1"}, pairs{"a.io": "v1"}},
-		"the core fails":      {pairs{"/api/v1": "<html>"}, pairs{"both.a.io": "v1", "newer.a.io": "v2"}, pairs{"": "v1"}},
+		"all answer": {nil, pairs{"pods": "v1", "nodes": "v1", "both.a.io": "v1", "newer.a.io": "v2"}, nil},
+		"the preferred fails": {
+			pairs{"/apis/a.io/v1": "404"}, pairs{"pods": "v1", "nodes": "v1", "both.a.io": "v2", "newer.a.io": "v2"}, pairs{"a.io": "v1"},
+		},
+		"a whole group fails": {
+			pairs{"/apis/a.io/v1": "404", "/apis/a.io/v2": "<html>"}, pairs{"pods": "v1", "nodes": "v1"}, pairs{"a.io": "v1"},
+		},
+		"the core fails": {pairs{"/api/v1": "<html>"}, pairs{"both.a.io": "v1", "newer.a.io": "v2"}, pairs{"": "v1"}},
 	} {
 		snapshot, err := discoverFrom(t, c.changes)
 		kinds := pairs{}
 		for id, kind := range snapshot.Kinds {
+			// Nodes are the one kind here without a namespace, and must be marked so.
+			if (id.Resource == "nodes") != (kind.Namespace == subjects.ClusterScope) {
+				t.Errorf("%s: %s is in %q", name, id, kind.Namespace)
+			}
 			kinds[id.String()] = kind.Version
 		}
 		if err != nil || !maps.Equal(kinds, c.kinds) || !maps.Equal(snapshot.Failed, c.failed) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/decklog/decklog/collector/internal/journal"
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"

@@ -105,7 +105,7 @@ func (s *simulation) promised() map[*change]bool {
 }
 
 func (c *change) inside(gap record.Interval) bool {
-	if gap.Kind.Resource != c.kind || c.time.Before(gap.From) || c.time.After(gap.To) {
+	if gap.Resource != c.kind || c.time.Before(gap.From) || c.time.After(gap.To) {
 		return false
 	}
 	return gap.ToVersion == "" || c.revision > number(gap.FromVersion) && c.revision <= number(gap.ToVersion)
