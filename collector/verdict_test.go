@@ -88,7 +88,12 @@ func TestANewKindThatNeitherWorksNorFailsIsWarnedOf(t *testing.T) {
 	r := newRig(t, plane, "--include", kind.kind(), "--namespaces", namespace)
 	between := r.behindRelay(t)
 	answering := make(chan struct{})
-	between.spoilWith(func(_ http.ResponseWriter, request *http.Request) bool {
+	between.spoilWith(func(w http.ResponseWriter, request *http.Request) bool {
+		// A collector with only Roles cannot look up when a kind was defined.
+		if strings.HasSuffix(request.URL.Path, "/customresourcedefinitions") {
+			w.WriteHeader(http.StatusForbidden)
+			return true
+		}
 		if strings.Contains(request.URL.Path, kind.group) && strings.HasSuffix(request.URL.Path, "/widgets") {
 			select {
 			case <-answering:

@@ -57,8 +57,8 @@ func TestMemoryStaysFlat(t *testing.T) {
 			}
 			return nil
 		})
-		peak, err := r.collector.PeakMemory()
-		if t.Logf("after %d %s the peak is %d MiB", want, resource, peak>>20); err != nil || peak > 64<<20 {
+		peak, err := r.collector.PeakPrivateMemory()
+		if t.Logf("after %d %s the peak is %d MiB", want, resource, peak>>20); err != nil || peak > 40<<20 {
 			t.Errorf("the collector has held %d MiB: %v", peak>>20, err)
 		}
 	}

@@ -100,6 +100,18 @@ func (p *Process) PeakMemory() (int64, error) {
 	return kibibytes << 10, err
 }
 
+// PeakPrivateMemory is [Process.PeakMemory] without the pages of the program's file, where /proc tells them. The kernel
+// shares those and can drop them, and one that maps files 2 MiB at a time counts nearly the whole program from the start.
+func (p *Process) PeakPrivateMemory() (int64, error) {
+	peak, err := p.PeakMemory()
+	report, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	if match := regexp.MustCompile(`RssFile:\s*(\d+)`).FindSubmatch(report); match != nil {
+		kibibytes, _ := strconv.ParseInt(string(match[1]), 10, 64)
+		peak -= kibibytes << 10
+	}
+	return peak, err
+}
+
 // await polls ready, and gives up early if the process ends.
 func (p *Process) await(ctx context.Context, ready func() error) error {
 	err := poll(ctx, func() error {
