@@ -64,6 +64,7 @@ func TestDialectsDeleteNothingThatTheyCannotSee(t *testing.T) {
 	s.settle(t)
 	s.assertUntouched(t, copied, doomed)
 	s.assertSays(t, 1, "copies --strict secret/db -n "+home, "not updated", "--dialects reflector")
+	s.assertSays(t, 1, "copies --strict secret/doomed -n "+home, "not updated", "--dialects reflector")
 	s.replicators[1].Stop()
 	s.startReplicator(t, dialects)
 	s.awaitAbsent(t, away, "doomed")
@@ -127,4 +128,12 @@ func TestStatusShowsReplication(t *testing.T) {
 		t.Errorf("%+v", result)
 	}
 	s.assertSays(t, 1, "copies --strict", away+"/db missing")
+
+	s.deleteSecret(t, home, "db")
+	s.deleteSecret(t, home, "taken")
+	await(0, "Collectors")
+	s.createSecret(t, home, "reflected", "v", reflectedTo(away))
+	await(1, "no replicator is running")
+	s.createSecret(t, away, "reflected", "v", leftByReflector(home+"/reflected"))
+	await(0, "Collectors")
 }

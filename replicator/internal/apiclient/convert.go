@@ -36,13 +36,14 @@ func fromMetadata(kind feed.Kind, meta metav1.ObjectMeta, immutable *bool) *plan
 		Immutable: immutable != nil && *immutable, Terminating: meta.DeletionTimestamp != nil, Live: &meta,
 	}
 	writers := feed.ReadWriters(meta.ManagedFields)
-	o.Manager, o.Requested = writers.Copier, writers.Requested
+	o.Manager, o.Requested, o.Deployed = writers.Copier, writers.Requested, plan.IsDeployed(meta.Annotations)
 	return o
 }
 
 // namespaceFromAPI keeps what policies read.
 func namespaceFromAPI(namespace *metav1.ObjectMeta) policy.Namespace {
-	return policy.Namespace{Name: namespace.Name, Labels: namespace.Labels, Annotations: namespace.Annotations, Terminating: namespace.DeletionTimestamp != nil}
+	return policy.Namespace{Name: namespace.Name, Labels: namespace.Labels, Annotations: namespace.Annotations,
+		Terminating: namespace.DeletionTimestamp != nil}
 }
 
 func toAPI(o *plan.Object) runtime.Object {
