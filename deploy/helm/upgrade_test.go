@@ -71,6 +71,12 @@ func TestRollbackFinishesAndErasesNothing(t *testing.T) {
 		r.helm(t, "rollback", "decklog", revision)
 		setUp("retention 365d, size limit 16.0 GiB")
 	}
+
+	// The fourth revision's consent was refused, and now names the log's retention.
+	r.install(t, "audit: {retention: 90d, shortenRetention: 1y}")
+	setUp("retention 90d")
+	r.helm(t, "rollback", "decklog", "4")
+	setUp("retention 90d")
 }
 
 func TestRefusedUpgradeLeavesAWorkingInstallation(t *testing.T) {

@@ -109,7 +109,7 @@ func setupLog(ctx context.Context, js jetstream.JetStream, log subjects.Log, cha
 	}
 	limits, err := changes.apply(existing)
 	if err != nil {
-		return limits, err
+		return limits, errors.Join(err, rememberRefusedConsent(ctx, js, existing, changes))
 	}
 	config := logConfig(log, limits)
 	if existing != nil {
@@ -129,6 +129,21 @@ func setupLog(ctx context.Context, js jetstream.JetStream, log subjects.Log, cha
 		return limits, explain(js, "set up stream "+log.Stream(), err)
 	}
 	return limits, nil
+}
+
+// rememberRefusedConsent uses up a consent that names another retention than the log's.
+// The log may get that retention later, and a rollback to the refused revision would then erase records.
+func rememberRefusedConsent(ctx context.Context, js jetstream.JetStream, existing *jetstream.StreamInfo, changes Changes) error {
+	namesAnother := changes.ShortenFrom != nil && maxAge(*changes.ShortenFrom) != existing.Config.MaxAge
+	if !changes.RollbackSafe || changes.Retention == nil || !namesAnother {
+		return nil
+	}
+	config := existing.Config
+	config.Metadata[changes.retentionKey()] = "true"
+	if _, err := js.UpdateStream(ctx, config); err != nil {
+		return explain(js, "note the refused consent in stream "+config.Name, err)
+	}
+	return nil
 }
 
 func shortens(existing *jetstream.StreamInfo, maxAge time.Duration) bool {
