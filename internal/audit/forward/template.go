@@ -155,7 +155,7 @@ func eventsIn(input any) ([]event, error) {
 	case event:
 		return []event{input}, nil
 	}
-	return nil, errors.New("it takes the template's input: events .")
+	return nil, errors.New("it takes the template's input, as in {{range events .}}")
 }
 
 func toJSON(value any) (string, error) {
