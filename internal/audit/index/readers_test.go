@@ -196,7 +196,7 @@ func (c *counted) Scan(ctx context.Context, scan history.Scan) iter.Seq2[history
 // A reader can reach a log of the same name as the index's, in another domain or another account.
 func TestTheIndexOfAnotherLogIsNotBelieved(t *testing.T) {
 	t.Parallel()
-	server := testenv.NewNATS(t, "jetstream {domain: hub}", `no_auth_user: a, accounts {
+	server := testenv.NewNATS(t, testenv.Domain(t, "hub"), `no_auth_user: a, accounts {
 		A {jetstream: enabled, users: [{user: a, password: a}], imports: [{service: {account: B, subject: "$JS.API.>"}, to: "b.>"}]}
 		B {jetstream: enabled, users: [{user: b, password: b}], exports: [{service: "$JS.API.>", response_type: stream}]}
 	}`)

@@ -14,8 +14,8 @@ func TestLimitedAccountInAnotherDomain(t *testing.T) {
 	t.Parallel()
 	const account = "accounts {A {jetstream {max_bytes_required: true}, users: [{user: a, password: a}]}}\nno_auth_user: a"
 	leafAddress := testenv.FreeAddress()
-	hub := testenv.NewNATS(t, account, "jetstream {domain: hub}", fmt.Sprintf("leafnodes {listen: %q}", leafAddress))
-	leaf := testenv.NewNATS(t, account, "jetstream {domain: leaf}",
+	hub := testenv.NewNATS(t, account, testenv.Domain(t, "hub"), fmt.Sprintf("leafnodes {listen: %q}", leafAddress))
+	leaf := testenv.NewNATS(t, account, testenv.Domain(t, "leaf"),
 		fmt.Sprintf(`leafnodes {remotes: [{url: "nats://a:a@%s", account: A}]}`, leafAddress))
 	through := []string{"--nats-url", leaf.URL, "--nats-js-domain", "hub"}
 	expect := func(status int, command, text string) {

@@ -30,6 +30,11 @@ func NewNATS(t testing.TB, config ...string) *NATS {
 	return server
 }
 
+// Domain is a line for [NewNATS]. It names a folder again, or the server would keep its streams where every other one does.
+func Domain(t testing.TB, name string) string {
+	return fmt.Sprintf("jetstream {domain: %q, store_dir: %q}", name, t.TempDir())
+}
+
 // NewNATSCluster starts a JetStream cluster for this test and waits until it has a leader.
 func NewNATSCluster(t testing.TB, size int, config ...string) []*NATS {
 	t.Helper()
