@@ -44,7 +44,8 @@ func (l *Log) notedKinds(ctx context.Context, namespace string) ([]record.Covera
 
 func (l *Log) seenKinds(ctx context.Context, namespace string) ([]record.Coverage, error) {
 	seen := map[subjects.Kind]record.Coverage{}
-	for r, err := range l.Records(ctx, Scan{Filter: l.Source.Log().Filter(subjects.Object{Namespace: namespace}), Latest: true, HeadersOnly: true}) {
+	filter := l.Source.Log().Filter(subjects.Object{Namespace: namespace})
+	for r, err := range l.Records(ctx, Scan{Filter: filter, Latest: true, HeadersOnly: true}) {
 		if err != nil {
 			return nil, err
 		}

@@ -33,7 +33,8 @@ func (l *Log) assemble(ctx context.Context, r *record.Record) error {
 		r.Address.Object.Name = metadataOf(r.Data).Name
 	}
 	if r.Omitted != "" {
-		l.warn(Warning{Cause: Omitted, From: r.Time, To: r.Time, Text: fmt.Sprintf("record %d lacks the manifest of %s: %s", r.Sequence, r.Address.Object, r.Omitted)})
+		text := fmt.Sprintf("record %d lacks the manifest of %s: %s", r.Sequence, r.Address.Object, r.Omitted)
+		l.warn(Warning{Cause: Omitted, From: r.Time, To: r.Time, Text: text})
 	}
 	return nil
 }

@@ -87,7 +87,8 @@ func parseMoment(text string, now time.Time) (m Moment, wholeDay bool, err error
 	if clockOnly.MatchString(tidy) {
 		tidy = "today " + tidy
 	}
-	tidy = strings.NewReplacer("today", now.Format(time.DateOnly), "yesterday", now.AddDate(0, 0, -1).Format(time.DateOnly), " utc", "z", " gmt", "z").Replace(tidy)
+	today, yesterday := now.Format(time.DateOnly), now.AddDate(0, 0, -1).Format(time.DateOnly)
+	tidy = strings.NewReplacer("today", today, "yesterday", yesterday, " utc", "z", " gmt", "z").Replace(tidy)
 	tidy = strings.ToUpper(strings.Replace(tidy, "t", " ", 1))
 	if date, err := time.Parse("2006-1-2", tidy); err == nil && date.Year() > 1 {
 		return Moment{Time: startOfDay(date.Year(), date.Month(), date.Day(), now.Location())}, true, nil
@@ -103,7 +104,8 @@ func parseMoment(text string, now time.Time) (m Moment, wholeDay bool, err error
 	if dayOrMonthFirst.MatchString(tidy) {
 		problem = "is ambiguous, as countries order day and month differently"
 	}
-	return Moment{}, false, fmt.Errorf(`%q %s: write RFC 3339 (2026-12-25T14:30:00Z), a local time ("2026-12-25 14:30"), a date (2026-12-25), an age (90m, 3d, "2h ago") or seq:1234`, text, problem)
+	return Moment{}, false, fmt.Errorf(`%q %s: write RFC 3339 (2026-12-25T14:30:00Z), a local time ("2026-12-25 14:30"), `+
+		`a date (2026-12-25), an age (90m, 3d, "2h ago") or seq:1234`, text, problem)
 }
 
 var (

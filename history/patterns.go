@@ -84,6 +84,10 @@ func (l *Log) Select(ctx context.Context, q Query, text string) (_ Query, err er
 	if err != nil || !strings.ContainsAny(q.Name, `*?[,!\`) {
 		return q, err
 	}
+	// No object has a slash in its name, so the second half of deploy/web,cm/settings would silently select nothing.
+	if _, more, _ := strings.Cut(q.Name, ","); strings.Contains(more, "/") {
+		return q, fmt.Errorf("%q has more than one TYPE/NAME: list the types and then the names, as in deploy,cm/web,settings", text)
+	}
 	for _, kind := range q.Kinds {
 		filter := l.Source.Log().Filter(subjects.Object{Namespace: q.Namespace, Kind: kind, Name: q.Name})
 		exact, err := l.latest(ctx, filter, true)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/decklog/decklog/history/internal/expression"
 	"github.com/decklog/decklog/internal/core/manifest"
@@ -82,7 +83,8 @@ func (f FieldPath) changedBy(e *Entry) bool {
 	return e.Before != nil && old.MayDiffer(current)
 }
 
-func (q *Query) asksForUser() bool { return q.User != "" || !q.Users.IsZero() || q.Where.readsUser() }
+func (q *Query) selectsUsers() bool { return q.User != "" || !q.Users.IsZero() }
+func (q *Query) asksForUser() bool  { return q.selectsUsers() || q.Where.readsUser() }
 
 // selector judges the entries of one read by the parts of a query that need their manifests or users.
 type selector struct {
@@ -143,7 +145,7 @@ func (s *selector) keepsChange(e *Entry) bool {
 
 // keepsUser counts an impersonator too.
 func (s *selector) keepsUser(e *Entry) bool {
-	if s.User == "" && s.Users.IsZero() {
+	if !s.selectsUsers() {
 		return true
 	}
 	if e.lacksUser() {
@@ -231,38 +233,61 @@ func (s *selector) warnOfUnknownUser(e *Entry) {
 func (l *Log) selectDifferences(ctx context.Context, q Query, differences []Difference) ([]Difference, error) {
 	q.WithBefore, q.WithLeaving = true, false
 	s := l.selector(q, false)
-	differences = slices.DeleteFunc(differences, func(d Difference) bool {
-		change := d.asChange()
-		return !s.keepsObject(&change) || !s.keepsChange(&change) || !s.satisfies(&change)
-	})
-	if q.User == "" && q.Users.IsZero() {
-		return differences, nil
+	users, err := l.usersInBetween(ctx, q)
+	if err != nil {
+		return nil, err
 	}
-	// The state at q.Since holds the changes of that very moment, so they are no part of a difference.
-	changedBy := map[string]bool{}
+	return slices.DeleteFunc(differences, func(d Difference) bool {
+		change := d.asChange()
+		if !s.keepsObject(&change) || !s.keepsChange(&change) {
+			return true
+		}
+		madeBy := users[change.Subject]
+		if len(madeBy) == 0 && !q.selectsUsers() {
+			return !s.satisfies(&change)
+		}
+		return !slices.ContainsFunc(madeBy, func(user string) bool {
+			change.User = user
+			return s.satisfies(&change)
+		})
+	}), nil
+}
+
+// usersInBetween returns, by subject, those of q's users who changed an object between the two states that q compares.
+// An empty name stands for an unknown user. It reads nothing unless q asks about users.
+func (l *Log) usersInBetween(ctx context.Context, q Query) (map[string][]string, error) {
+	users := map[string][]string{}
+	if !q.asksForUser() {
+		return users, nil
+	}
 	changes := q.addresses()
 	changes.Since, changes.Until, changes.User, changes.Users = q.Since, q.Until, q.User, q.Users
 	changes.Fields, changes.IgnoreStatus = q.Fields, q.IgnoreStatus
+	// The state at q.Since holds the changes of that very moment, so they are no part of a difference.
 	if changes.Since.Sequence != 0 {
 		changes.Since.Sequence++
+	} else if !changes.Since.IsZero() {
+		changes.Since.Time = changes.Since.Time.Add(time.Nanosecond)
 	}
 	for e, err := range l.Replay(ctx, changes) {
 		if err != nil {
 			return nil, err
 		}
-		changedBy[e.Subject] = true
+		if e.Type != record.Snapshot {
+			users[e.Subject] = appendNew(users[e.Subject], e.User)
+		}
 	}
-	return slices.DeleteFunc(differences, func(d Difference) bool { return !changedBy[cmp.Or(d.After, d.Before).Subject] }), nil
+	return users, nil
 }
 
-// asChange describes a difference as if one change had made it.
+// asChange describes a difference as if one change, by an unknown user, had made it.
 func (d Difference) asChange() Entry {
-	change := *cmp.Or(d.After, d.Before)
+	change := Entry{Record: cmp.Or(d.After, d.Before).Record}
 	switch {
 	case d.Before == nil:
 		change.Type = record.Created
 	case d.After == nil:
-		change.Type, change.User = record.Deleted, ""
+		change.Type = record.Deleted
 	default:
 		change.Type, change.Before = record.Updated, d.Before.Data
 	}

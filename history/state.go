@@ -32,7 +32,8 @@ func (l *Log) State(ctx context.Context, q Query, at Moment) ([]Entry, error) {
 
 func compareObjects(a, b *Entry) int {
 	x, y := &a.Address.Object, &b.Address.Object
-	return cmp.Or(cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Kind.Resource, y.Kind.Resource), cmp.Compare(x.Kind.Group, y.Kind.Group), cmp.Compare(x.Name, y.Name))
+	return cmp.Or(cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Kind.Resource, y.Kind.Resource),
+		cmp.Compare(x.Kind.Group, y.Kind.Group), cmp.Compare(x.Name, y.Name))
 }
 
 // Difference is one object at two moments. Before or After is nil if it did not exist then.

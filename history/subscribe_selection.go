@@ -30,7 +30,7 @@ type Spelling struct {
 // ObjectsCanLeave reports whether a subscriber can keep the state of q's objects,
 // and a change can take one of them out of the selection. It is false for a selection of only certain changes.
 func (q *Query) ObjectsCanLeave() bool {
-	everyChange := q.User == "" && q.Users.IsZero() && len(q.Fields) == 0 && q.hasType(record.Updated) && q.hasType(record.Deleted) &&
+	everyChange := !q.selectsUsers() && len(q.Fields) == 0 && q.hasType(record.Updated) && q.hasType(record.Deleted) &&
 		(q.Where == nil || q.Where.aboutState())
 	return everyChange && (q.Labels != nil || q.IgnoreOwned || q.Where != nil)
 }

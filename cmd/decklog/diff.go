@@ -15,7 +15,10 @@ func (a *app) diffCommand() *cobra.Command {
 		Use:     "diff [TYPE[/NAME]] --since WHEN",
 		GroupID: groupReading,
 		Short:   "Show what differs between two moments",
-		Long:    "Compares the objects at --since with those at --until. The exit status is 0 whether\nor not they differ.\n\n" + whenHelp + "\n\n" + selectionHelp,
+		Long: `Compares the objects at --since with those at --until. The exit status is 0 whether
+or not they differ.
+
+` + whenHelp + "\n\n" + selectionHelp,
 		Example: `  decklog diff -n shop --since 2h --ignore-status
   decklog diff deploy/web -n shop --since 2026-12-01 --until 2026-12-24`,
 		RunE: func(command *cobra.Command, args []string) error {

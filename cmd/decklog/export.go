@@ -28,7 +28,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Short:   "Write a namespace's history to a file that verifies offline",
 		Long: `Writes the records between --since and --until to a compressed file, with the state
 at the window's start, its gaps, its actors and the seals. 'verify -f' checks the
-file, and history, get and diff read it with -f. An existing file is never replaced.
+file, and the read commands take it with -f. An existing file is never replaced.
 With TYPEs, it has of other kinds only their objects' names and when they changed.
 
 ` + whenHelp + `
@@ -72,7 +72,9 @@ otherwise every namespace.`,
 				}
 				warnUnsealed(r.console, exported.Report)
 				if exported.LeftOut > 0 {
-					r.console.Warn(history.Warning{Text: fmt.Sprintf("the newest %d records were left out, as no collector has sealed them; --unsealed takes them in, at the cost of the proof", exported.LeftOut)})
+					text := fmt.Sprintf("the newest %d records were left out, as no collector has sealed them; "+
+						"--unsealed takes them in, at the cost of the proof", exported.LeftOut)
+					r.console.Warn(history.Warning{Text: text})
 				}
 				return nil
 			})

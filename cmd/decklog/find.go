@@ -35,7 +35,7 @@ and --ignore-status select among the changes that began an interval.
 					return err
 				}
 				r := all[0]
-				err = r.printer.Matches(matches)
+				err = r.printer.Matches(matches, r.query.Until)
 				if len(matches) == 0 {
 					r.console.Note("No matches found in %s.", r.scope())
 				}

@@ -20,12 +20,16 @@ func TestHugeAndDeepObjectsTakeLittleMemory(t *testing.T) {
 		digit := "12"[i : i+1]
 		huge = w.StoreInPieces(w.Record(change, "shop/widgets.example.com/huge", `"spec":[`+strings.Repeat(digit+",", 600_000)+"0]"), 500_000)
 		w.Put(change, "shop/widgets.example.com/deep", `"spec":`+strings.Repeat("[", 9000)+digit+strings.Repeat("]", 9000))
+		// Each field's path would repeat the key.
+		w.Put(change, "shop/widgets.example.com/wide",
+			`"spec":{"`+strings.Repeat("k", 200_000)+`":[`+strings.Repeat(`{"a":`+digit+`},`, 5000)+`{}]}`)
 	}
 	w.Alive("one")
 	// The race detector multiplies memory.
 	binary := testenv.PlainBinary(t)
 	for command, want := range map[string]string{
 		"history -p": "# shortened to 10,000", "get -o json": "[[[2]]]", "get -o yaml": "[[[2]]]", "get --clean": "[[[2]]]",
+		"blame widgets/wide -o json": `{"a":2},{}],"time"`,
 	} {
 		process := testenv.Start(t, binary, append(strings.Fields(command), "-n", "shop", "--nats-url", server.URL), testenv.Home(t)...)
 		peak := peakMemoryUntilEnd(process)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/audit/evidence"
 	"github.com/decklog/decklog/internal/cli/render"
 	"github.com/decklog/decklog/subjects"
 )
@@ -27,7 +28,7 @@ type reading struct {
 }
 
 // openSource opens the log that the flags name.
-func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Console) (source history.Source, closeSource func(), err error) {
+func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Console) (_ history.Source, closeSource func(), _ error) {
 	if f.export.path != "" {
 		return a.openArchive(ctx, f.export, console)
 	}
@@ -44,7 +45,8 @@ func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Cons
 
 // read runs answer on the open log.
 func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) error) error {
-	if since, until := f.query.Since, f.query.Until; until.Sequence != 0 && since.Sequence > until.Sequence || !until.Time.IsZero() && since.Time.After(until.Time) {
+	since, until := f.query.Since, f.query.Until
+	if until.Sequence != 0 && since.Sequence > until.Sequence || !until.Time.IsZero() && since.Time.After(until.Time) {
 		return usagef("--since %s is after --until %s", since, until)
 	}
 	console := render.NewConsole(a.stdout, a.stderr, f.live)
@@ -57,7 +59,7 @@ func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) erro
 	signal.Ignore(syscall.SIGPIPE)
 	r := &reading{
 		source: source, log: &history.Log{Source: source, Warn: console.Warn}, query: f.query, console: console,
-		printer: &render.Printer{Out: console, Format: f.format, Colour: wantsColour(a.stdout)},
+		printer: &render.Printer{Out: console, Format: f.format, Colour: wantsColour(a.stdout), Note: console.NoteOnce},
 	}
 	if isTerminal(a.stderr) && !f.live {
 		r.log.Source = console.WithProgress(source)
@@ -128,6 +130,21 @@ func (a *app) selectObjects(ctx context.Context, f *readFlags, r *reading, selec
 		}
 	}
 	r.printer.Namespaces = q.Namespace == ""
+	return r.narrowToExport(clusterScoped)
+}
+
+// narrowToExport keeps a question inside the export of one namespace. Such a file has the notes on every
+// watch, but the cursors and objects only of its own, so a wider question would get warnings about nothing.
+func (r *reading) narrowToExport(clusterScoped []subjects.Kind) error {
+	archive, ok := r.source.(*evidence.Archive)
+	if !ok || subjects.KubernetesNamespace(archive.Scope.Namespace) == "" {
+		return nil
+	}
+	if len(clusterScoped) > 0 {
+		return fmt.Errorf("this export holds only namespace %s, and %[2]s have no namespace; `decklog export %[2]s` writes a file of those",
+			archive.Scope.Namespace, clusterScoped[0])
+	}
+	r.query.Namespace = cmp.Or(r.query.Namespace, archive.Scope.Namespace)
 	return nil
 }
 

@@ -53,7 +53,8 @@ func (a *app) tailCommand() *cobra.Command {
 	}
 	f.add(command)
 	addMomentFlag(command.Flags(), &f.query.Since, "since", "start at `WHEN` (default now)")
-	command.Flags().DurationVar(&f.query.ActorWait, "actor-wait", history.AuditDelay, "how long after a change to hold it back for its user's name, if an audit webhook is set up")
+	command.Flags().DurationVar(&f.query.ActorWait, "actor-wait", history.AuditDelay,
+		"how long after a change to hold it back for its user's name, if an audit webhook is set up")
 	return command
 }
 

@@ -3,6 +3,7 @@
 package expression
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"cel.dev/cel-go/ext"
 	"cel.dev/cel-go/interpreter"
 
+	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
 )
 
@@ -48,8 +50,8 @@ type Program struct {
 	program cel.Program
 	// words has the expression's field names and strings. Each is true unless it only stands in has().
 	words map[string]bool
-	// comparesDigests is true if the expression seems to know that a value is a digest.
-	comparesDigests bool
+	// namesDigest is true if the expression has a digest in it, and so knows what it reads.
+	namesDigest bool
 	// expectsNull is true if the expression compares object with null.
 	expectsNull bool
 	// strictLoop is true for filter, map and the like. Unlike exists and all, they fail if any one item lacks a field.
@@ -57,10 +59,14 @@ type Program struct {
 
 	mu     sync.Mutex
 	fields field
-	// digest is a redacted field that the present evaluation has read.
-	digest *field
-	// uneven is one that it has found in some items of a list, and not in others.
-	uneven      *field
+	// redacted is a field that the present evaluation has read, and whose digest cannot stand in for its value.
+	redacted *field
+	// hideRedacted makes such a field read as unknown.
+	hideRedacted bool
+	// uneven is a field that it has found in some items of a list, and not in others.
+	uneven *field
+	// failedCall is its first call to a function or an operator that failed.
+	failedCall  error
 	evaluations int
 	// lacked has the keys that evaluations have failed on.
 	lacked map[string]bool
@@ -77,7 +83,7 @@ func Compile(text string) (*Program, error) {
 		cel.Variable("change", cel.StringType), cel.Variable("user", cel.StringType),
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true),
 		cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateRegexLiterals()),
-		ext.Strings(), ext.Lists(), ext.Sets(), ext.TwoVarComprehensions(), ext.Network(),
+		ext.Strings(), ext.Lists(), ext.Sets(), ext.TwoVarComprehensions(), ext.Network(), cel.Lib(quantityLibrary{}),
 	)
 	if err != nil {
 		return nil, err
@@ -98,7 +104,7 @@ func Compile(text string) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.program, err = env.Program(checked, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
+	p.program, err = env.Program(checked, cel.CostLimit(costLimit), cel.CostTracking(callObserver{p}), cel.EvalOptions(cel.OptOptimize))
 	if err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, help)
 	}
@@ -112,7 +118,6 @@ func (p *Program) note(e ast.Expr) {
 		p.ReadsOldObject = p.ReadsOldObject || e.AsIdent() == "oldObject"
 		p.ReadsChange = p.ReadsChange || e.AsIdent() == "change"
 		p.ReadsUser = p.ReadsUser || e.AsIdent() == "user"
-		p.comparesDigests = p.comparesDigests || p.ReadsOldObject
 	case ast.CallKind:
 		if literal := comparedWith(e, "object"); literal != nil && literal.Type() == types.NullType {
 			p.expectsNull, p.ReadsChange = true, true
@@ -126,7 +131,7 @@ func (p *Program) note(e ast.Expr) {
 	case ast.LiteralKind:
 		if text, ok := e.AsLiteral().(types.String); ok {
 			p.words[string(text)] = true
-			p.comparesDigests = p.comparesDigests || strings.HasPrefix(string(text), "hmac-sha256")
+			p.namesDigest = p.namesDigest || strings.HasPrefix(string(text), "hmac-sha256") || manifest.IsDigest(string(text))
 		}
 	}
 }
@@ -158,8 +163,7 @@ func checkChange(e ast.Expr) error {
 func (p *Program) Match(in Input) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.digest, p.uneven = nil, nil
-	p.evaluations++
+	p.hideRedacted = false
 	v := &variables{object: p.fields.value(in.Object), oldObject: p.fields.value(in.OldObject), change: types.String(in.Change)}
 	v.user = types.String(in.User)
 	if in.Change == record.Deleted {
@@ -169,47 +173,78 @@ func (p *Program) Match(in Input) (bool, error) {
 		}
 	}
 	matched, err := p.evaluate(v)
-	if matched {
-		return true, nil
+	// CEL passes an unknown value on to the result only if the result depends on it.
+	if redacted := p.redacted; redacted != nil {
+		p.hideRedacted = true
+		if again, err := p.evaluate(v); err != nil || again != matched {
+			return false, fmt.Errorf("it reads %s, of which the log holds only a digest", cmp.Or(redacted.path(), "a field"))
+		}
 	}
-	if p.digest != nil && !p.comparesDigests {
-		return false, fmt.Errorf("it reads %s, of which the log holds only a digest", p.digest.path())
+	if !matched && err == nil && in.UserUnknown && p.ReadsUser {
+		v.user = unknown()
+		if _, err = p.evaluate(v); errors.Is(err, errUnknown) {
+			err = ErrUnknownUser
+		}
 	}
-	if err == nil && in.UserUnknown && p.ReadsUser {
-		// CEL passes an unknown value on to the result only if the result depends on it.
-		v.user = types.NewUnknown(0, nil)
-		_, err = p.evaluate(v)
+	return matched, err
+}
+
+var errUnknown = errors.New("the result depends on an unknown value")
+
+func unknown() ref.Val { return types.NewUnknown(0, nil) }
+
+// misleads reports whether reading a digest can give another result than reading the value would.
+// One that was made with a key can be compared with the one in oldObject.
+func (p *Program) misleads(keyless bool) bool {
+	return !p.namesDigest && (keyless || !p.ReadsOldObject)
+}
+
+// callObserver notes a call that fails. Of several errors, ||, && and exists keep only the first,
+// so a missing field would hide a value of the wrong type. Only a cost estimator is told of each call.
+type callObserver struct{ program *Program }
+
+func (o callObserver) CallCost(_, _ string, _ []ref.Val, result ref.Val) *uint64 {
+	if err, failed := result.(*types.Err); failed && o.program.failedCall == nil && !lacksField(err) {
+		o.program.failedCall = err
 	}
-	return false, err
+	return nil
+}
+
+// noSuchKey starts the error about a missing key. cel-go exports no type for it.
+const noSuchKey = "no such key: "
+
+func lacksField(err error) bool {
+	return strings.HasPrefix(err.Error(), noSuchKey) || strings.HasPrefix(err.Error(), "index out of bounds")
 }
 
 func (p *Program) evaluate(v *variables) (bool, error) {
+	p.redacted, p.uneven, p.failedCall = nil, nil, nil
+	p.evaluations++
 	result, _, err := p.program.Eval(v)
 	var cancelled interpreter.EvalCancelledError
 	switch {
 	case err == nil && types.IsUnknown(result):
-		return false, ErrUnknownUser
+		return false, errUnknown
 	case err == nil && result.Type() != types.BoolType:
 		return false, fmt.Errorf("it gives a value of type %s, not true or false", result.Type().TypeName())
 	case err == nil:
 		return result == types.True, nil
 	case errors.As(err, &cancelled):
 		return false, fmt.Errorf("it passes the cost limit of %d; nest fewer loops, or test something cheap first", costLimit)
+	case !lacksField(err):
+		return false, err
+	case p.failedCall != nil:
+		return false, p.failedCall
 	}
-	// cel-go exports no type for these errors.
-	if key, lacking := strings.CutPrefix(err.Error(), "no such key: "); lacking {
+	if key, lacking := strings.CutPrefix(err.Error(), noSuchKey); lacking {
 		if p.strictLoop && p.uneven != nil {
 			return false, fmt.Errorf("only some items have %s, which stops filter and map; use exists or has", p.uneven.path())
 		}
 		if p.words[key] && !p.ReadsOldObject {
 			p.lacked[key] = true
 		}
-		return false, nil
 	}
-	if strings.HasPrefix(err.Error(), "index out of bounds") {
-		return false, nil
-	}
-	return false, err
+	return false, nil
 }
 
 // MissingFields returns the paths that the expression has looked for, and that no object had.

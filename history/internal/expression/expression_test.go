@@ -28,6 +28,9 @@ func TestMatch(t *testing.T) {
 	updated := Input{Object: []byte(pod), OldObject: []byte(strings.Replace(pod, "nginx:1", "nginx:0", 1)), Change: record.Updated}
 	deleted := Input{Object: []byte(pod), Change: record.Deleted, UserUnknown: true}
 	large := Input{Object: []byte(`{"padding":"` + strings.Repeat("x", scanLimit) + `",` + pod[1:]), Change: record.Created}
+	keyless := Input{Object: []byte(`{"kind":"Secret","data":{"password":"redacted:"}}`), Change: record.Updated}
+	keyless.OldObject = keyless.Object
+	limited := Input{Object: []byte(`{"containers":[{},{"cpu":"1500m","memory":"1Gi","odd":"1e999999999"}]}`), Change: record.Created}
 	for _, c := range []struct {
 		text string
 		in   Input
@@ -63,6 +66,22 @@ func TestMatch(t *testing.T) {
 		{`object.data.exists(k, object.data[k] == "hunter2")`, created, "only a digest"},
 		{`!has(object.data.password)`, created, "false"},
 		{`object.data.password != oldObject.data.password`, updated, "false"},
+		{`object.data.password != "hunter2"`, created, "only a digest"},
+		{`object.data.password == "hunter2" || object.kind == "Pod"`, created, "true"},
+		{`object.data.password == "hunter2" && object.kind == "Secret"`, created, "false"},
+		{`object.data.password == "hmac-sha256:01:aa"`, created, "true"},
+		{`object.data.password != oldObject.data.password`, keyless, "only a digest"},
+		{`object.data != oldObject.data`, keyless, "data, of which the log holds only a digest"},
+		{`object == oldObject`, keyless, "only a digest"},
+		{`object.kind == oldObject.kind && "password" in object.data`, keyless, "true"},
+		{`object.containers.exists(c, c.cpu > 1)`, limited, "no such overload"},
+		{`object.paused || object.containers[1].cpu > 1`, limited, "no such overload"},
+		{`object.containers.exists(c, quantity(c.cpu).isGreaterThan(quantity("1")))`, limited, "true"},
+		{`object.containers.exists(c, quantity(c.cpu).isLessThan(quantity("1.5")))`, limited, "false"},
+		{`object.containers.exists(c, quantity(c.memory) == quantity("1024Mi"))`, limited, "true"},
+		{`object.containers.exists(c, quantity(c.odd).compareTo(quantity("1")) > 0)`, limited, `"1e999999999" is not a quantity`},
+		{`quantity(object.spec.share).isLessThan(quantity("1"))`, created, "no such overload"},
+		{`isQuantity(object.kind)`, created, "false"},
 	} {
 		matched, err := compile(t, c.text).Match(c.in)
 		if err == nil && fmt.Sprint(matched) != c.want || err != nil && (matched || !strings.Contains(err.Error(), c.want)) {

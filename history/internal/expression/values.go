@@ -52,6 +52,15 @@ func (f *field) noteLookUp(found bool) {
 	}
 }
 
+// redacted notes that a value comes from a digest at this place, and returns what the expression gets for it.
+func (f *field) redacted(value ref.Val) ref.Val {
+	f.program.redacted = f
+	if f.program.hideRedacted {
+		return unknown()
+	}
+	return value
+}
+
 func (f *field) path() string {
 	if f.parent == nil || f.parent.parent == nil {
 		return f.key
@@ -136,8 +145,11 @@ func (o *object) lookUp(key ref.Val) (ref.Val, *field) {
 func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	value, place := o.lookUp(key)
 	program := place.program
-	if text, ok := value.(types.String); ok && manifest.IsDigest(string(text)) && (place.key == anyKey || program.words[place.key]) {
-		program.digest = place
+	text, _ := value.(types.String)
+	// has() finds a member too, but does not read it.
+	read := place.key == anyKey || program.words[place.key]
+	if read && manifest.IsDigest(string(text)) && program.misleads(manifest.HasKeylessDigest([]byte(`"`+text+`"`))) {
+		return place.redacted(value), true
 	}
 	return value, value != nil
 }
@@ -146,7 +158,7 @@ func (o *object) Get(key ref.Val) ref.Val {
 	if value, found := o.Find(key); found {
 		return value
 	}
-	return types.NewErr("no such key: %v", key)
+	return types.NewErr(noSuchKey+"%v", key)
 }
 
 func (o *object) Contains(key ref.Val) ref.Val {
@@ -163,10 +175,13 @@ func (o *object) exact() []byte {
 }
 
 func (o *object) Equal(other ref.Val) ref.Val {
-	if twin, ok := other.(*object); ok && bytes.HasPrefix(twin.raw, o.exact()) {
-		return types.True
+	raw := o.exact()
+	twin, isObject := other.(*object)
+	equal := isObject && bytes.HasPrefix(twin.raw, raw) || o.split().Equal(other) == types.True
+	if equal && manifest.HasKeylessDigest(raw) && o.place.program.misleads(true) {
+		return o.place.redacted(types.True)
 	}
-	return o.split().Equal(other)
+	return types.Bool(equal)
 }
 
 func (o *object) Type() ref.Type                              { return types.MapType }

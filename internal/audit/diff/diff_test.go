@@ -79,7 +79,11 @@ func TestUnified(t *testing.T) {
 }
 
 func generate(random *rand.Rand, depth int) any {
-	words := []string{"", " ", "\n", "\t", "\r", "a", "yes", "No", "on", "~", "null", "true", "1", "0x1F", "0o7", "1e3", "1_0", "12:30", ".inf", "2026-12-25", "<<", "=", "- ", ": ", "#", "'", `"`, `\`, "|", "---", "\x1b[2J", "\x00", "\x7f", "\u0085", "\u009b", "\u202e", "\u2028", "\ufeff", "ü", "😀"}
+	words := []string{
+		"", " ", "\n", "\t", "\r", "a", "yes", "No", "on", "~", "null", "true", "1", "0x1F", "0o7", "1e3", "1_0",
+		"12:30", ".inf", "2026-12-25", "<<", "=", "- ", ": ", "#", "'", `"`, `\`, "|", "---",
+		"\x1b[2J", "\x00", "\x7f", "\u0085", "\u009b", "\u202e", "\u2028", "\ufeff", "ü", "😀",
+	}
 	text := func() string {
 		var text string
 		for range 1 + random.IntN(3) {
@@ -121,7 +125,8 @@ func TestKubectlReadsTheYAMLBackAndFieldsMissNothing(t *testing.T) {
 		if strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) }) {
 			t.Fatalf("raw control characters in %q", text)
 		}
-		if same := string(previous) == string(manifest); same != (len(must(diff.Fields(previous, manifest))) == 0) || len(must(diff.Fields(manifest, manifest))) > 0 {
+		same := string(previous) == string(manifest)
+		if same != (len(must(diff.Fields(previous, manifest))) == 0) || len(must(diff.Fields(manifest, manifest))) > 0 {
 			t.Fatalf("wrong fields from %s to %s", previous, manifest)
 		}
 		previous = manifest

@@ -2,9 +2,6 @@ package diff
 
 import "regexp"
 
-// keylessDigest replaces every redacted value if the collector has no key.
-const keylessDigest = `"redacted:"`
-
 // digestForm is what the collector writes in place of a value. It captures its key's id.
 const digestForm = `"(?:redacted:|hmac-sha256:([0-9a-f]+):[0-9a-f]+)"`
 

@@ -102,7 +102,7 @@ type comparison struct {
 func (c *comparison) full() bool { return len(c.fields) > maxFields }
 
 func (c *comparison) values(path string, before, after []byte, depth int) {
-	if bytes.Equal(before, after) && !bytes.Contains(before, []byte(keylessDigest)) {
+	if manifest.KnownEqual(before, after) {
 		return
 	}
 	// Going into an object or a list that came or went names what it holds.
@@ -166,7 +166,7 @@ type member struct {
 // membersOf returns an object's members in the order of their keys. With steady it leaves out the metadata that every write changes.
 func membersOf(object []byte, steady bool) (members []member) {
 	for raw, value := range manifest.Members(object) {
-		if key := string(raw); !steady || key != "resourceVersion" && key != "generation" && key != "managedFields" {
+		if key := string(raw); !steady || !manifest.ChangesWithEveryWrite(key) {
 			members = append(members, member{key, value})
 		}
 	}

@@ -45,9 +45,8 @@ func itemsOf(list []byte) [][]byte {
 
 // items compares two lists of objects, and reports whether those in both changed places.
 func (c *comparison) items(path string, old, current [][]byte, depth int) (reordered bool) {
-	p := pairing{old: old, current: current, partner: slices.Repeat([]int{none}, len(current)), taken: make([]bool, len(old))}
 	key := namingKey(old, current)
-	p.pair(key)
+	p := pairItems(old, current, key)
 	pathOf := func(item []byte, index int) string {
 		if key == "" {
 			return path + "[" + strconv.Itoa(index) + "]"
@@ -104,12 +103,13 @@ type pairing struct {
 	pairs   int
 }
 
-// pair goes by the naming key if there is one. Otherwise it pairs the items that are
+// pairItems goes by the naming key if there is one. Otherwise it pairs the items that are
 // the same, then those that share a key, and the rest in their order.
-func (p *pairing) pair(namingKey string) {
+func pairItems(old, current [][]byte, namingKey string) *pairing {
+	p := &pairing{old: old, current: current, partner: slices.Repeat([]int{none}, len(current)), taken: make([]bool, len(old))}
 	if namingKey != "" {
 		p.pairBy(func(item []byte) string { return manifest.Text(item, namingKey) })
-		return
+		return p
 	}
 	// Most items have stayed where they were, also if the list holds the same one twice.
 	for i := 0; len(p.old) == len(p.current) && i < len(p.old); i++ {
@@ -132,6 +132,7 @@ func (p *pairing) pair(namingKey string) {
 		})
 	}
 	p.pairBy(func([]byte) string { return "any" })
+	return p
 }
 
 // pairBy pairs the remaining items that have the same id, in their order. An empty id pairs with nothing.

@@ -2,7 +2,6 @@ package diff
 
 import (
 	"bytes"
-	"slices"
 	"strconv"
 
 	"github.com/decklog/decklog/internal/core/manifest"
@@ -67,7 +66,7 @@ func hasFields(value []byte, depth int) bool {
 }
 
 func (o *origin[Change]) update(before, after []byte, change Change, depth int) {
-	if bytes.Equal(before, after) && !bytes.Contains(before, []byte(keylessDigest)) {
+	if manifest.KnownEqual(before, after) {
 		return
 	}
 	if !hasFields(before, depth) || !hasFields(after, depth) || before[0] != after[0] {
@@ -93,9 +92,7 @@ func (o *origin[Change]) update(before, after []byte, change Change, depth int) 
 		}
 	} else {
 		old, current := itemsOf(before), itemsOf(after)
-		p := pairing{old: old, current: current, partner: slices.Repeat([]int{none}, len(current)), taken: make([]bool, len(old))}
-		p.pair(namingKey(old, current))
-		for i, partner := range p.partner {
+		for i, partner := range pairItems(old, current, namingKey(old, current)).partner {
 			var was []byte
 			if partner != none {
 				was = old[partner]
@@ -104,6 +101,10 @@ func (o *origin[Change]) update(before, after []byte, change Change, depth int) 
 		}
 	}
 	o.children = children
+	// This is for a value whose path is too long to show the fields in it.
+	if !bytes.Equal(before, after) {
+		o.change, o.before = change, nil
+	}
 }
 
 // replace takes a value as a whole.
@@ -112,7 +113,7 @@ func (o *origin[Change]) replace(before, after []byte, change Change) {
 	c.whole("", before, after)
 	switch {
 	case len(c.fields) == 0:
-		o.unknown = o.unknown || bytes.Contains(after, []byte(keylessDigest))
+		o.unknown = o.unknown || manifest.HasKeylessDigest(after)
 	// A new key or a new redaction rule changes what is stored, whether or not anyone changed the value.
 	case c.fields[0].Unknown, digest.Match(before) != digest.Match(after):
 		o.unknown, o.children = true, nil
@@ -132,7 +133,7 @@ func (o *Origins[Change]) Fields() (fields []Origin[Change]) {
 
 func (o *origin[Change]) collect(path string, value []byte, depth int, fields *[]Origin[Change]) {
 	switch {
-	case !hasFields(value, depth):
+	case !hasFields(value, depth), len(path) > maxPath:
 		field := Field{Path: path, Before: unescaped(o.before), After: unescaped(value), Redacted: HasRedacted(value), Unknown: o.unknown}
 		*fields = append(*fields, Origin[Change]{Field: field, Change: o.change})
 	case isObject(value):

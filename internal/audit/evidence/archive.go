@@ -86,7 +86,8 @@ func (a *Archive) unpack(ctx context.Context, lines *lineReader, lenient bool) e
 	h, newest := lines.header, checker.chain.previous
 	a.info.First, a.info.ExactFrom, a.info.OnlyKinds = h.First, h.ExactFrom, h.kindNames(",")
 	a.info.Last = max(a.info.Last, newest.To)
-	if a.info.Until = cmp.Or(h.Until.Time, a.info.Until); a.info.Until.IsZero() || a.info.Until.After(h.Ends) || h.Until.Sequence > a.info.Last {
+	a.info.Until = cmp.Or(h.Until.Time, a.info.Until)
+	if a.info.Until.IsZero() || a.info.Until.After(h.Ends) || h.Until.Sequence > a.info.Last {
 		a.info.Until = h.Ends
 	}
 	a.info.Past = !a.info.Until.Equal(h.Ends)

@@ -81,7 +81,8 @@ func (c *chain) checkKey(seal proof.Seal) {
 	at := slices.IndexFunc(report.Keys, func(use KeyUse) bool { return use.ID == id })
 	if !trusted && (at < 0 || !c.untrusted) {
 		c.untrusted = true
-		report.fault(Unproven, seal.From, seal.To, "sealed by key %s, which was not given; if that key is yours, add its --public-key, and otherwise the seal is forged", id)
+		report.fault(Unproven, seal.From, seal.To, "sealed by key %s, which was not given; "+
+			"if that key is yours, add its --public-key, and otherwise the seal is forged", id)
 	}
 	const maxKeys = 1000
 	if at < 0 && len(report.Keys) < maxKeys {
@@ -104,7 +105,8 @@ func (c *chain) checkLink(seal proof.Seal) {
 		if seal.From > 1 && seal.MaxAge == 0 {
 			c.report.fault(Removed, 1, seal.From-1, "they were gone when the first seal was made, although the log had no retention")
 		} else if seal.From > 1 {
-			c.report.note("The chain starts at sequence %d, on %s. Nothing shows whether the messages and seals before it expired or were removed.", seal.From, stamp(seal.Time))
+			c.report.note("The chain starts at sequence %d, on %s. "+
+				"Nothing shows whether the messages and seals before it expired or were removed.", seal.From, stamp(seal.Time))
 		}
 	default:
 		// A seal is stored after its range. So if the one before has expired, this one's range has begun to.
@@ -115,7 +117,8 @@ func (c *chain) checkLink(seal proof.Seal) {
 		c.report.note("Message %d is on the seals' subject but is not a seal: %s.", c.stray.From, c.stray.Detail)
 	case linked:
 	case c.stray != nil:
-		c.report.fault(Altered, from, max(seal.From-1, from), "their seal, at sequence %d, is not valid: %s", c.stray.From, c.stray.Detail)
+		c.report.fault(Altered, from, max(seal.From-1, from), "their seal, at sequence %d, is not valid: %s",
+			c.stray.From, c.stray.Detail)
 	case c.previous.Number+1 == seal.Number && c.previous.Number != 0:
 		c.report.fault(Altered, c.previous.From, c.previous.To, "their seal is not the one that seal %d follows", seal.Number)
 	case from >= seal.From:
@@ -128,7 +131,8 @@ func (c *chain) checkLink(seal proof.Seal) {
 func (c *chain) checkRetention(seal proof.Seal) {
 	c.advance(seal.Time)
 	if before := c.previous; before.Number != 0 && seal.MaxAge != 0 && (before.MaxAge == 0 || seal.MaxAge < before.MaxAge) {
-		c.report.note("On %s the log's retention had been shortened: messages then expired after %s.", stamp(seal.Time), units.Duration(seal.MaxAge))
+		c.report.note("On %s the log's retention had been shortened: messages then expired after %s.",
+			stamp(seal.Time), units.Duration(seal.MaxAge))
 	}
 	switch {
 	case seal.To < c.first:
@@ -152,12 +156,15 @@ func (c *chain) finish(now time.Time, last uint64) {
 	c.advance(now)
 	report, from := c.report, max(c.previous.To+1, c.first)
 	if c.stray != nil {
-		report.fault(Altered, min(from, c.stray.From), c.stray.From, "the newest seal, at sequence %d, is not valid: %s", c.stray.From, c.stray.Detail)
+		report.fault(Altered, min(from, c.stray.From), c.stray.From, "the newest seal, at sequence %d, is not valid: %s",
+			c.stray.From, c.stray.Detail)
 	} else if report.Seals == 0 {
-		report.fault(Unproven, min(from, last), last, "there is no seal: no collector has run with --key-file, or the seals were removed or have all expired")
+		report.fault(Unproven, min(from, last), last,
+			"there is no seal: no collector has run with --key-file, or the seals were removed or have all expired")
 	}
 	if c.gone.After(c.horizon) {
-		report.fault(Removed, 1, c.first-1, "they are gone, but messages of %s cannot have expired under the retention that the seals state (if it was only just shortened, let a collector seal that and verify again)", stamp(c.gone))
+		report.fault(Removed, 1, c.first-1, "they are gone, but messages of %s cannot have expired under the retention that the seals state "+
+			"(if it was only just shortened, let a collector seal that and verify again)", stamp(c.gone))
 	} else if report.Seals > 0 {
 		report.Expired = c.first - 1
 	}
@@ -168,7 +175,8 @@ func (c *chain) finish(now time.Time, last uint64) {
 	case !anchor.Time.IsZero() && anchor.Time.Before(c.horizon) && c.first > 1:
 		report.note("The seal that was given is old enough to have expired, so it shows nothing. Verify more often than the retention.")
 	default:
-		report.fault(Removed, from, max(from, last), "the seal that was given is not in the chain: the tail was cut off, the log was sealed anew, or the seal is of another log or newer than this copy")
+		report.fault(Removed, from, max(from, last), "the seal that was given is not in the chain: "+
+			"the tail was cut off, the log was sealed anew, or the seal is of another log or newer than this copy")
 	}
 	if wait := c.slowest.Time.Sub(c.slowest.Oldest); wait > lateSeal {
 		report.note("Messages waited up to %s for their seal (%s, sealed on %s). A change in that time would not show.",

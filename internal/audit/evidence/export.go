@@ -203,7 +203,9 @@ func (e *Exporter) choose(ctx context.Context, stream *streams.Stream, through u
 	return chosen, err
 }
 
-func (e *Exporter) write(ctx context.Context, stream *streams.Stream, end extent, chosen choice, file io.Writer) (records uint64, err error) {
+func (e *Exporter) write(
+	ctx context.Context, stream *streams.Stream, end extent, chosen choice, file io.Writer,
+) (records uint64, err error) {
 	buffered := bufio.NewWriter(file)
 	zipped := gzip.NewWriter(buffered)
 	w := &exportWriter{
@@ -288,7 +290,8 @@ func (w *exportWriter) message(msg *jetstream.RawStreamMsg) error {
 	}
 	l := line{Kind: messageLine, Sequence: msg.Sequence, Subject: rawText(msg.Subject)}
 	need, key := w.selector.need(leaf), keyOf(msg.Subject)
-	if need == needed || need == neededIfLast && w.chosen.state[key].sequence == msg.Sequence || need == neededIfReferred && w.chosen.pieces[key] {
+	isState := need == neededIfLast && w.chosen.state[key].sequence == msg.Sequence
+	if need == needed || isState || need == neededIfReferred && w.chosen.pieces[key] {
 		l.Headers = headers(msg.Header)
 		l.setBody(msg.Data)
 		if section == subjects.Manifests {

@@ -42,7 +42,10 @@ func smallExport(t testing.TB, manifests int) (string, Trust) {
 			add(log.Actor(object), record.ActorNote)
 		}
 	}
-	seal, err := proof.Seal{Log: log, Number: 1, Time: now, Oldest: now, From: 1, To: tally.Count, Count: tally.Count, Parts: tally.Parts(), Key: key.Public()}.Sign(key.Sign)
+	seal, err := proof.Seal{
+		Log: log, Number: 1, Time: now, Oldest: now,
+		From: 1, To: tally.Count, Count: tally.Count, Parts: tally.Parts(), Key: key.Public(),
+	}.Sign(key.Sign)
 	testenv.Must(t, err)
 
 	var text bytes.Buffer

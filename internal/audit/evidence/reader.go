@@ -101,7 +101,8 @@ func (r *lineReader) next() (line, error) {
 
 func (r *lineReader) end(l line) error {
 	if l.Lines != r.number-1 {
-		return r.damaged(fmt.Sprintf("the file was written with %d lines before its end and has %d, so lines were removed or inserted", l.Lines, r.number-1))
+		return r.damaged(fmt.Sprintf("the file was written with %d lines before its end and has %d, so lines were removed or inserted",
+			l.Lines, r.number-1))
 	}
 	// Reading on also has gzip compare its checksum.
 	const blankLines = 16

@@ -157,7 +157,8 @@ func (a *Anchor) UnmarshalText(text []byte) (err error) {
 		a.Time, err = time.Parse(anchorTime, strings.ToUpper(when))
 	}
 	if err != nil || a.Hash.UnmarshalText([]byte(hash)) != nil || a.Hash == (proof.Digest{}) {
-		return fmt.Errorf("give the whole of what an earlier verify printed as the newest seal: a time such as %s, a hyphen and 64 hex digits", anchorTime)
+		return fmt.Errorf("give the whole of what an earlier verify printed as the newest seal: "+
+			"a time such as %s, a hyphen and 64 hex digits", anchorTime)
 	}
 	return nil
 }

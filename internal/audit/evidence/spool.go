@@ -85,7 +85,9 @@ func (s *spool) close() error {
 }
 
 // scan passes visit the wanted messages from one sequence to another, or to the end for 0, until it returns false.
-func (s *spool) scan(ctx context.Context, from, to uint64, wanted func(subject []byte, sequence uint64) bool, visit func(history.Message) bool) error {
+func (s *spool) scan(
+	ctx context.Context, from, to uint64, wanted func(subject []byte, sequence uint64) bool, visit func(history.Message) bool,
+) error {
 	var start int64
 	if after := sort.Search(len(s.marks), func(i int) bool { return s.marks[i].sequence > from }); after > 0 {
 		start = s.marks[after-1].offset

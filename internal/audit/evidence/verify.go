@@ -149,7 +149,8 @@ func (r *rangeChecker) end(seal storedSeal) {
 	case r.lastEarly || seal.Sequence <= seal.To:
 		report.fault(Removed, seal.From, seal.To, "there are fewer messages than seal %d covers, and later ones have moved up", seal.Number)
 	default:
-		report.fault(Altered, seal.From, seal.To, "they are not what seal %d covers, which was stored from %s to %s", seal.Number, stamp(seal.Oldest), stamp(seal.Newest))
+		report.fault(Altered, seal.From, seal.To, "they are not what seal %d covers, which was stored from %s to %s",
+			seal.Number, stamp(seal.Oldest), stamp(seal.Newest))
 		r.suspect, r.surplus = seal.Seal, surplus
 	}
 }

@@ -83,7 +83,8 @@ func (c *exportChecker) add(l *line) {
 		c.report.fault(Inserted, leaf.Sequence, leaf.Sequence, "the file has it twice")
 	case leaf.Sequence < c.sequence || leaf.Sequence < c.chain.previous.From:
 		c.report.fault(Reordered, leaf.Sequence, max(c.sequence, leaf.Sequence), "the file has them out of order")
-	case !c.header.holds(part) || c.chain.previous.Number != 0 && c.chain.previous.From < c.header.First && leaf.Sequence <= c.chain.previous.To:
+	case !c.header.holds(part),
+		c.chain.previous.Number != 0 && c.chain.previous.From < c.header.First && leaf.Sequence <= c.chain.previous.To:
 		c.report.fault(Inserted, leaf.Sequence, leaf.Sequence, "it is outside what this export covers")
 	case leaf.Sequence > c.seal.To:
 		c.firstUnsealed = cmp.Or(c.firstUnsealed, leaf.Sequence)
@@ -99,7 +100,8 @@ func (c *exportChecker) add(l *line) {
 
 func (c *exportChecker) addSeal(l *line) {
 	if c.firstUnsealed != 0 {
-		c.report.fault(Inserted, c.firstUnsealed, c.sequence, "they lie outside the range of the seal before them: they were put there, or their seal was removed")
+		c.report.fault(Inserted, c.firstUnsealed, c.sequence,
+			"they lie outside the range of the seal before them: they were put there, or their seal was removed")
 		return
 	}
 	if c.endRange(); len(c.report.Faults) > 0 {
@@ -137,7 +139,8 @@ func (c *exportChecker) endRange() {
 	switch seal := c.seal; {
 	case seal.Number == 0 || seal.From < c.header.First:
 	case !maps.Equal(c.tally.Parts(), c.header.digests(seal)):
-		c.report.fault(Altered, seal.From, seal.To, "the file's messages are not those that seal %d covers: one was changed, left out or added", seal.Number)
+		c.report.fault(Altered, seal.From, seal.To,
+			"the file's messages are not those that seal %d covers: one was changed, left out or added", seal.Number)
 	case c.withheld != 0:
 		c.report.fault(Removed, c.withheld, c.withheld, "the file withholds it, but it belongs to the export")
 	default:
@@ -152,7 +155,8 @@ func (c *exportChecker) finish() {
 	}
 	newest := c.chain.previous
 	if c.firstUnsealed != 0 && newest.Number != 0 {
-		c.report.fault(Unproven, c.firstUnsealed, c.sequence, "no seal covers them, so anyone could have written them; export again without --unsealed, or once they are sealed")
+		c.report.fault(Unproven, c.firstUnsealed, c.sequence,
+			"no seal covers them, so anyone could have written them; export again without --unsealed, or once they are sealed")
 	} else if len(c.withheldState) > 0 {
 		first := slices.Min(slices.Collect(maps.Values(c.withheldState)))
 		c.report.fault(Removed, first, first, "the file withholds it, but it is part of the state at the window's start")

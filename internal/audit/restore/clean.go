@@ -96,14 +96,20 @@ func dropAllocated(value object) (remark string) {
 			}
 		}
 	case "discovery.k8s.io/v1 EndpointSlice":
-		// The server writes null for none, which kubectl's validation refuses.
-		for _, key := range []string{"endpoints", "ports"} {
-			if value[key] == nil {
-				value[key] = []any{}
-			}
-		}
+		requireLists(value, "endpoints", "ports")
+	case "v1 LimitRange":
+		requireLists(spec, "limits")
 	}
 	return ""
+}
+
+// requireLists writes out empty lists. The server has null for them, which kubectl's validation refuses.
+func requireLists(parent object, keys ...string) {
+	for _, key := range keys {
+		if parent != nil && parent[key] == nil {
+			parent[key] = []any{}
+		}
+	}
 }
 
 // dropNodePorts keeps those up to 30085. Kubernetes leaves that band to people, and allocates from above it.

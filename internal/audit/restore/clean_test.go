@@ -14,6 +14,7 @@ func TestClean(t *testing.T) {
 		{service + `{"ports":[{"nodePort":30080},{"nodePort":31234}]}}`, service + `{"ports":[{"nodePort":30080},{}]}}`},
 		{claim + `{"annotations":{"pv.kubernetes.io/bound-by-controller":"yes"}},"spec":{"volumeName":"pvc-1"}}`, claim + `{},"spec":{}}`},
 		{claim + `{},"spec":{"volumeName":"mine"}}`, claim + `{},"spec":{"volumeName":"mine"}}`},
+		{`{"apiVersion":"v1","kind":"LimitRange","spec":{"limits":null}}`, `{"apiVersion":"v1","kind":"LimitRange","spec":{"limits":[]}}`},
 		{`{"data":{"password":"redacted:"}}`, "it is redacted, so the log does not have the value of data.password"},
 		{`{"spec":{"env":[{"value":"hmac-sha256:01:aa"}]}}`, "it is redacted, so the log does not have the value of spec.env[0].value"},
 		{`{"spec":{"args":["a","redacted:"]}}`, "it is redacted, so the log does not have the value of spec.args"},

@@ -115,9 +115,11 @@ func leftOut(e *history.Entry, selecting map[[2]string]bool) string {
 	return ""
 }
 
+// hasFinished is also true for a Job whose outcome is settled, and which only waits for its Pods to end.
 func hasFinished(job []byte) bool {
+	outcomes := []string{"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}
 	for condition := range manifest.Elements(manifest.Field(job, "status", "conditions")) {
-		if t := manifest.Text(condition, "type"); (t == "Complete" || t == "Failed") && manifest.Text(condition, "status") == "True" {
+		if slices.Contains(outcomes, manifest.Text(condition, "type")) && manifest.Text(condition, "status") == "True" {
 			return true
 		}
 	}

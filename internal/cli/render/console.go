@@ -34,7 +34,10 @@ type Console struct {
 
 // NewConsole returns a console. With live it buffers nothing and shows every warning.
 func NewConsole(stdout, stderr io.Writer, live bool) *Console {
-	return &Console{stdout: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr, live: live, warned: map[string]bool{}, quiet: time.Now().Add(time.Second)}
+	return &Console{
+		stdout: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr, live: live,
+		warned: map[string]bool{}, quiet: time.Now().Add(time.Second),
+	}
 }
 
 // Write adds to the answer.

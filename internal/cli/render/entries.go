@@ -34,12 +34,16 @@ type Printer struct {
 	Clusters bool
 	// Patch adds a unified diff to each change in text.
 	Patch bool
+	// Note, if set, is told when a JSONPath template may not give what its author meant.
+	Note func(format string, args ...any)
 
 	// Lines are written as they come, so these columns widen as needed.
 	clusterWidth, sequenceWidth, namespaceWidth, nameWidth int
 	// rows are those of custom columns so far.
 	rows        [][]string
 	wroteHeader bool
+	// templated counts the items that a JSONPath template was applied to, and picked those for which it gave something.
+	templated, picked int
 }
 
 // Entry writes one record: in text and CSV a line with the fields that changed, which needs

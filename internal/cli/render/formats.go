@@ -3,10 +3,10 @@ package render
 import (
 	"bytes"
 	"encoding/csv"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -99,11 +99,7 @@ func (l listing[T]) write(p *Printer, item T) error {
 	case CustomColumns:
 		return p.addRow(argument, document)
 	case JSONPath:
-		// Each item has a line of its own, whether or not the template ends with one.
-		if document, err = applyTemplate(argument, document); err != nil || len(document) == 0 {
-			return err
-		}
-		document = bytes.TrimSuffix(document, []byte("\n"))
+		return p.templateLine(argument, document)
 	default:
 		document = escape.JSON(document)
 	}
@@ -115,6 +111,9 @@ func (l listing[T]) write(p *Printer, item T) error {
 func (l listing[T]) end(p *Printer) error {
 	if p.Format == CSV {
 		return p.csv(l.header)
+	}
+	if p.templated > 0 && p.picked == 0 {
+		p.note("note: -o jsonpath gave nothing; it is applied to each line that -o json prints")
 	}
 	return Table(p.Out, p.rows)
 }
@@ -129,17 +128,26 @@ func (p *Printer) csv(header []string, rows ...[]string) error {
 	}
 	for _, row := range rows {
 		for i, cell := range row {
-			row[i] = asText(Safe(cell))
+			row[i] = asText(fitCell(Safe(cell)))
 		}
 	}
 	return csv.NewWriter(p.Out).WriteAll(rows)
 }
 
+// fitCell keeps a cell under Excel's limit of 32,767 characters, past which the rest spills into rows of its own.
+func fitCell(cell string) string {
+	const mostBytes = 32_000
+	if len(cell) <= mostBytes {
+		return cell
+	}
+	return strings.ToValidUTF8(cell[:mostBytes], "") + "... (shortened; -o json has all of it)"
+}
+
 // asText keeps a spreadsheet from running a cell as a formula.
 func asText(cell string) string {
 	const startsFormula = "=+-@＝＋－＠"
-	_, notNumber := strconv.ParseFloat(cell, 64)
-	if start := strings.TrimSpace(cell); strings.TrimLeft(start, startsFormula) != start && (notNumber != nil || cell[0] != '-') {
+	// The only JSON that starts like a formula is a negative number.
+	if start := strings.TrimSpace(cell); strings.TrimLeft(start, startsFormula) != start && !json.Valid([]byte(cell)) {
 		return "'" + cell
 	}
 	return cell

@@ -8,8 +8,10 @@ import (
 )
 
 func TestCSVCellsStayText(t *testing.T) {
-	cells := []string{"=1+1", " +1", "-2+3", "@SUM(A1)", "＝1", "\t=1", "a\n=1", `x",=1`, "-2", "a=b", ""}
-	want := []string{"'=1+1", "' +1", "'-2+3", "'@SUM(A1)", "'＝1", `\t=1`, `a\n=1`, `x",=1`, "-2", "a=b", ""}
+	long := strings.Repeat("x", 32_000)
+	cells := []string{"=1+1", " +1", "-2+3", "@SUM(A1)", "＝1", "\t=1", "a\n=1", `x",=1`, "-2", "a=b", "", "-inf", long + "=1"}
+	want := []string{"'=1+1", "' +1", "'-2+3", "'@SUM(A1)", "'＝1", `\t=1`, `a\n=1`, `x",=1`, "-2", "a=b", "", "'-inf",
+		long + "... (shortened; -o json has all of it)"}
 	var out strings.Builder
 	p := Printer{Out: &out, Format: CSV}
 	if err := p.csv(make([]string, len(cells)), cells); err != nil {

@@ -29,6 +29,7 @@ func parseTemplate(text string) (*jsonpath.JSONPath, error) {
 }
 
 // applyTemplate keeps line breaks and tabs, so that a file in a ConfigMap comes out as it went in.
+// With an error, it returns the text up to there.
 func applyTemplate(text string, document []byte) ([]byte, error) {
 	// A template with a range can be run only once.
 	template, err := parseTemplate(text)
@@ -40,10 +41,33 @@ func applyTemplate(text string, document []byte) ([]byte, error) {
 	if err == nil {
 		err = template.Execute(&out, value)
 	}
-	if err != nil && !lacksItem(err) {
-		return nil, fmt.Errorf("-o jsonpath: %w", err)
+	if err != nil {
+		err = fmt.Errorf("-o jsonpath: %w", err)
 	}
-	return []byte(safeLines(out.String())), nil
+	return []byte(safeLines(out.String())), err
+}
+
+// templateLine gives an item a line of its own, whether or not the template ends with one.
+func (p *Printer) templateLine(template string, document []byte) error {
+	line, err := applyTemplate(template, document)
+	if err != nil && !lacksItem(err) {
+		return err
+	}
+	if err != nil {
+		p.note("note: an item's list is too short for an index in -o jsonpath, so its line ends there; -o custom-columns would go on")
+	}
+	if p.templated++; len(line) == 0 {
+		return nil
+	}
+	p.picked++
+	_, err = p.Out.Write(append(bytes.TrimSuffix(line, []byte("\n")), '\n'))
+	return err
+}
+
+func (p *Printer) note(text string) {
+	if p.Note != nil {
+		p.Note("%s", text)
+	}
 }
 
 // safeLines is [Safe] for text whose tabs and line ends stay.
@@ -63,8 +87,8 @@ func safeLines(text string) string {
 	return out.String()
 }
 
-// lacksItem reports whether a list was too short for a path, which is no more an error than a missing key.
-func lacksItem(err error) bool { return strings.HasPrefix(err.Error(), "array index out of bounds") }
+// lacksItem reports whether a list was too short for a path. Among many items, that is no reason to give up the others.
+func lacksItem(err error) bool { return strings.Contains(err.Error(), "array index out of bounds") }
 
 type column struct {
 	heading string

@@ -50,14 +50,18 @@ var matchListing = listing[history.Match]{
 	cluster:  func(m history.Match) string { return clusterOf(m.Began) },
 }
 
-// Matches writes the answer of find.
-func (p *Printer) Matches(matches []history.Match) error {
+// Matches writes the answer of find for a window that ends at until.
+func (p *Printer) Matches(matches []history.Match, until history.Moment) error {
 	if !p.Format.IsText() || len(matches) == 0 {
 		return matchListing.writeAll(p, matches)
 	}
+	noEnd := "(not ended)"
+	if !until.IsZero() {
+		noEnd = "(not by --until)"
+	}
 	rows := [][]string{{"CLUSTER", "NAMESPACE", "NAME", "FROM", "TO", "FOR", "BEGAN BY", "ENDED BY"}}
 	for _, m := range matches {
-		to, length, endedBy := "(not ended)", "", ""
+		to, length, endedBy := noEnd, "", ""
 		if m.Ended != nil {
 			to, endedBy = p.moment(m.Ended, m.EndedUnseen), p.byColumn(m.Ended)
 			length = duration.HumanDuration(m.Ended.Time.Sub(m.Began.Time))

@@ -34,20 +34,19 @@ func summarize(e *history.Entry, most int) string {
 	case err != nil:
 		parts = append(parts, "(damaged manifest)")
 	case isEvent(e):
-		parts, fields = append(parts, describeEvent(e.Data)), nil
+		// Its fields only count repeats, so they are left to the formats that name every field.
+		if parts = append(parts, describeEvent(e.Data)); most == fieldsInLine {
+			fields = nil
+		}
 	case isBinding(e):
 		parts = append(parts, describeBinding(e, most))
 		fields = slices.DeleteFunc(fields, func(f diff.Field) bool { return strings.HasPrefix(f.Path, "subjects") && !f.Reordered })
 	}
-	parts = append(parts, describeFields(fields, most))
+	parts = append(parts, listSome(fields, most, describeField))
 	if e.Inferred {
 		parts = append(parts, "(inferred)")
 	}
 	return Safe(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " "))
-}
-
-func describeFields(fields []diff.Field, most int) string {
-	return listSome(fields, most, describeField)
 }
 
 // listSome describes the first items, and counts the rest.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"iter"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -52,6 +51,17 @@ func IsDigest(text string) bool {
 	return strings.HasPrefix(text, "hmac-sha256:") || text == keylessDigest
 }
 
+// HasKeylessDigest reports whether JSON is, or holds, a digest that stays the same when its value changes.
+func HasKeylessDigest(value []byte) bool { return bytes.Contains(value, []byte(`"`+keylessDigest+`"`)) }
+
+// KnownEqual reports whether two JSON values have the same bytes, and no digest in them can hide a change.
+func KnownEqual(a, b []byte) bool { return bytes.Equal(a, b) && !HasKeylessDigest(a) }
+
+// ChangesWithEveryWrite reports whether a key of an object's metadata says nothing about what was changed.
+func ChangesWithEveryWrite(key string) bool {
+	return key == "resourceVersion" || key == "generation" || key == "managedFields"
+}
+
 // HasController reports whether one of an object's owners is its controller.
 func HasController(object []byte) bool {
 	for owner := range Elements(Field(object, "metadata", "ownerReferences")) {
@@ -74,10 +84,7 @@ func (p Path) Values(object []byte) Values {
 }
 
 // MayDiffer is false if the values are known to be the same.
-func (v Values) MayDiffer(other Values) bool {
-	hidden := []byte(`"` + keylessDigest + `"`)
-	return !maps.EqualFunc(v, other, func(a, b []byte) bool { return bytes.Equal(a, b) && !bytes.Contains(a, hidden) })
-}
+func (v Values) MayDiffer(other Values) bool { return !maps.EqualFunc(v, other, KnownEqual) }
 
 // StatusOnly reports whether two manifests are known to differ in nothing but their status.
 func StatusOnly(before, after []byte) bool {
@@ -95,7 +102,7 @@ func (v Values) collect(value []byte, path Path, place string) {
 	}
 	if len(path) == 0 {
 		for key, member := range Members(value) {
-			if !slices.Contains([]string{"resourceVersion", "generation", "managedFields"}, string(key)) {
+			if !ChangesWithEveryWrite(string(key)) {
 				v.collect(member, nil, place+"."+string(key))
 			}
 		}

@@ -13,20 +13,19 @@ import (
 	"github.com/decklog/decklog/internal/test/testenv"
 )
 
-// answersRig is a control plane with the controllers of workloads, an audit file and a collector.
+// answersRig is a control plane with an audit file, and the NATS server and key for its collectors.
 type answersRig struct {
 	plane              *testenv.ControlPlane
 	nats               *testenv.NATS
 	auditFile, keyFile string
 }
 
-func newAnswersRig(t *testing.T) *answersRig {
+func newAnswersRig(t *testing.T, controllers ...string) *answersRig {
 	dir := t.TempDir()
 	r := &answersRig{nats: testenv.NewNATS(t), auditFile: filepath.Join(dir, "audit.log"), keyFile: filepath.Join(dir, "key")}
 	testenv.Must(t, keys.Generate().Save(r.keyFile))
 	r.plane = testenv.NewControlPlane(t, testenv.Options{
-		Controllers: append(testenv.Housekeeping(),
-			"deployment", "replicaset", "job", "endpoint", "endpointslice", "serviceaccount", "root-ca-cert-publisher", "pvc-protection"),
+		Controllers:    controllers,
 		APIServerFlags: []string{"--audit-policy-file=../../../deploy/audit-policy.yaml", "--audit-log-path=" + r.auditFile},
 	})
 	r.plane.Kubectl(t, "", "create", "clusterrolebinding", "people", "--clusterrole=cluster-admin", "--group=people")
@@ -72,7 +71,8 @@ func (r *answersRig) namespace(t *testing.T, prefix string) string {
 
 func TestAnswersOnARealCluster(t *testing.T) {
 	t.Parallel()
-	r := newAnswersRig(t)
+	r := newAnswersRig(t, append(testenv.Housekeeping(),
+		"deployment", "replicaset", "job", "endpoint", "endpointslice", "serviceaccount", "root-ca-cert-publisher", "pvc-protection")...)
 	collector := r.startCollector(t)
 	t.Run("side by side", func(t *testing.T) {
 		for name, check := range map[string]func(*testing.T){
@@ -114,7 +114,7 @@ func (r *answersRig) checkBadUpgrade(t *testing.T) {
 	r.helm(t, namespace, "upgrade web testdata/web --set tag=2.0-typo,database=db-2")
 	// The rollout is stuck once the controller has made a fourth Pod, as none becomes ready.
 	all := r.await(t, "history -n "+namespace+" --since "+since, "created   pod/", "status.replicas: 3 → 4")
-	got := r.decklog(t, "history -n "+namespace+" --since "+since+" --ignore-owned --ignore-status --exclude secrets")
+	got := r.decklog(t, "history -n "+namespace+" --since "+since+" --ignore-owned --ignore-status --exclude secrets,endpoints")
 	t.Logf("%d lines became:\n%s", strings.Count(all.Stdout, "\n"), got.Stdout)
 	first, _, _ := strings.Cut(got.Stdout, "\n")
 	const cause = "deployment.apps/web  spec.template.spec.containers[web].image: shop/web:1.0 → shop/web:2.0-typo, " +
@@ -181,7 +181,8 @@ func (r *answersRig) checkNamespaceRestore(t *testing.T) {
 	}
 	applied := strings.Fields(r.plane.Kubectl(t, got.Stdout, "apply", "-o", "name", "-f", "-"))
 	want := []string{
-		"namespace/" + namespace, "configmap/settings", "persistentvolumeclaim/data", "service/web", "endpointslice.discovery.k8s.io/manual",
+		"namespace/" + namespace, "role.rbac.authorization.k8s.io/empty", "networkpolicy.networking.k8s.io/deny", "limitrange/empty",
+		"configmap/settings", "persistentvolumeclaim/data", "service/web", "endpointslice.discovery.k8s.io/manual",
 		"serviceaccount/debugger", "deployment.apps/web", "job.batch/later", "pod/debug", "resourcequota/limits",
 	}
 	if !slices.Equal(applied, want) {

@@ -9,20 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/decklog/decklog/internal/core/keys"
 	"github.com/decklog/decklog/internal/test/testenv"
 )
 
 // TestTheDocumentedQuestions acts out the story of docs/audit.md, runs its commands in a shell, and compares their output.
 func TestTheDocumentedQuestions(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	rig := &answersRig{nats: testenv.NewNATS(t), auditFile: filepath.Join(dir, "audit.log"), keyFile: filepath.Join(dir, "key")}
-	testenv.Must(t, keys.Generate().Save(rig.keyFile))
-	rig.plane = testenv.NewControlPlane(t, testenv.Options{
-		APIServerFlags: []string{"--audit-policy-file=../../../deploy/audit-policy.yaml", "--audit-log-path=" + rig.auditFile},
-	})
-	rig.plane.Kubectl(t, "", "create", "clusterrolebinding", "people", "--clusterrole=cluster-admin", "--group=people")
+	rig := newAnswersRig(t)
 	as := func(user, command string) {
 		t.Helper()
 		rig.plane.Kubectl(t, "", append([]string{"--token", rig.plane.Token(user), "-n", "shop"}, strings.Fields(command)...)...)
@@ -44,8 +37,8 @@ func TestTheDocumentedQuestions(t *testing.T) {
 	rig.await(t, "get clusterrolebindings/people", "people")
 	before := time.Now().Format(time.RFC3339Nano)
 	for _, step := range [][3]string{
-		{"alice", "scale deployment web --replicas 5", "2 → 5"},
 		{"bob", "set image deployment/web web=web:1.5", "web:1.4 → web:1.5"},
+		{"alice", "scale deployment web --replicas 5", "2 → 5"},
 		{"bob", `patch secret db -p {"stringData":{"password":"second"}}`, "data.password changed"},
 		{"bob", "create clusterrolebinding oncall --clusterrole cluster-admin --user carol", "carol"},
 		{"bob", "delete configmap settings", " deleted "},
