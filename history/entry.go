@@ -29,6 +29,14 @@ type Entry struct {
 	Left bool
 }
 
+// Impersonator returns who made the change in the name of [Entry.User], or "" if nobody is known to have.
+func (e Entry) Impersonator() string {
+	if e.Actor == nil {
+		return ""
+	}
+	return e.Actor.Impersonator
+}
+
 // Attribution says how sure the log is of who made a change.
 type Attribution string
 
@@ -57,9 +65,7 @@ func (e Entry) MarshalJSON() ([]byte, error) {
 	if e.Left {
 		attribute("left", "true")
 	}
-	if e.Actor != nil {
-		attribute("impersonator", e.Actor.Impersonator)
-	}
+	attribute("impersonator", e.Impersonator())
 	out.WriteString(`"data":`)
 	// This is json.Compact at several times its speed, which is what limits forwarding.
 	event, err := jsontext.AppendFormat(out.Bytes(), e.Data, asWritten...)

@@ -29,7 +29,7 @@ func TestHugeAndDeepObjectsTakeLittleMemory(t *testing.T) {
 	binary := testenv.PlainBinary(t)
 	for command, want := range map[string]string{
 		"history -p": "# shortened to 10,000", "get -o json": "[[[2]]]", "get -o yaml": "[[[2]]]", "get --clean": "[[[2]]]",
-		"blame widgets/wide -o json": `{"a":2},{}],"time"`,
+		"blame widgets/wide -o json": `{"a":2},{}],"time"`, "history widgets/huge --field spec[*]": "updated",
 	} {
 		process := testenv.Start(t, binary, append(strings.Fields(command), "-n", "shop", "--nats-url", server.URL), testenv.Home(t)...)
 		peak := peakMemoryUntilEnd(process)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -101,7 +102,12 @@ func (a *app) readObjects(ctx context.Context, f *readFlags, args []string, answ
 // selectObjects completes a reading's query from TYPE[/NAME] and the flags.
 func (a *app) selectObjects(ctx context.Context, f *readFlags, r *reading, selection string) (err error) {
 	q := &r.query
-	if *q, err = f.selection.resolve(ctx, r.log, *q, selection, r.console.Note); err != nil {
+	archive, isExport := r.source.(*evidence.Archive)
+	*q, err = f.selection.resolve(ctx, r.log, *q, selection, r.console.Note)
+	if isExport && errors.Is(err, history.ErrUnknown) {
+		return fmt.Errorf("this export holds %s: %w", archive.Scope, err)
+	}
+	if err != nil {
 		return err
 	}
 	clusterScoped, err := r.log.ClusterScoped(ctx, *q)
@@ -130,21 +136,10 @@ func (a *app) selectObjects(ctx context.Context, f *readFlags, r *reading, selec
 		}
 	}
 	r.printer.Namespaces = q.Namespace == ""
-	return r.narrowToExport(clusterScoped)
-}
-
-// narrowToExport keeps a question inside the export of one namespace. Such a file has the notes on every
-// watch, but the cursors and objects only of its own, so a wider question would get warnings about nothing.
-func (r *reading) narrowToExport(clusterScoped []subjects.Kind) error {
-	archive, ok := r.source.(*evidence.Archive)
-	if !ok || subjects.KubernetesNamespace(archive.Scope.Namespace) == "" {
-		return nil
+	// What is not in the export of one namespace must not be said to be in none.
+	if isExport && subjects.KubernetesNamespace(archive.Scope.Namespace) != "" {
+		q.Namespace = cmp.Or(q.Namespace, archive.Scope.Namespace)
 	}
-	if len(clusterScoped) > 0 {
-		return fmt.Errorf("this export holds only namespace %s, and %[2]s have no namespace; `decklog export %[2]s` writes a file of those",
-			archive.Scope.Namespace, clusterScoped[0])
-	}
-	r.query.Namespace = cmp.Or(r.query.Namespace, archive.Scope.Namespace)
 	return nil
 }
 

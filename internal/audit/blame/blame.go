@@ -48,18 +48,23 @@ const (
 
 // MarshalJSON returns the field as `blame -o json` prints it.
 func (f Field) MarshalJSON() ([]byte, error) {
+	set := f.Set
 	return json.Marshal(struct {
-		Path        string              `json:"path"`
-		Value       json.RawMessage     `json:"value"`
-		Before      json.RawMessage     `json:"before,omitempty"`
-		Time        time.Time           `json:"time"`
-		Sequence    uint64              `json:"sequence"`
-		User        string              `json:"user"`
-		Attribution history.Attribution `json:"attribution,omitempty"`
-		Manager     string              `json:"manager,omitempty"`
-		Redacted    bool                `json:"redacted,omitempty"`
-		Uncertain   string              `json:"uncertain,omitempty"`
-	}{f.Path, f.After, f.Before, f.Set.Time.UTC(), f.Set.Sequence, f.Set.User, f.Set.Attribution, f.Set.Manager, f.Redacted, f.Uncertain})
+		Path         string              `json:"path"`
+		Value        json.RawMessage     `json:"value"`
+		Before       json.RawMessage     `json:"before,omitempty"`
+		Time         time.Time           `json:"time"`
+		Sequence     uint64              `json:"sequence"`
+		User         string              `json:"user"`
+		Impersonator string              `json:"impersonator,omitempty"`
+		Attribution  history.Attribution `json:"attribution,omitempty"`
+		Manager      string              `json:"manager,omitempty"`
+		Redacted     bool                `json:"redacted,omitempty"`
+		Uncertain    string              `json:"uncertain,omitempty"`
+	}{
+		f.Path, f.After, f.Before, set.Time.UTC(), set.Sequence,
+		set.User, set.Impersonator(), set.Attribution, set.Manager, f.Redacted, f.Uncertain,
+	})
 }
 
 // Object reports on the object that q's Namespace, Kinds and Name select, as it was at a moment.

@@ -87,8 +87,8 @@ var changeStyles = map[record.Type]style{record.Created: green, record.Updated: 
 
 func author(e *history.Entry) string {
 	user := e.User
-	if e.Actor != nil && e.Actor.Impersonator != "" {
-		user = e.Actor.Impersonator + " as " + user
+	if impersonator := e.Impersonator(); impersonator != "" {
+		user = impersonator + " as " + user
 	}
 	switch {
 	case e.Attribution == history.Matched:

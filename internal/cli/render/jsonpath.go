@@ -29,7 +29,6 @@ func parseTemplate(text string) (*jsonpath.JSONPath, error) {
 }
 
 // applyTemplate keeps line breaks and tabs, so that a file in a ConfigMap comes out as it went in.
-// With an error, it returns the text up to there.
 func applyTemplate(text string, document []byte) ([]byte, error) {
 	// A template with a range can be run only once.
 	template, err := parseTemplate(text)
@@ -42,19 +41,20 @@ func applyTemplate(text string, document []byte) ([]byte, error) {
 		err = template.Execute(&out, value)
 	}
 	if err != nil {
-		err = fmt.Errorf("-o jsonpath: %w", err)
+		return nil, fmt.Errorf("-o jsonpath: %w", err)
 	}
-	return []byte(safeLines(out.String())), err
+	return []byte(safeLines(out.String())), nil
 }
 
 // templateLine gives an item a line of its own, whether or not the template ends with one.
 func (p *Printer) templateLine(template string, document []byte) error {
 	line, err := applyTemplate(template, document)
-	if err != nil && !lacksItem(err) {
-		return err
+	if err != nil && lacksItem(err) {
+		p.note("note: -o jsonpath left out items whose list is too short for an index in it; -o custom-columns keeps them")
+		return nil
 	}
 	if err != nil {
-		p.note("note: an item's list is too short for an index in -o jsonpath, so its line ends there; -o custom-columns would go on")
+		return err
 	}
 	if p.templated++; len(line) == 0 {
 		return nil

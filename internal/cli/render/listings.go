@@ -42,16 +42,13 @@ var objectListing = listing[history.Entry]{
 var authorHeader = []string{"user", "impersonator", "attribution", "manager", "sourceIP", "userAgent"}
 
 func authorCells(e *history.Entry) []string {
-	var impersonator, manager string
-	if e.Actor != nil {
-		impersonator = e.Actor.Impersonator
-	}
+	var manager string
 	// On other records the manager is whoever wrote some time before.
 	if e.Type == record.Created || e.Type == record.Updated {
 		manager = e.Manager
 	}
 	address, agent := client(e)
-	return []string{e.User, impersonator, string(e.Attribution), manager, address, agent}
+	return []string{e.User, e.Impersonator(), string(e.Attribution), manager, address, agent}
 }
 
 // client returns where a change came from. Only the last address is the one that the API server saw: a client can make up the others.

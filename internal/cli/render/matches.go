@@ -22,6 +22,9 @@ type interval struct {
 	ToSequence   uint64 `json:"toSequence,omitempty"`
 	BeganBy      string `json:"beganBy,omitempty"`
 	EndedBy      string `json:"endedBy,omitempty"`
+	// These are set if someone else acted in that user's name.
+	BeganByImpersonator string `json:"beganByImpersonator,omitempty"`
+	EndedByImpersonator string `json:"endedByImpersonator,omitempty"`
 	// These are true if the log may lack the change that really began or ended the interval.
 	FromUncertain bool `json:"fromUncertain,omitempty"`
 	ToUncertain   bool `json:"toUncertain,omitempty"`
@@ -32,19 +35,26 @@ func intervalOf(m history.Match) interval {
 	i := interval{
 		Namespace: Namespace(began), APIVersion: began.APIVersion, Kind: began.Kind, Name: began.Address.Object.Name, UID: began.UID,
 		From: exactTime(began.Time), FromSequence: began.Sequence, BeganBy: began.User, FromUncertain: m.BeganUnseen,
+		BeganByImpersonator: began.Impersonator(),
 	}
 	if ended := m.Ended; ended != nil {
 		i.To, i.ToSequence, i.EndedBy, i.ToUncertain = exactTime(ended.Time), ended.Sequence, ended.User, m.EndedUnseen
+		i.EndedByImpersonator = ended.Impersonator()
 	}
 	return i
 }
 
 var matchListing = listing[history.Match]{
-	header: []string{"namespace", "kind", "name", "from", "to", "beganBy", "endedBy", "fromUncertain", "toUncertain"},
+	header: []string{
+		"namespace", "kind", "name", "from", "to", "beganBy", "endedBy",
+		"fromUncertain", "toUncertain", "beganByImpersonator", "endedByImpersonator",
+	},
 	cells: func(m history.Match) []string {
 		i := intervalOf(m)
-		return []string{i.Namespace, i.Kind, i.Name, i.From, i.To, i.BeganBy, i.EndedBy, fmt.Sprint(i.FromUncertain),
-			fmt.Sprint(i.ToUncertain)}
+		return []string{
+			i.Namespace, i.Kind, i.Name, i.From, i.To, i.BeganBy, i.EndedBy,
+			fmt.Sprint(i.FromUncertain), fmt.Sprint(i.ToUncertain), i.BeganByImpersonator, i.EndedByImpersonator,
+		}
 	},
 	document: func(m history.Match) ([]byte, error) { return json.Marshal(intervalOf(m)) },
 	cluster:  func(m history.Match) string { return clusterOf(m.Began) },

@@ -119,6 +119,11 @@ func (v Values) collect(value []byte, path Path, place string) {
 	}
 	index := 0
 	for item := range Elements(value) {
+		// Plain values have no key, so the list says as much as its items, and in far less memory.
+		if index == 0 && item[0] != '{' && len(path) == 1 && path[0] == anyStep {
+			v.collect(value, nil, place)
+			return
+		}
 		position := strconv.Itoa(index)
 		index++
 		key := itemKey(item, position)

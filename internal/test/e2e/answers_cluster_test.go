@@ -56,6 +56,8 @@ func (r *answersRig) checkClusterScope(t *testing.T, collector *testenv.Process)
 		return nil
 	})
 	r.want(t, 0, "history clusterrolebindings --strict", "snapshot", "/people", "created", "/owners")
+	r.want(t, 0, "blame clusterrolebindings/owners --strict -o json", `"user":"alice","impersonator":"admin"`)
+	r.want(t, 0, "find clusterrolebindings/owners --strict --where true -o json", `"beganBy":"alice","beganByImpersonator":"admin"`)
 	r.want(t, 0, "get -A --strict", "node/n1", "configmap/prices", "!\n:cluster")
 	r.want(t, 0, "diff nodes -o json --strict --since "+since, `"namespace":""`)
 	r.want(t, 0, "get cm -A --at "+before, "!cluster-scoped")
@@ -86,7 +88,7 @@ func (r *answersRig) checkExportsOfKinds(t *testing.T, shop string) {
 	oneNamespace := " -f " + filepath.Join(t.TempDir(), "export")
 	r.want(t, 0, "export --strict -n "+shop+oneNamespace)
 	r.want(t, 0, "find -A --expect-none --where object.kind=='Node'"+oneNamespace, "in namespace "+shop)
-	r.want(t, 1, "find nodes --expect-none --where true"+oneNamespace, "holds only namespace "+shop)
+	r.want(t, 1, "find nodes --expect-none --where true"+oneNamespace, "this export holds namespace "+shop)
 	for selection, want := range map[string][]string{
 		"clusterrolebindings":              {"given to User/mallory", "as alice", "!viewers", "!node/n1"},
 		"roles rolebindings -n " + shop:    {"given to User/bob", "!prices", "!owners"},
