@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -28,7 +29,7 @@ type reading struct {
 }
 
 // openSource opens the log that the flags name.
-func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Console) (source history.Source, closeSource func(), err error) {
+func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Console) (_ history.Source, closeSource func(), _ error) {
 	if f.export.path != "" {
 		return a.openArchive(ctx, f.export, console)
 	}
@@ -45,7 +46,8 @@ func (a *app) openSource(ctx context.Context, f *readFlags, console *render.Cons
 
 // read runs answer on the open log.
 func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) error) error {
-	if since, until := f.query.Since, f.query.Until; until.Sequence != 0 && since.Sequence > until.Sequence || !until.Time.IsZero() && since.Time.After(until.Time) {
+	since, until := f.query.Since, f.query.Until
+	if until.Sequence != 0 && since.Sequence > until.Sequence || !until.Time.IsZero() && since.Time.After(until.Time) {
 		return usagef("--since %s is after --until %s", since, until)
 	}
 	console := render.NewConsole(a.stdout, a.stderr, f.live)
@@ -58,7 +60,7 @@ func (a *app) read(ctx context.Context, f *readFlags, answer func(*reading) erro
 	signal.Ignore(syscall.SIGPIPE)
 	r := &reading{
 		source: source, log: &history.Log{Source: source, Warn: console.Warn}, query: f.query, console: console,
-		printer: &render.Printer{Out: console, Format: f.format, Colour: wantsColour(a.stdout)},
+		printer: &render.Printer{Out: console, Format: f.format, Colour: wantsColour(a.stdout), Note: console.NoteOnce},
 	}
 	if isTerminal(a.stderr) && !f.live {
 		r.log.Source = console.WithProgress(source)
@@ -100,7 +102,12 @@ func (a *app) readObjects(ctx context.Context, f *readFlags, args []string, answ
 // selectObjects completes a reading's query from TYPE[/NAME] and the flags.
 func (a *app) selectObjects(ctx context.Context, f *readFlags, r *reading, selection string) (err error) {
 	q := &r.query
-	if *q, err = f.selection.resolve(ctx, r.log, *q, selection, r.console.Note); err != nil {
+	archive, isExport := r.source.(*evidence.Archive)
+	*q, err = f.selection.resolve(ctx, r.log, *q, selection, r.console.Note)
+	if isExport && errors.Is(err, history.ErrUnknown) {
+		return fmt.Errorf("this export holds %s: %w", archive.Scope, err)
+	}
+	if err != nil {
 		return err
 	}
 	clusterScoped, err := r.log.ClusterScoped(ctx, *q)
@@ -129,6 +136,10 @@ func (a *app) selectObjects(ctx context.Context, f *readFlags, r *reading, selec
 		}
 	}
 	r.printer.Namespaces = q.Namespace == ""
+	// What is not in the export of one namespace must not be said to be in none.
+	if isExport && subjects.KubernetesNamespace(archive.Scope.Namespace) != "" {
+		q.Namespace = cmp.Or(q.Namespace, archive.Scope.Namespace)
+	}
 	return nil
 }
 
