@@ -47,6 +47,9 @@ func (r *release) checkReader(t *testing.T, shop, bank string) {
 	if strings.Contains(own.Stderr, "may not read") {
 		t.Errorf("the reader cannot judge its answer: %s", own.Stderr)
 	}
+	if unnamed := read("at", "now"); unnamed.Status != 1 || !strings.Contains(unnamed.Stderr, "name it with -n") {
+		t.Errorf("at without a namespace: %+v", unnamed)
+	}
 	r.checkProgressRequests(t, "auditor", "ui", login)
 	for _, scope := range []string{"--namespace=" + bank, "--all-namespaces"} {
 		if other := read("history", scope); other.Status != 1 || strings.Contains(other.Stdout+other.Stderr, "vault") {

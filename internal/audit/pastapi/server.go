@@ -68,7 +68,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 		return nil, fmt.Errorf("%s has not come yet: the log ends at seq:%d; give an earlier moment, or now", config.At, info.Last)
 	}
 	s := &Server{
-		token: rand.Text(), config: config, lifetime: ctx, oneNamespace: info.Partial,
+		token: rand.Text(), config: config, lifetime: ctx, oneNamespace: info.Partial && config.Namespace != "",
 		readers: make(chan struct{}, 3), loads: map[subjects.Object]*load{},
 	}
 	if !info.Partial {
