@@ -20,6 +20,8 @@ type Origins[Change any] struct {
 type Origin[Change any] struct {
 	Field
 	Change Change
+	// stored is the value where it lies in the manifest.
+	stored []byte
 }
 
 // origin is the past of one value. Whatever the value holds has the same change, unless it is among the children.
@@ -134,7 +136,7 @@ func (o *origin[Change]) collect(path string, value []byte, depth int, fields *[
 	switch {
 	case !hasFields(value, depth):
 		field := Field{Path: path, Before: unescaped(o.before), After: unescaped(value), Redacted: HasRedacted(value), Unknown: o.unknown}
-		*fields = append(*fields, Origin[Change]{Field: field, Change: o.change})
+		*fields = append(*fields, Origin[Change]{Field: field, Change: o.change, stored: value})
 	case isObject(value):
 		for _, m := range membersOf(value, path == "metadata") {
 			o.child(m.key).collect(join(path, m.key), m.value, depth+1, fields)

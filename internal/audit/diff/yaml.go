@@ -68,12 +68,24 @@ type yamlWriter struct {
 	forDiff bool
 	// masked has the values not to show, by their place in the manifest.
 	masked map[*byte]bool
+	// written, if set, is told where each member's value and each item went. lines counts the finished ones.
+	written func(value []byte, at Lines)
+	lines   int
 }
 
 // write leaves a failure for Flush to report.
 func (w *yamlWriter) write(texts ...string) {
 	for _, text := range texts {
 		_, _ = w.out.WriteString(text)
+		if strings.HasSuffix(text, "\n") {
+			w.lines++
+		}
+	}
+}
+
+func (w *yamlWriter) report(value []byte, linesBefore int) {
+	if w.written != nil {
+		w.written(value, Lines{First: linesBefore + 1, Last: w.lines})
 	}
 }
 
@@ -95,6 +107,7 @@ func (w *yamlWriter) object(object []byte, level int, begun, steady bool) {
 	// YAML allows a longer key only in its explicit form.
 	const longestKey = 1000
 	for i, m := range membersOf(object, steady) {
+		linesBefore := w.lines
 		if i > 0 || !begun {
 			w.write(spaces[:2*level])
 		}
@@ -113,11 +126,13 @@ func (w *yamlWriter) object(object []byte, level int, begun, steady bool) {
 			w.write("\n")
 			w.list(m.value, level, false)
 		}
+		w.report(m.value, linesBefore)
 	}
 }
 
 func (w *yamlWriter) list(list []byte, level int, begun bool) {
 	for item := range manifest.Elements(list) {
+		linesBefore := w.lines
 		if !begun {
 			w.write(spaces[:2*level])
 		}
@@ -132,6 +147,7 @@ func (w *yamlWriter) list(list []byte, level int, begun bool) {
 			w.write(" ")
 			w.list(item, level+1, true)
 		}
+		w.report(item, linesBefore)
 	}
 }
 

@@ -2,6 +2,8 @@ package manifest
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
 	"iter"
 	"maps"
 	"slices"
@@ -81,10 +83,28 @@ func (v Values) MayDiffer(other Values) bool {
 
 // StatusOnly reports whether two manifests are known to differ in nothing but their status.
 func StatusOnly(before, after []byte) bool {
-	old, current := Path{anyStep}.Values(before), Path{anyStep}.Values(after)
-	delete(old, ".status")
-	delete(current, ".status")
-	return len(current) > 0 && !old.MayDiffer(current)
+	current := withoutStatus(after)
+	return len(current) > 0 && !withoutStatus(before).MayDiffer(current)
+}
+
+// DigestWithoutStatus is the same for two manifests of which [StatusOnly] is true. It is 0 if that cannot be known of this one.
+func DigestWithoutStatus(object []byte) uint64 {
+	values := withoutStatus(object)
+	if len(values) == 0 || values.MayDiffer(values) {
+		return 0
+	}
+	hash := sha256.New()
+	for _, place := range slices.Sorted(maps.Keys(values)) {
+		hash.Write([]byte(place + "\n"))
+		hash.Write(values[place])
+	}
+	return binary.BigEndian.Uint64(hash.Sum(nil))
+}
+
+func withoutStatus(object []byte) Values {
+	values := Path{anyStep}.Values(object)
+	delete(values, ".status")
+	return values
 }
 
 func (v Values) collect(value []byte, path Path, place string) {
