@@ -44,6 +44,10 @@ lint: ## Run golangci-lint on all code
 	@$(INSTALL) golangci-lint
 	$(BIN)/golangci-lint run
 
+.PHONY: lint-page
+lint-page: ## Check the web page's JavaScript with Biome, which needs npm; FIX=--write mends what it can
+	cd internal/audit/ui && npx --yes @biomejs/biome@2.4.10 check --error-on-warnings $(FIX)
+
 .PHONY: generate
 generate: ## Write the SecretGenerator CRD from its Go types
 	@$(INSTALL) controller-gen

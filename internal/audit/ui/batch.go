@@ -2,9 +2,13 @@ package ui
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/decklog/decklog/history"
+	"github.com/decklog/decklog/internal/audit/diff"
+	"github.com/decklog/decklog/internal/core/manifest"
 	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 // batch is one line of a timeline. It holds no manifests. Objects and authors
@@ -16,14 +20,19 @@ type batch struct {
 	// Changes has six numbers for each record: sequence, time, object, type, author, and 1 if inferred.
 	Changes []int64 `json:"changes,omitempty"`
 	// Credits has two for each record that was sent with another author: sequence and author.
-	Credits  []int64           `json:"credits,omitempty"`
+	Credits []int64 `json:"credits,omitempty"`
+	// Recredited is true when stored changes have been attributed again, as after an import.
+	Recredited bool `json:"recredited,omitempty"`
+	// Traits has three for each record whose manifest has been read: sequence, a digest of all but the
+	// status or 0 if that is unknown, and the place of a Pod's trouble among all Troubles sent, or -1.
+	Traits   []int64           `json:"traits,omitempty"`
+	Troubles []trouble         `json:"troubles,omitempty"`
 	Gaps     []gap             `json:"gaps,omitempty"`
 	Switches []recordingSwitch `json:"switches,omitempty"`
 	// Reset voids what earlier connections sent, because it is no longer in the log.
 	Reset bool `json:"reset,omitempty"`
-	// Current is true once every record that was stored at the start has been sent, with its user. Joined is the same.
+	// Current is true once every record that was stored at the start has been sent, with its user.
 	Current bool `json:"current,omitempty"`
-	Joined  bool `json:"joined,omitempty"`
 	// Resume is what a new connection gives as "after".
 	Resume string `json:"resume,omitempty"`
 	// Now lets the page allow for a browser's clock being wrong. Times are in milliseconds since 1970.
@@ -63,6 +72,13 @@ func authorOf(e *history.Entry) author {
 	return who
 }
 
+// trouble is a [diff.Trouble], with each list of reasons as one text.
+type trouble struct {
+	Now      string `json:"now,omitempty"`
+	Earlier  string `json:"earlier,omitempty"`
+	Restarts int    `json:"restarts"`
+}
+
 type ownership struct {
 	Object int     `json:"object"`
 	Owner  *object `json:"owner"`
@@ -96,8 +112,9 @@ var changeTypes = []record.Type{record.Snapshot, record.Created, record.Updated,
 type batcher struct {
 	next batch
 	// lanes is keyed by subject.
-	lanes   map[string]sentLane
-	authors map[author]int
+	lanes    map[string]sentLane
+	authors  map[author]int
+	troubles map[trouble]int
 }
 
 type sentLane struct {
@@ -106,7 +123,7 @@ type sentLane struct {
 }
 
 func newBatcher() *batcher {
-	return &batcher{lanes: map[string]sentLane{}, authors: map[author]int{}}
+	return &batcher{lanes: map[string]sentLane{}, authors: map[author]int{}, troubles: map[trouble]int{}}
 }
 
 func (b *batcher) add(e *history.Entry, owner *object) {
@@ -133,17 +150,37 @@ func (b *batcher) credit(e *history.Entry) {
 }
 
 func (b *batcher) author(e *history.Entry) int64 {
-	who := authorOf(e)
-	place, known := b.authors[who]
+	return placeOf(authorOf(e), b.authors, &b.next.Authors)
+}
+
+// describe adds the traits of a record that has its body. Each stands alone, and the page compares it with the one before.
+func (b *batcher) describe(r *record.Record) {
+	if r.ManifestRef != nil || r.Omitted != "" {
+		return
+	}
+	// A browser's numbers are exact up to 53 bits.
+	digest, place := int64(manifest.DigestWithoutStatus(r.Data)>>11), int64(-1)
+	if r.Address.Object.Kind == (subjects.Kind{Resource: "pods"}) {
+		found := diff.TroubleOf(r.Data)
+		if t := (trouble{strings.Join(found.Now, ", "), strings.Join(found.Earlier, ", "), found.Restarts}); t != (trouble{}) {
+			place = placeOf(t, b.troubles, &b.next.Troubles)
+		}
+	}
+	b.next.Traits = append(b.next.Traits, int64(r.Sequence), digest, place)
+}
+
+// placeOf returns the number by which a connection knows a value, and adds a new value to those that are yet to be sent.
+func placeOf[T comparable](value T, places map[T]int, unsent *[]T) int64 {
+	place, known := places[value]
 	if !known {
-		place = len(b.authors)
-		b.authors[who] = place
-		b.next.Authors = append(b.next.Authors, who)
+		place = len(places)
+		places[value] = place
+		*unsent = append(*unsent, value)
 	}
 	return int64(place)
 }
 
 // size counts the numbers and intervals that have been added.
 func (b *batcher) size() int {
-	return len(b.next.Changes) + len(b.next.Credits) + len(b.next.Gaps) + len(b.next.Switches)
+	return len(b.next.Changes) + len(b.next.Credits) + len(b.next.Traits) + len(b.next.Gaps) + len(b.next.Switches)
 }

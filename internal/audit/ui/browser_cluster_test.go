@@ -5,7 +5,10 @@ package ui
 import (
 	"fmt"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/go-rod/rod/lib/input"
 
@@ -35,7 +38,8 @@ func TestBrowserShowsAViewerTheirOwnNamespaceAsText(t *testing.T) {
 	plane.Kubectl(t, "", "-n", "shop", "create", "rolebinding", "viewer", "--role=viewer", "--user=alice")
 	shared, probes, address := []string{"--kubeconfig", plane.Kubeconfig, "--nats-url", nats.URL}, testenv.FreeAddress(), testenv.FreeAddress()
 	testenv.StartDecklog(t, append([]string{"collector", "--namespaces=shop,bank", "--include=roles,configmaps,secrets", "--sync-feed=false", "--listen", probes}, shared...)...).AwaitReady(t, probes)
-	testenv.StartDecklog(t, append([]string{"ui", "--require-token", "--listen", address}, shared...)...).AwaitReady(t, address)
+	pageArgs := append([]string{"ui", "--require-token", "--review-interval=2s", "--listen", address}, shared...)
+	testenv.StartDecklog(t, pageArgs...).AwaitReady(t, address)
 	home := "http://" + address + "/"
 
 	b := newTab(t)
@@ -71,6 +75,23 @@ func TestBrowserShowsAViewerTheirOwnNamespaceAsText(t *testing.T) {
 	b.enter("name", hostileName)
 	b.lists("td.name", hostileName)
 
+	t.Log("every view drops what the viewer may no longer list, and shows it again when the right is back")
+	for view, names := range map[string]string{"timeline": ".row .name", "state": "td.name", "compare": "td.name"} {
+		b.open(home + "?namespace=shop&view=" + view)
+		b.click(names, "__proto__")
+		b.sees(".code", "__proto__")
+		b.sees(".health", "Recording")
+		plane.Kubectl(t, "", "-n", "shop", "delete", "rolebinding", "viewer")
+		b.sees(".primary-pane [role=alert]", "Not allowed")
+		b.lists(names + ", .code")
+		plane.Kubectl(t, "", "-n", "shop", "create", "rolebinding", "viewer", "--role=viewer", "--user=alice")
+		b.sees(names, "__proto__")
+	}
+	plane.Kubectl(t, "", "-n", "shop", "patch", "role", "viewer", "--type=json", "-p", `[{"op":"remove","path":"/rules/1"}]`)
+	b.await("main", "no Roles", func(text string) bool {
+		return !strings.Contains(text, "__proto__") && !strings.Contains(text, "Not allowed")
+	})
+
 	t.Log("the other namespace is not offered, and its address shows nothing")
 	b.click("a.brand", "decklog")
 	b.lists(".namespace strong", "shop")
@@ -82,4 +103,56 @@ func TestBrowserShowsAViewerTheirOwnNamespaceAsText(t *testing.T) {
 	b.click("button", "Sign out")
 	b.enter("token", plane.Token("admin"))
 	b.sees(".row .name", "combination")
+}
+
+func TestBrowserBadgesTellOfOutagesAndViewsRecover(t *testing.T) {
+	plane, nats := testenv.NewControlPlane(t, testenv.Options{}), testenv.NewNATS(t)
+	plane.Kubectl(t, "", "create", "namespace", "shop")
+	plane.Kubectl(t, "", "-n", "shop", "create", "configmap", "settings")
+	address := testenv.FreeAddress()
+	testenv.StartDecklog(t, "collector", "--namespaces=shop", "--include=configmaps", "--sync-feed=false",
+		"--kubeconfig", plane.Kubeconfig, "--nats-url", nats.URL)
+	page := testenv.StartDecklog(t, "ui", "--listen", address, "--nats-url", nats.URL)
+	page.AwaitReady(t, address)
+	b := newTab(t)
+	b.open("http://" + address + "/?namespace=shop")
+	const green = `.health [data-tone="covered"], .status [data-tone="live"]`
+	allGreen := func() { b.lists(green, "Recording 2 kinds", "Live") }
+	allGreen()
+
+	for name, process := range map[string]*testenv.Process{"decklog": page, "NATS": nats.Process} {
+		began := time.Now()
+		process.Signal(syscall.SIGSTOP)
+		resume := sync.OnceFunc(func() { process.Signal(syscall.SIGCONT) })
+		t.Cleanup(resume)
+		b.lists(".health, .status", "Recording unknown", "Reconnecting…")
+		t.Logf("the badges told that %s hangs after %s", name, time.Since(began))
+		b.shoot("hang")
+		resume()
+		allGreen()
+	}
+
+	began := time.Now()
+	plane.KillAPIServers()
+	b.lists(green, "Live")
+	t.Logf("the badge told that the API server is down after %s: %s", time.Since(began), b.text(".health"))
+	testenv.Must(t, plane.StartAPIServer(t.Context()))
+	allGreen()
+
+	t.Log("panels that failed load again")
+	for _, panel := range []struct {
+		open            func()
+		selector, wants string
+	}{
+		{func() { b.click(".row .name", "settings") }, ".detail .code", "name: settings"},
+		{func() { b.press(input.Digit2) }, "td.name", "settings"},
+	} {
+		nats.Stop()
+		b.sees(".health", "Recording unknown")
+		panel.open()
+		b.sees("[role=alert]", "Trying again")
+		nats.Start(t)
+		b.sees(panel.selector, panel.wants)
+		b.sees(`.health [data-tone="covered"]`, "Recording")
+	}
 }

@@ -139,6 +139,21 @@ func (b *tab) pointAt(name string, share float64) {
 	b.Mouse.MustMoveTo(lanes.X+margin+share*(lanes.Width-2*margin), row.Y+row.Height/2)
 }
 
+func (b *tab) clickAt(name string, share float64) {
+	b.t.Helper()
+	b.pointAt(name, share)
+	b.Mouse.MustClick(proto.InputMouseButtonLeft)
+}
+
+// choose waits until a select offers an option, and picks it.
+func (b *tab) choose(selector, option string) {
+	b.t.Helper()
+	menu := b.element(selector, "")
+	menu.MustWait(`(option) => [...this.options].some((each) => each.value === option)`, option).MustSelect(option)
+}
+
+func (b *tab) back() { b.MustEval(`() => history.back()`) }
+
 // shoot saves a screenshot in each theme if DECKLOG_SCREENSHOTS names a folder.
 func (b *tab) shoot(name string) {
 	dir := os.Getenv("DECKLOG_SCREENSHOTS")

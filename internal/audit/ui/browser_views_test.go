@@ -51,7 +51,7 @@ func (in *incident) pods(set thing, from, to float64, restarts int, names ...str
 		in.write(record.Created, pod, `"status":{"phase":"Pending"}`)
 		for restart := range restarts + 1 {
 			in.minute(born + 0.9 + 0.45*float64(restart*(restart+1)))
-			in.write(record.Updated, pod, fmt.Sprintf(`"status":{"phase":"Running","restartCount":%d}`, restart))
+			in.write(record.Updated, pod, podStatus(restart, restart > 1))
 		}
 		if to > 0 {
 			in.minute(to + 0.9*float64(i))
@@ -147,8 +147,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	}
 
 	t.Log("a click on a change shows its diff, author and manifest, and its address does too")
-	b.pointAt("checkout", 20.0/60)
-	b.Mouse.MustClick(proto.InputMouseButtonLeft)
+	b.clickAt("checkout", 20.0/60)
 	b.sees(".added", "checkout:2.4.0")
 	b.sees(".removed", "memory: 512Mi")
 	b.sees(".byline", "alice@example.com exact")
@@ -170,7 +169,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.lists(".detail")
 
 	t.Log("filters keep owners for context, and integers keep every digit")
-	b.element("select[name=user]", "bob").MustSelect("bob@example.com")
+	b.choose("select[name=user]", "bob@example.com")
 	b.lists(".row .name", "checkout", "settings")
 	b.sees(".notes .notice", "have no known user, so bob@example.com may have made them")
 	b.shoot("user")
@@ -182,7 +181,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.press(input.Slash)
 	b.MustInsertText("FW4")
 	b.lists(".row .name", "checkout", "checkout-79cd6", "checkout-79cd6-fw4sn")
-	b.enter("from", in.began.Add(45*time.Minute).In(time.FixedZone(browserZone, 9*60*60)).Format("2006-01-02 15:04"))
+	b.enter("from", inBrowserZone(in.began.Add(45*time.Minute)))
 	b.sees(".overlay", "Nothing matches")
 	b.sees(".notes .notice", "changes to pods may be missing")
 	b.shoot("no-match")
@@ -191,8 +190,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 
 	t.Log("one moment shows the namespace as it was")
 	b.open(in.hour())
-	b.pointAt("settings", 15.0/60)
-	b.Mouse.MustClick(proto.InputMouseButtonLeft)
+	b.clickAt("settings", 15.0/60)
 	b.click(".picked a", "as it was")
 	b.sees("td.name", "checkout-5f9b4-b7ktz")
 	b.sees(".headline", "13 objects")
@@ -234,7 +232,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.sees("td", "Give --events")
 	b.sees("td", "may be missing")
 	b.shoot("coverage")
-	b.MustEval(`() => history.back()`)
+	b.back()
 	b.sees(".headline", "9 differences")
 	b.press('?')
 	b.sees("dialog", "Keyboard")
@@ -275,7 +273,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	f.nats.Stop()
 	b.sees("[role=alert]", "NATS is down")
 	b.press(input.Digit4)
-	b.sees(".page [role=alert]", "Try again")
+	b.sees(".page [role=alert]", "Trying again")
 	b.shoot("no-nats")
 }
 
@@ -302,7 +300,7 @@ func TestBrowserShowsObjectsThatOwnEachOtherAndHostileAuthors(t *testing.T) {
 	b.sees(".byline", "root as "+hostileName)
 	b.sees("select[name=user] option, select[name=user]", hostileName)
 	b.expectNoInjection()
-	b.element("select[name=user]", "root").MustSelect("root")
+	b.choose("select[name=user]", "root")
 	b.lists(".row .name", "hen")
 
 	t.Log("an open page drops what a new log does not hold")

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,6 +34,7 @@ type collectorState struct {
 
 type kindCoverage struct {
 	Resource string               `json:"resource"`
+	Group    string               `json:"group"`
 	Kind     string               `json:"kind"`
 	State    record.CoverageState `json:"state"`
 	Reason   string               `json:"reason,omitempty"`
@@ -47,6 +49,10 @@ type hole struct {
 }
 
 func (s *Server) coverage(ctx context.Context, r request) (coverage, error) {
+	return s.coverageSince(ctx, r, time.Time{})
+}
+
+func (s *Server) coverageSince(ctx context.Context, r request, since time.Time) (coverage, error) {
 	result := coverage{Kinds: []kindCoverage{}, Holes: []hole{}}
 	info, err := s.history.Source.Info(ctx)
 	if err != nil {
@@ -76,7 +82,7 @@ func (s *Server) coverage(ctx context.Context, r request) (coverage, error) {
 		covered[kind.Kind] = kind.State == record.Covered
 		if kind.State != "" {
 			result.Kinds = append(result.Kinds, kindCoverage{
-				Resource: kind.String(), Kind: kind.KindName, State: kind.State, Reason: sentence(kind.Reason),
+				Resource: kind.String(), Group: kind.Group, Kind: kind.KindName, State: kind.State, Reason: sentence(kind.Reason),
 			})
 		}
 	}
@@ -85,6 +91,7 @@ func (s *Server) coverage(ctx context.Context, r request) (coverage, error) {
 	if err != nil {
 		return result, err
 	}
+	query.Since.Time = since
 	verdict, err := s.history.Coverage(ctx, query)
 	slices.SortStableFunc(verdict.Warnings, func(a, b history.Warning) int { return b.From.Compare(a.From) })
 	for _, w := range verdict.Warnings {
@@ -131,11 +138,14 @@ func (s *Server) check(ctx context.Context, r request, run func(history.Query) (
 		return verdict{}, err
 	}
 	warnings, err := run(query)
-	result := verdict{Limited: limited}
+	return verdict{Caveats: caveatsOf(warnings), Limited: limited}, err
+}
+
+func caveatsOf(warnings []history.Warning) (caveats []string) {
 	for _, warning := range warnings {
-		result.Caveats = append(result.Caveats, sentence(warning.Text))
+		caveats = append(caveats, sentence(warning.Text))
 	}
-	return result, err
+	return caveats
 }
 
 // checkTimeline gives the verdict on the changes in a timeline's window.
@@ -152,7 +162,9 @@ func (s *Server) checkTimeline(ctx context.Context, r request) (verdict, error) 
 	return s.check(ctx, r, func(q history.Query) ([]history.Warning, error) {
 		var chosen []subjects.Kind
 		for _, kind := range known {
-			if kind.KindName != "" && kind.KindName == r.query.Get("kind") && (len(q.Kinds) == 0 || slices.Contains(q.Kinds, kind.Kind)) {
+			// See kindNames in controls.js.
+			names := []string{kind.KindName, kind.KindName + "." + cmp.Or(kind.Group, "core")}
+			if kind.KindName != "" && slices.Contains(names, r.query.Get("kind")) && (len(q.Kinds) == 0 || slices.Contains(q.Kinds, kind.Kind)) {
 				chosen = append(chosen, kind.Kind)
 			}
 		}

@@ -242,7 +242,8 @@ func (f *feed) until(done func() bool) {
 		f.batch = batch{
 			Objects: append(f.Objects, next.Objects...), Authors: append(f.Authors, next.Authors...), Owners: append(f.Owners, next.Owners...),
 			Changes: append(f.Changes, next.Changes...), Gaps: append(f.Gaps, next.Gaps...), Switches: append(f.Switches, next.Switches...),
-			Credits: append(f.Credits, next.Credits...), Reset: f.Reset || next.Reset, Joined: next.Joined, Current: next.Current, Resume: next.Resume, Error: next.Error,
+			Traits: append(f.Traits, next.Traits...), Troubles: append(f.Troubles, next.Troubles...),
+			Credits: append(f.Credits, next.Credits...), Reset: f.Reset || next.Reset, Current: next.Current, Resume: next.Resume, Error: next.Error,
 		}
 	}
 }

@@ -90,31 +90,45 @@ func unified(before, after []byte) (text, whyNot string) {
 	return text, ""
 }
 
-// entry reads the record whose sequence a parameter gives. One that the viewer
-// may not see is refused in the same words as one that does not exist.
-func (s *Server) entry(ctx context.Context, r request, parameter string) (history.Entry, error) {
+// header reads, without its body, the record whose sequence a parameter gives. One that
+// the viewer may not see is refused in the same words as one that does not exist.
+func (s *Server) header(ctx context.Context, r request, parameter string) (record.Record, error) {
 	sequence, err := r.sequence(parameter)
+	if err != nil {
+		return record.Record{}, err
+	}
+	if sequence == 0 {
+		return record.Record{}, r.lacks(sequence)
+	}
+	scan := history.Scan{Filter: s.history.Source.Log().Namespace(r.namespace), From: sequence, To: sequence, HeadersOnly: true}
+	found, err := history.Collect(s.history.Records(ctx, scan))
+	if err != nil || len(found) == 0 {
+		return record.Record{}, cmp.Or(err, r.lacks(sequence))
+	}
+	if allowed, err := r.viewer.mayList(ctx, r.namespace, found[0].Address.Object.Kind); !allowed {
+		return record.Record{}, cmp.Or(err, r.lacks(sequence))
+	}
+	return found[0], nil
+}
+
+func (r request) lacks(sequence uint64) error {
+	err := fmt.Errorf("the namespace %s has no record %d that you may see. It may have expired", r.namespace, sequence)
+	return refusal{http.StatusNotFound, err}
+}
+
+// entry is [Server.header] with the record's manifest, its author and the manifest before.
+func (s *Server) entry(ctx context.Context, r request, parameter string) (history.Entry, error) {
+	// Knowing the object first keeps the search for its author and its previous record short.
+	found, err := s.header(ctx, r, parameter)
 	if err != nil {
 		return history.Entry{}, err
 	}
-	missing := refusal{http.StatusNotFound, fmt.Errorf("the namespace %s has no record %d that you may see. It may have expired", r.namespace, sequence)}
-	if sequence == 0 {
-		return history.Entry{}, missing
-	}
-	// Knowing the object first keeps the search for its author and its previous record short.
-	found, err := history.Collect(s.history.Records(ctx, history.Scan{Filter: s.history.Source.Log().Namespace(r.namespace), From: sequence, To: sequence, HeadersOnly: true}))
-	if err != nil || len(found) == 0 {
-		return history.Entry{}, cmp.Or[error](err, missing)
-	}
-	if allowed, err := r.viewer.mayList(ctx, r.namespace, found[0].Address.Object.Kind); !allowed {
-		return history.Entry{}, cmp.Or[error](err, missing)
-	}
-	query := queryFor(&found[0])
+	query := queryFor(&found)
 	query.WithBefore = true
 	for e, err := range s.history.Replay(ctx, query) {
 		return e, err
 	}
-	return history.Entry{}, missing
+	return history.Entry{}, r.lacks(found.Sequence)
 }
 
 // queryFor selects just one record.

@@ -140,6 +140,8 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /api/session", s.api(answer(s.session)))
 	mux.Handle("GET /api/timeline", s.api(s.inNamespace(s.timeline)))
 	mux.Handle("GET /api/record", s.api(s.inNamespace(answer(s.record))))
+	mux.Handle("GET /api/blame", s.api(s.inNamespace(answer(s.blame))))
+	mux.Handle("GET /api/health", s.api(s.inNamespace(answer(s.health))))
 	mux.Handle("GET /api/state", s.api(s.inNamespace(answer(s.state))))
 	mux.Handle("GET /api/compare", s.api(s.inNamespace(answer(s.compare))))
 	mux.Handle("GET /api/coverage", s.api(s.inNamespace(answer(s.coverage))))

@@ -8,7 +8,6 @@ import (
 	"iter"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/decklog/decklog/history"
@@ -18,22 +17,21 @@ import (
 
 const (
 	batchNumbers = 60_000
-	// liveDelay gathers a burst of changes into one batch.
-	liveDelay = 100 * time.Millisecond
-	// keepAlive is shorter than the idle time-outs of common proxies.
-	keepAlive    = 15 * time.Second
 	writeTimeout = 30 * time.Second
 	// longRead is how many messages a viewer must be behind for reading each object's last manifest, and then only headers, to pay.
 	longRead = 20_000
 )
 
 // placeFormat spells a [place].
-const placeFormat = "%d.%d.%d.%d"
+const placeFormat = "%d.%d.%d.%d.%d.%d"
 
 // place is how far a viewer has read.
 type place struct {
 	// settled is the sequence up to which records have been sent with their final author.
-	settled, lastGap uint64
+	settled uint64
+	// described is the one up to which their traits have been sent.
+	described          uint64
+	lastGap, lastActor uint64
 	// newest is the last record sent, with its time in milliseconds. It tells whether the log is still the same one.
 	newest struct {
 		sequence uint64
@@ -45,7 +43,8 @@ type place struct {
 func (s *Server) timeline(ctx context.Context, w http.ResponseWriter, r request) error {
 	t := &timeline{history: s.history, request: r, out: w, owners: newOwners(s.history), batcher: newBatcher()}
 	if after := r.query.Get("after"); after != "" {
-		if _, err := fmt.Sscanf(after, placeFormat, &t.settled, &t.lastGap, &t.newest.sequence, &t.newest.time); err != nil {
+		_, err := fmt.Sscanf(after, placeFormat, &t.settled, &t.described, &t.lastGap, &t.lastActor, &t.newest.sequence, &t.newest.time)
+		if err != nil {
 			return badRequest("%q is not a place in a timeline. Load the page again", after)
 		}
 	}
@@ -61,6 +60,10 @@ func (s *Server) timeline(ctx context.Context, w http.ResponseWriter, r request)
 	}
 	if err := t.checkPlace(ctx, info); err != nil {
 		return err
+	}
+	if t.settled == 0 {
+		// Every record is about to be sent with the author that it has now.
+		t.lastActor = info.Last
 	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	// Asks nginx not to hold lines back.
@@ -85,6 +88,7 @@ type timeline struct {
 	// lastRecord is the highest sequence dealt with.
 	lastRecord uint64
 	current    bool
+	written    time.Time
 }
 
 // records reads the namespace's manifests.
@@ -96,7 +100,7 @@ func (t *timeline) records(ctx context.Context, scan history.Scan) iter.Seq2[rec
 // checkPlace starts again if the log no longer has the viewer's place. A sequence passes
 // to another record when NATS loses its last writes, or the log is restored or made anew.
 func (t *timeline) checkPlace(ctx context.Context, info history.Info) error {
-	holds := max(t.settled, t.lastGap, t.newest.sequence) <= info.Last
+	holds := max(t.settled, t.described, t.lastGap, t.lastActor, t.newest.sequence) <= info.Last
 	if holds && t.newest.sequence != 0 {
 		found, err := history.Collect(t.records(ctx, history.Scan{From: t.newest.sequence, To: t.newest.sequence, HeadersOnly: true}))
 		if err != nil {
@@ -161,68 +165,24 @@ func (t *timeline) sendRecords(ctx context.Context, last uint64) error {
 	return nil
 }
 
-// sendLive reads new records twice: at once, and again when history has waited for their users.
-func (t *timeline) sendLive(ctx context.Context, last uint64, reachable func() error) error {
-	var readers sync.WaitGroup
-	defer readers.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	gapScan := t.gapScan()
-	gapScan.Follow = true
-	gaps := relay(ctx, &readers, t.history.Records(ctx, gapScan))
-	records := relay(ctx, &readers, t.records(ctx, history.Scan{From: last + 1, Follow: true}))
-	entries := relay(ctx, &readers, t.history.Follow(ctx, history.Query{Namespace: t.namespace, Since: history.Moment{Sequence: t.settled + 1}, ActorWait: history.AuditDelay}))
-
-	ticker := time.NewTicker(liveDelay)
-	defer ticker.Stop()
-	for written := time.Now(); ; {
-		var err error
-		select {
-		case <-ctx.Done():
-			return nil
-		case next := <-gaps:
-			if err = next.err; err == nil {
-				err = t.addGap(ctx, next.value)
-			}
-		case next := <-records:
-			if err = next.err; err == nil {
-				err = t.addEntry(ctx, &history.Entry{Record: next.value})
-			}
-		case next := <-entries:
-			if err = next.err; err == nil {
-				err = t.addEntry(ctx, &next.value)
-				t.settled = next.value.Sequence
-			}
-		case now := <-ticker.C:
-			// The page connects again, and so has its token and rights reviewed again.
-			if t.viewer.expired(now) {
-				return t.flush()
-			}
-			if err = reachable(); err == nil && (t.batcher.size() > 0 || now.Sub(written) > keepAlive) {
-				written, err = now, t.flush()
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
 func (t *timeline) addEntry(ctx context.Context, e *history.Entry) error {
 	if e.Sequence > t.lastRecord {
 		if err := t.addRecord(ctx, e); err != nil {
 			return err
 		}
 	}
+	if e.User == "" {
+		return nil
+	}
 	return t.addCredit(ctx, e)
 }
 
 // shows is false for a kind that the viewer may not list, and for a type of record that a later release added.
-func (t *timeline) shows(ctx context.Context, e *history.Entry) (bool, error) {
-	if !slices.Contains(changeTypes, e.Type) {
+func (t *timeline) shows(ctx context.Context, r *record.Record) (bool, error) {
+	if !slices.Contains(changeTypes, r.Type) {
 		return false, nil
 	}
-	return t.viewer.mayList(ctx, t.namespace, e.Address.Object.Kind)
+	return t.viewer.mayList(ctx, t.namespace, r.Address.Object.Kind)
 }
 
 func (t *timeline) addRecord(ctx context.Context, e *history.Entry) error {
@@ -231,7 +191,7 @@ func (t *timeline) addRecord(ctx context.Context, e *history.Entry) error {
 		change := recordingSwitch{Sequence: e.Sequence, Time: e.Time.UnixMilli(), On: e.Type == record.Started}
 		t.batcher.next.Switches = append(t.batcher.next.Switches, change)
 	}
-	if shown, err := t.shows(ctx, e); !shown {
+	if shown, err := t.shows(ctx, &e.Record); !shown {
 		return err
 	}
 	if err := t.owners.note(ctx, &e.Record); err != nil {
@@ -243,10 +203,18 @@ func (t *timeline) addRecord(ctx context.Context, e *history.Entry) error {
 }
 
 func (t *timeline) addCredit(ctx context.Context, e *history.Entry) error {
-	if shown, err := t.shows(ctx, e); !shown || e.User == "" {
+	if shown, err := t.shows(ctx, &e.Record); !shown {
 		return err
 	}
 	t.batcher.credit(e)
+	return t.flushIfFull()
+}
+
+func (t *timeline) addTraits(ctx context.Context, r *record.Record) error {
+	if shown, err := t.shows(ctx, r); !shown {
+		return err
+	}
+	t.batcher.describe(r)
 	return t.flushIfFull()
 }
 
@@ -274,8 +242,8 @@ func (t *timeline) flushIfFull() error {
 func (t *timeline) flush() error {
 	next := t.batcher.next
 	t.batcher.next = batch{}
-	next.Current, next.Joined = t.current, t.current
-	next.Resume = fmt.Sprintf(placeFormat, t.settled, t.lastGap, t.newest.sequence, t.newest.time)
+	next.Current, t.written = t.current, time.Now()
+	next.Resume = fmt.Sprintf(placeFormat, t.settled, t.described, t.lastGap, t.lastActor, t.newest.sequence, t.newest.time)
 	return t.write(next)
 }
 
@@ -283,24 +251,4 @@ func (t *timeline) write(b batch) error {
 	b.Now = time.Now().UnixMilli()
 	connection := http.NewResponseController(t.out)
 	return errors.Join(connection.SetWriteDeadline(time.Now().Add(writeTimeout)), json.NewEncoder(t.out).Encode(b), connection.Flush(), connection.SetWriteDeadline(time.Time{}))
-}
-
-type result[T any] struct {
-	value T
-	err   error
-}
-
-// relay runs an endless iterator in a goroutine of its own, until ctx ends.
-func relay[T any](ctx context.Context, group *sync.WaitGroup, items iter.Seq2[T, error]) <-chan result[T] {
-	results := make(chan result[T])
-	group.Go(func() {
-		for value, err := range items {
-			select {
-			case results <- result[T]{value, err}:
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
-	return results
 }

@@ -92,7 +92,7 @@ func TestTimelineSaysWhenNATSIsLost(t *testing.T) {
 	f := newFixture(t)
 	feed := f.follow("shop", "")
 	// A request that is cut off would take its whole time-out.
-	f.awaitConsumers(3)
+	f.awaitConsumers(4)
 	f.nats.Kill()
 	feed.until(func() bool { return feed.Error != "" })
 	if _, err := testenv.Get(f.url + "readyz"); err == nil {

@@ -104,6 +104,9 @@ func TestUIShowsEachViewerOnlyWhatTheyMayList(t *testing.T) {
 		"compare?since=1h&namespace=" + shop:                                     `^200 .*"prices"`,
 		"coverage?namespace=" + shop:                                             `^200 .*"configmaps"`,
 		"record?namespace=" + shop + "&sequence=" + prices:                       `^200 .*name: prices`,
+		"blame?namespace=" + shop + "&sequence=" + prices:                        `^200 .*name: prices`,
+		"blame?namespace=" + shop + "&sequence=" + secret:                        `^404 `,
+		"health?namespace=" + shop:                                               `^200 .*"configmaps"`,
 		"record?namespace=" + shop + "&sequence=" + secret:                       `^404 `,
 		"record?namespace=" + shop + "&sequence=" + accounts:                     `^404 `,
 		"record?namespace=" + shop + "&sequence=" + prices + "&before=" + secret: `^404 `,
@@ -117,7 +120,7 @@ func TestUIShowsEachViewerOnlyWhatTheyMayList(t *testing.T) {
 			}
 		}
 	}
-	for _, path := range []string{"timeline", "state", "compare", "coverage", "check", "record"} {
+	for _, path := range []string{"timeline", "state", "compare", "coverage", "check", "record", "blame", "health"} {
 		existing, madeUp := page.get(viewer, "%s?since=1h&sequence=%s&namespace=%s", path, accounts, bank), page.get(viewer, "%s?namespace=nowhere", path)
 		if !strings.HasPrefix(existing, "403 ") || strings.ReplaceAll(existing, bank, "nowhere") != madeUp {
 			t.Errorf("%s: another's namespace gives %s, and a made-up one %s", path, existing, madeUp)

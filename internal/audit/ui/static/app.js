@@ -1,13 +1,14 @@
 // The frame of the page: signing in, the top bar, and which view is open.
 import * as api from "./api.js";
-import { coverageView, health } from "./coverage.js";
+import { coverageView } from "./coverage.js";
 import { badge, empty, failure, fill, h, hasModifier, isTyping, loading, setOptions } from "./dom.js";
-import { visible } from "./format.js";
+import { second, visible } from "./format.js";
+import { watchHealth } from "./health.js";
 import { compareView, stateView } from "./moments.js";
-import { go, link, state } from "./route.js";
+import { go, link, pinWith, state } from "./route.js";
 import { timelineView } from "./timeline.js";
 
-// A view is a function of the namespace and an abort signal that returns {element, update(route)}.
+// A view is a function of the namespace and an abort signal that returns {element, update(route), fixedTimes()}.
 const views = new Map([
   ["timeline", { title: "Timeline", create: timelineView }],
   ["state", { title: "As it was", create: stateView }],
@@ -17,26 +18,64 @@ const views = new Map([
 
 const [top, main, help] = ["top", "main", "help"].map((id) => document.getElementById(id));
 const healthSlot = h("span.health");
+const picker = h("select", {
+  "aria-label": "Namespace",
+  onchange: () => go(switchTo(state().view, picker.value)),
+  onfocus: refreshSession,
+});
 let session = null;
-let open = null;
+// signedIn ends on signing out, watched on leaving the namespace, and open on leaving the view.
+let signedIn = null,
+  watched = null,
+  open = null;
 
 async function start() {
-  close();
-  drawTop({});
+  signOut();
+  signedIn = new AbortController();
+  const { signal } = signedIn;
   fill(main, loading());
-  try {
-    session = await api.get("session");
-  } catch (error) {
-    if (error.status !== 401) fill(main, failure(error, start));
-    return;
-  }
+  session = await api.load("session", {}, signal, (error) => fill(main, failure(error)));
   render();
+  while (session && !signal.aborted) {
+    await api.pause((session.namespaces.length ? 15 : 2) * second, signal);
+    if (!signal.aborted) await refreshSession();
+  }
+}
+
+async function refreshSession() {
+  // The old list stays while there is no answer, which the badge tells of.
+  const fresh = await api.get("session", {}, signedIn.signal).catch(() => null);
+  if (!fresh || JSON.stringify(fresh) === JSON.stringify(session)) return;
+  session = fresh;
+  drawPicker();
+  if (!state().namespace) render();
+}
+
+function signOut() {
+  signedIn?.abort();
+  session = null;
+  close();
+  watch(undefined);
+  drawTop({});
 }
 
 function close() {
   open?.controller.abort();
   open = null;
+  pinWith();
+}
+
+function watch(namespace) {
+  if (watched?.namespace === namespace) return;
+  watched?.controller.abort();
+  watched = { namespace, controller: new AbortController() };
   fill(healthSlot);
+  if (!namespace) return;
+  watchHealth(namespace, healthSlot, watched.controller.signal, () => {
+    close();
+    render();
+    refreshSession();
+  });
 }
 
 function render() {
@@ -47,15 +86,25 @@ function render() {
   if (open?.key !== key) {
     close();
     const controller = new AbortController();
-    const view = route.namespace ? views.get(name).create(route.namespace, controller.signal) : namespacesView(controller.signal);
+    const view = route.namespace ? views.get(name).create(route.namespace, controller.signal) : namespacesView();
     open = { key, controller, view };
     document.title = route.namespace ? `${route.namespace} · ${views.get(name).title} · decklog` : "decklog";
     drawTop(route, name);
+    drawPicker();
     fill(main, view.element);
-    if (route.namespace) watchHealth(route.namespace, controller.signal);
+    watch(route.namespace);
+    pinWith(view.fixedTimes);
     main.querySelector("[data-keys]")?.focus();
   }
   open.view.update(route);
+}
+
+function drawPicker() {
+  setOptions(
+    picker,
+    session.namespaces.map(({ name }) => [name, name]),
+    state().namespace,
+  );
 }
 
 function switchTo(view, namespace = state().namespace) {
@@ -64,8 +113,6 @@ function switchTo(view, namespace = state().namespace) {
 }
 
 function drawTop({ namespace }, view) {
-  const picker = h("select", { "aria-label": "Namespace", onchange: () => go(switchTo(view, picker.value)) });
-  if (namespace) setOptions(picker, session.namespaces.map(({ name }) => [name, name]), namespace);
   const tabs = [...views].map(([name, { title }]) => {
     const tab = h("a", { href: `?${new URLSearchParams({ namespace, view: name })}`, "aria-current": name === view && "page" }, title);
     tab.addEventListener("click", (event) => {
@@ -75,7 +122,8 @@ function drawTop({ namespace }, view) {
     });
     return tab;
   });
-  fill(top,
+  fill(
+    top,
     link("a.brand", {}, h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "decklog"),
     session && session.cluster !== "default" && h("span.cluster", {}, `cluster ${session.cluster}`),
     namespace && [picker, h("nav", { "aria-label": "Views" }, tabs)],
@@ -83,54 +131,77 @@ function drawTop({ namespace }, view) {
     healthSlot,
     session?.user && h("span.viewer", { title: session.user }, visible(session.user)),
     session && api.hasToken() && h("button.quiet", { name: "sign-out", onclick: () => signIn() }, "Sign out"),
-    h("button.quiet.icon", { onclick: toggleTheme, title: "Light or dark (t)", "aria-label": "Switch between light and dark" }, h("span.theme")),
-    h("button.quiet.icon", { name: "help", onclick: () => help.showModal(), title: "Keyboard (?)", "aria-label": "Keyboard help" }, "?"));
+    h(
+      "button.quiet.icon",
+      { onclick: toggleTheme, title: "Light or dark (t)", "aria-label": "Switch between light and dark" },
+      h("span.theme"),
+    ),
+    h("button.quiet.icon", { name: "help", onclick: () => help.showModal(), title: "Keyboard (?)", "aria-label": "Keyboard help" }, "?"),
+  );
 }
 
-async function watchHealth(namespace, signal) {
-  const coverage = await api.get("coverage", { namespace }, signal).catch(() => null);
-  if (signal.aborted) return;
-  fill(healthSlot, coverage && link("a", { namespace, view: "coverage" }, badge(...health(coverage))));
-  setTimeout(watchHealth, 30_000, namespace, signal);
-}
-
-function namespacesView(signal) {
+function namespacesView() {
   const list = h("div");
-  const input = h("input", { name: "namespace", required: true, placeholder: "Another namespace", "aria-label": "Another namespace", spellcheck: "false" });
+  const input = h("input", {
+    name: "namespace",
+    required: true,
+    placeholder: "Another namespace",
+    "aria-label": "Another namespace",
+    spellcheck: "false",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     go({ namespace: input.value.trim().toLowerCase() });
   };
   const element = h("div.page", {}, list, session.user && h("form.other", { onsubmit }, input, h("button", {}, "Open")));
-  const draw = () => fill(list, session.namespaces.length === 0 ? noNamespaces() : [
-    h("h1", {}, "Namespaces"),
-    h("div.cards", {}, session.namespaces.map(({ name, recording }) =>
-      link("a.card.namespace", { namespace: name }, h("strong", {}, name), recording ? badge("covered", "recording") : badge("excluded", "stopped")))),
-  ]);
-  const refresh = async () => {
-    const fresh = await api.get("session", {}, signal).catch(() => null);
-    if (signal.aborted) return;
-    if (fresh && JSON.stringify(fresh) !== JSON.stringify(session)) {
-      session = fresh;
-      draw();
-    }
-    setTimeout(refresh, session.namespaces.length ? 30_000 : 2000);
-  };
-  setTimeout(refresh, 2000);
+  const draw = () =>
+    fill(
+      list,
+      session.namespaces.length === 0
+        ? noNamespaces()
+        : [
+            h("h1", {}, "Namespaces"),
+            h(
+              "div.cards",
+              {},
+              session.namespaces.map(({ name, recording }) =>
+                link(
+                  "a.card.namespace",
+                  { namespace: name },
+                  h("strong", {}, name),
+                  recording ? badge("covered", "recording") : badge("excluded", "stopped"),
+                ),
+              ),
+            ),
+          ],
+    );
   return { element, update: draw };
 }
 
 function noNamespaces() {
-  if (session.user) return empty("No namespaces to show", "Nothing that you may list has been recorded. Ask for the right to list objects in a recorded namespace.");
-  return empty("Nothing is recorded yet", "Opt a namespace in, and it appears here:", h("code.command", {}, "kubectl annotate namespace NAME decklog.io/watch=true"));
+  if (session.user)
+    return empty(
+      "No namespaces to show",
+      "Nothing that you may list has been recorded. Ask for the right to list objects in a recorded namespace.",
+    );
+  return empty(
+    "Nothing is recorded yet",
+    "Opt a namespace in, and it appears here:",
+    h("code.command", {}, "kubectl annotate namespace NAME decklog.io/watch=true"),
+  );
 }
 
 function signIn(problem) {
-  close();
-  session = null;
   api.dropToken();
-  drawTop({});
-  const input = h("input", { name: "token", type: "password", required: true, autocomplete: "off", "aria-label": "Bearer token", placeholder: "Bearer token" });
+  signOut();
+  const input = h("input", {
+    name: "token",
+    type: "password",
+    required: true,
+    autocomplete: "off",
+    "aria-label": "Bearer token",
+    placeholder: "Bearer token",
+  });
   const alert = h("p.problem", { role: "alert" }, problem);
   const onsubmit = (event) => {
     event.preventDefault();
@@ -139,12 +210,20 @@ function signIn(problem) {
     api.setToken(token);
     start();
   };
-  fill(main, h("form.card.sign-in", { onsubmit },
-    h("h1", {}, "Sign in"),
-    h("p", {}, "Paste a Kubernetes bearer token. You will see the history of what it may list. It is kept in this tab only."),
-    h("code.command", {}, "kubectl -n NAMESPACE create token ACCOUNT"),
-    !isSecureContext && h("p.notice", {}, "This connection is not encrypted, so others on the network could read the token."),
-    input, alert, h("button.primary", {}, "Sign in")));
+  fill(
+    main,
+    h(
+      "form.card.sign-in",
+      { onsubmit },
+      h("h1", {}, "Sign in"),
+      h("p", {}, "Paste a Kubernetes bearer token. You will see the history of what it may list. It is kept in this tab only."),
+      h("code.command", {}, "kubectl -n NAMESPACE create token ACCOUNT"),
+      !isSecureContext && h("p.notice", {}, "This connection is not encrypted, so others on the network could read the token."),
+      input,
+      alert,
+      h("button.primary", {}, "Sign in"),
+    ),
+  );
   input.focus();
 }
 

@@ -1,79 +1,133 @@
 // The coverage view: what is being recorded, what is not, and where the log admits to holes.
 import * as api from "./api.js";
+import { kindNames } from "./controls.js";
 import { badge, failure, fill, h, loading } from "./dom.js";
-import { count, duration, iso, localTimes, moment, visible } from "./format.js";
+import { duration, iso, localTimes, moment, second, visible } from "./format.js";
 import { link } from "./route.js";
 
 const intervalsShown = 200;
 
-/** health sums coverage up as a badge's tone and text. */
-export function health({ kinds, collector, recording, behind }) {
-  const failing = kinds.filter(({ state }) => state === "failing").length;
-  if (collector.state === "unknown" && !kinds.length) return ["excluded", "Coverage unknown"];
-  if (!recording) return ["excluded", "Not being recorded"];
-  if (collector.state === "silent" || collector.state === "stopped") return ["failing", `Collector ${collector.state}`];
-  if (failing) return ["failing", `${count(failing, "kind")} failing`];
-  if (behind) return ["failing", "Not up to date"];
-  return ["covered", `Recording ${count(kinds.filter(({ state }) => state === "covered").length, "kind")}`];
-}
-
 export function coverageView(namespace, signal) {
   const element = h("div.page", { tabindex: -1, "data-keys": true }, loading());
   let shown = "";
-  async function load() {
-    try {
-      const coverage = await api.get("coverage", { namespace }, signal), text = JSON.stringify(coverage);
+  function failed(error) {
+    shown = "";
+    fill(element, failure(error));
+  }
+  async function keepCurrent() {
+    while (!signal.aborted) {
+      // The cards must not stay green while decklog is silent.
+      const overdue = shown && setTimeout(() => element.toggleAttribute("data-stale", true), api.patience);
+      const coverage = await api.load("coverage", { namespace }, signal, failed);
+      clearTimeout(overdue);
+      element.removeAttribute("data-stale");
+      if (!coverage) return;
+      const text = JSON.stringify(coverage);
       if (text !== shown) fill(element, page(namespace, coverage));
       shown = text;
-    } catch (error) {
-      shown = "";
-      fill(element, failure(error, load));
+      await api.pause(5 * second, signal);
     }
   }
-  load();
-  const timer = setInterval(load, 15_000);
-  signal.addEventListener("abort", () => clearInterval(timer));
+  keepCurrent();
   return { element, update() {} };
 }
 
-const card = (title, tone, value, note) => h("div.card.figure", { "data-tone": tone }, h("span.muted", {}, title), h("strong", {}, value), h("span.muted", {}, note));
-const table = (titles, rows) => h("div.card.flush", {}, h("table", {}, h("thead", {}, h("tr", {}, titles.map((title) => h("th", {}, title)))), h("tbody", {}, rows)));
+const card = (title, tone, value, note) =>
+  h("div.card.figure", { "data-tone": tone }, h("span.muted", {}, title), h("strong", {}, value), h("span.muted", {}, note));
+const table = (titles, rows) =>
+  h(
+    "div.card.flush",
+    {},
+    h(
+      "table",
+      {},
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          titles.map((title) => h("th", {}, title)),
+        ),
+      ),
+      h("tbody", {}, rows),
+    ),
+  );
 
 function page(namespace, { kinds, holes, completeTo, collector, recording, retention }) {
   const { covered = [], failing = [], excluded = [], removed = [] } = Object.groupBy(kinds, (kind) => kind.state);
+  const nameOf = kindNames(covered);
   const uncovered = [...failing, ...excluded, ...removed];
   // A delay loses nothing, and what has expired was meant to.
   const missing = holes.filter(({ cause }) => cause !== "delay" && cause !== "expired").length;
   const complete = completeTo ? `Complete up to ${moment(completeTo)}` : "The log vouches for no time";
   return [
     h("h1", {}, `Coverage of ${namespace}`),
-    h("div.cards", {},
-      card("Namespace", recording ? "covered" : "excluded", recording ? "Recorded" : "Not recorded", retention ? `History is kept for ${duration(retention)}` : "History does not expire"),
-      card("Collector", { alive: "covered", unknown: "excluded" }[collector.state] ?? "failing", collector.state, collector.seen ? `Last heard ${moment(collector.seen)}` : "No heartbeat can be read"),
-      card("Kinds", failing.length ? "failing" : covered.length ? "covered" : "excluded", `${covered.length} of ${kinds.length - removed.length}`, `${failing.length} failing, ${excluded.length} left out`),
-      card("Holes", missing ? "gap" : "covered", missing || "None", missing ? "Changes in them may be missing" : complete)),
+    h(
+      "div.cards",
+      {},
+      card(
+        "Namespace",
+        recording ? "covered" : "excluded",
+        recording ? "Recorded" : "Not recorded",
+        retention ? `History is kept for ${duration(retention)}` : "History does not expire",
+      ),
+      card(
+        "Collector",
+        { alive: "covered", unknown: "excluded" }[collector.state] ?? "failing",
+        collector.state,
+        collector.seen ? `Last heard ${moment(collector.seen)}` : "No heartbeat can be read",
+      ),
+      card(
+        "Kinds",
+        failing.length ? "failing" : covered.length ? "covered" : "excluded",
+        `${covered.length} of ${kinds.length - removed.length}`,
+        `${failing.length} failing, ${excluded.length} left out`,
+      ),
+      card("Holes", missing ? "gap" : "covered", missing || "None", missing ? "Changes in them may be missing" : complete),
+    ),
     holes.length > 0 && [
       h("h2", {}, "What the log does not vouch for", holes.length > intervalsShown && ` (the latest ${intervalsShown} of ${holes.length})`),
-      table(["Cause", "From", "To", "Reason"], holes.slice(0, intervalsShown).map((hole) => holeRow(namespace, hole)))],
+      table(
+        ["Cause", "From", "To", "Reason"],
+        holes.slice(0, intervalsShown).map((hole) => holeRow(namespace, hole)),
+      ),
+    ],
     uncovered.length > 0 && [
       h("h2", {}, "Kinds that are not recorded"),
-      table(["State", "Kind", "Reason"], uncovered.map(({ state, resource, reason = "" }) =>
-        h("tr", {}, h("td.tight", {}, badge(state)), h("td.tight", {}, visible(resource)), h("td", {}, visible(reason)))))],
+      table(
+        ["State", "Kind", "Reason"],
+        uncovered.map(({ state, resource, reason = "" }) =>
+          h("tr", {}, h("td.tight", {}, badge(state)), h("td.tight", {}, visible(resource)), h("td", {}, visible(reason))),
+        ),
+      ),
+    ],
     covered.length > 0 && [
       h("h2", {}, "Recorded"),
-      h("div.chips", {}, covered.map(({ kind, resource }) => link("a.chip", { namespace, kind }, h("span", { title: resource }, visible(kind || resource))))),
-      covered.map(({ kind, reason }) => reason && h("p.muted", {}, `${visible(kind)}: ${visible(reason)}`))],
+      h(
+        "div.chips",
+        {},
+        covered.map((kind) =>
+          link("a.chip", { namespace, kind: nameOf(kind) }, h("span", { title: kind.resource }, visible(nameOf(kind) || kind.resource))),
+        ),
+      ),
+      covered.map((kind) => kind.reason && h("p.muted", {}, visible(`${nameOf(kind)}: ${kind.reason}`))),
+    ],
   ];
 }
 
 const tones = { delay: "delayed", gap: "gap", expired: "excluded", "not-recorded": "excluded" };
 
 function holeRow(namespace, { cause, from, to, text }) {
-  const end = to ?? Date.now(), around = Math.max(end - from, 1000);
+  const end = to ?? Date.now(),
+    around = Math.max(end - from, 1000);
   const timeline = from && { namespace, from: iso(Math.max(0, from - around)), to: iso(Math.min(end + around, Date.now())) };
-  return h("tr", {},
+  return h(
+    "tr",
+    {},
     h("td.tight", {}, badge(tones[cause] ?? "failing", cause.replace("-", " "))),
     h("td.tight", {}, from ? link("a", timeline, moment(from)) : "the beginning"),
     h("td.tight", {}, to ? moment(to) : "now"),
-    h("td", {}, visible(localTimes(text))));
+    h("td", {}, visible(localTimes(text))),
+  );
 }

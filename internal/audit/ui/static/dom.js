@@ -22,12 +22,17 @@ export function fill(element, ...children) {
 }
 
 export function empty(title, ...explanation) {
-  return h("div.empty", {}, h("h2", {}, title), explanation.map((part) => part && h("p", {}, part)));
+  return h(
+    "div.empty",
+    {},
+    h("h2", {}, title),
+    explanation.map((part) => part && h("p", {}, part)),
+  );
 }
 
-export function failure(error, retry) {
-  const titles = { 400: "That cannot be used", 403: "Not allowed", 404: "Not found" };
-  const box = empty(titles[error.status] ?? "The log cannot be read", error.message, retry && !(error.status < 500) && h("button", { onclick: retry }, "Try again"));
+export function failure(error) {
+  const title = { 400: "That cannot be used", 403: "Not allowed", 404: "Not found" }[error.status];
+  const box = empty(title ?? "The log cannot be read", error.message, !title && "Trying again…");
   box.setAttribute("role", "alert");
   return box;
 }
@@ -37,11 +42,18 @@ export const badge = (tone, text = tone) => h("span.badge", { "data-tone": tone 
 export const field = (label, control) => h("label.field", {}, h("span", {}, label), control);
 
 /** caveats says why an answer may be incomplete. */
-export function caveats(sentences) {
+export function caveats(sentences, open = sentences?.length <= 2) {
   if (!sentences?.length) return null;
-  return h("details.notice", { open: sentences.length <= 2 },
+  return h(
+    "details.notice",
+    { open },
     h("summary", {}, `This may be incomplete${sentences.length > 1 ? ` (${sentences.length} reasons)` : ""}`),
-    h("ul", {}, sentences.map((sentence) => h("li", {}, visible(localTimes(sentence))))));
+    h(
+      "ul",
+      {},
+      sentences.map((sentence) => h("li", {}, visible(localTimes(sentence)))),
+    ),
+  );
 }
 
 /** setOptions gives a select its [value, label] choices, and keeps a chosen value that is not among them. */
@@ -49,13 +61,12 @@ export function setOptions(select, options, chosen = "") {
   if (!options.some(([value]) => value === chosen)) options = [...options, [chosen, chosen]];
   // Rebuilding would close an open list whenever a change arrives.
   const unchanged = options.length === select.length && options.every(([value], i) => select.options[i].value === value);
-  if (!unchanged) fill(select, options.map(([value, label]) => h("option", { value }, label)));
+  if (!unchanged)
+    fill(
+      select,
+      options.map(([value, label]) => h("option", { value }, label)),
+    );
   select.value = chosen;
-}
-
-/** setValue updates an input, unless the user is typing in it. */
-export function setValue(input, value = "") {
-  if (document.activeElement !== input) input.value = value;
 }
 
 export const isTyping = (event) => event.target.matches?.("input, select, textarea");

@@ -1,5 +1,5 @@
 // What the timeline knows of a namespace, and which rows a filter leaves. Nothing here touches the page.
-import { matcher } from "./controls.js";
+import { kindNames, matcher } from "./controls.js";
 
 // A batch gives each change as this many numbers; see batch.go.
 const changeWidth = 6;
@@ -9,32 +9,49 @@ const collator = new Intl.Collator("en", { numeric: true });
 
 export class Lanes {
   byKey = new Map();
-  /** changes maps a sequence to {sequence, time, type, author, inferred, lane}. */
+  /** changes maps a sequence to {sequence, time, type, author, inferred, lane, previous}, and later its digest and trouble. */
   changes = new Map();
   gaps = new Map();
-  kinds = new Set();
   users = new Set();
   first = Infinity;
   last = -Infinity;
+  /** recredits counts the times that stored changes were given their authors again. */
+  recredits = 0;
+  #kinds = new Set();
+  #troubles = [];
   #switches = new Map();
   #objects = [];
   #authors = [];
   #roots = null;
 
-  /** reconnect forgets the numbers by which the last connection named objects and authors. */
+  /** reconnect forgets the numbers by which the last connection named objects, authors and troubles. */
   reconnect() {
     this.#objects = [];
     this.#authors = [];
+    this.#troubles = [];
   }
 
   #reset() {
-    for (const known of [this.byKey, this.changes, this.gaps, this.kinds, this.users, this.#switches]) known.clear();
+    for (const known of [this.byKey, this.changes, this.gaps, this.users, this.#switches]) known.clear();
     [this.first, this.last, this.#roots] = [Infinity, -Infinity, null];
   }
 
   /** add takes in a batch. After a lost connection it may repeat changes. */
-  add({ reset, objects = [], authors = [], owners = [], changes = [], credits = [], gaps = [], switches = [] }) {
-    if (reset) this.#reset();
+  add(batch) {
+    const {
+      objects = [],
+      authors = [],
+      owners = [],
+      changes = [],
+      credits = [],
+      traits = [],
+      troubles = [],
+      gaps = [],
+      switches = [],
+    } = batch;
+    if (batch.reset) this.#reset();
+    if (batch.recredited) this.recredits++;
+    for (const trouble of troubles) this.#troubles.push(trouble);
     for (const object of objects) this.#objects.push(this.#lane(object));
     for (const author of authors) {
       this.#authors.push(author);
@@ -53,7 +70,8 @@ export class Lanes {
         if (author.user) known.author = author;
         continue;
       }
-      const change = { sequence, time, lane, author, type: types[changes[i + 3]], inferred: changes[i + 5] === 1 };
+      const [type, inferred, previous] = [types[changes[i + 3]], changes[i + 5] === 1, lane.changes.at(-1)];
+      const change = { sequence, time, lane, author, type, inferred, previous, digest: undefined, trouble: undefined };
       this.changes.set(sequence, change);
       lane.changes.push(change);
       this.first = Math.min(this.first, time);
@@ -63,6 +81,16 @@ export class Lanes {
       const change = this.changes.get(credits[i]);
       if (change) change.author = this.#authors[credits[i + 1]];
     }
+    for (let i = 0; i < traits.length; i += 3) {
+      const change = this.changes.get(traits[i]);
+      if (change) [change.digest, change.trouble] = [traits[i + 1], this.#troubles[traits[i + 2]]];
+    }
+  }
+
+  /** kinds returns each lane's kindName, once. */
+  kinds() {
+    this.#tree();
+    return this.#kinds;
   }
 
   #lane(object) {
@@ -70,7 +98,6 @@ export class Lanes {
     if (!this.byKey.has(key)) {
       const lane = { ...object, key, changes: [], children: [] };
       this.byKey.set(key, lane);
-      this.kinds.add(lane.kind);
       this.#roots = null;
     }
     return this.byKey.get(key);
@@ -78,8 +105,11 @@ export class Lanes {
 
   #tree() {
     if (this.#roots) return this.#roots;
-    const lanes = [...this.byKey.values()].sort((a, b) => collator.compare(a.kind, b.kind) || collator.compare(a.name, b.name));
-    for (const lane of lanes) Object.assign(lane, { parent: null, children: [] });
+    const lanes = [...this.byKey.values()],
+      nameOf = kindNames(lanes);
+    for (const lane of lanes) Object.assign(lane, { parent: null, children: [], kindName: nameOf(lane) });
+    lanes.sort((a, b) => collator.compare(a.kindName, b.kindName) || collator.compare(a.name, b.name));
+    this.#kinds = new Set(lanes.map((lane) => lane.kindName));
     for (const lane of lanes) {
       const owner = this.byKey.get(lane.ownerKey);
       let ancestor = owner;
@@ -100,9 +130,12 @@ export class Lanes {
   rows(route, { from, to }, folded) {
     const matches = matcher(route);
     const inWindow = (change) => change.time >= from && change.time <= to;
-    const rows = [], matching = [];
+    const rows = [],
+      matching = [];
     const visit = (lane, depth) => {
-      const changes = route.user ? lane.changes.filter(({ author }) => author.user === route.user || author.impersonator === route.user) : lane.changes;
+      const changes = route.user
+        ? lane.changes.filter(({ author }) => author.user === route.user || author.impersonator === route.user)
+        : lane.changes;
       const wanted = matches(lane) && (changes.some(inWindow) || (!route.user && aliveAt(lane, from)));
       const row = { lane, depth, changes: wanted ? changes : [], context: !wanted, folded: folded.has(lane.key) };
       const at = rows.push(row);

@@ -1,12 +1,16 @@
-// Draws the timeline's two canvases. Only the rows in view are drawn, and at most one mark per pixel.
+// Draws the timeline's two canvases. Only the rows in view are drawn.
 import { clock, date, day, hour, minute, second } from "./format.js";
 import { ends } from "./lanes.js";
+import { lookOf, marksOf } from "./marks.js";
 
 export const rowHeight = 28;
 const margin = 18;
 const steps = [
-  ...[10, 50, 100, 500], ...[1, 2, 5, 10, 15, 30].map((n) => n * second), ...[1, 2, 5, 10, 15, 30].map((n) => n * minute),
-  ...[1, 2, 3, 6, 12].map((n) => n * hour), ...[1, 2, 7, 14, 30, 90, 365].map((n) => n * day),
+  ...[10, 50, 100, 500],
+  ...[1, 2, 5, 10, 15, 30].map((n) => n * second),
+  ...[1, 2, 5, 10, 15, 30].map((n) => n * minute),
+  ...[1, 2, 3, 6, 12].map((n) => n * hour),
+  ...[1, 2, 7, 14, 30, 90, 365].map((n) => n * day),
 ];
 
 /** Scale maps times to pixels. */
@@ -15,9 +19,15 @@ export class Scale {
     Object.assign(this, { from, to, width, perTime: Math.max(1, width - 2 * margin) / (to - from) });
   }
 
-  x(time) { return margin + (time - this.from) * this.perTime; }
-  clamped(time) { return Math.max(-margin, Math.min(this.width + margin, this.x(time))); }
-  time(x) { return Math.round(this.from + (x - margin) / this.perTime); }
+  x(time) {
+    return margin + (time - this.from) * this.perTime;
+  }
+  clamped(time) {
+    return Math.max(-margin, Math.min(this.width + margin, this.x(time)));
+  }
+  time(x) {
+    return Math.round(this.from + (x - margin) / this.perTime);
+  }
 
   ticks() {
     const step = steps.find((length) => length * this.perTime >= 80) ?? 110 / this.perTime;
@@ -25,7 +35,10 @@ export class Scale {
     const ticks = [];
     for (let time = Math.ceil((this.from - offset) / step) * step + offset; time <= this.to; time += step) {
       const text = clock(time, step < second);
-      ticks.push({ x: Math.round(this.x(time)), label: step >= day || text === "00:00:00" ? date(time) : step >= minute ? text.slice(0, 5) : text });
+      ticks.push({
+        x: Math.round(this.x(time)),
+        label: step >= day || text === "00:00:00" ? date(time) : step >= minute ? text.slice(0, 5) : text,
+      });
     }
     return ticks;
   }
@@ -34,8 +47,28 @@ export class Scale {
 /** palette reads the theme's colours from the style sheet. */
 export function palette() {
   const style = getComputedStyle(document.documentElement);
-  const names = ["created", "updated", "deleted", "snapshot", "gap", "delayed", "surface", "line", "life", "muted", "text", "accent"];
-  return { stamps: new Map(), font: `11px ${style.fontFamily}`, ...Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)])) };
+  const names = [
+    "created",
+    "updated",
+    "status",
+    "trouble",
+    "deleted",
+    "snapshot",
+    "gap",
+    "delayed",
+    "surface",
+    "line",
+    "life",
+    "muted",
+    "text",
+    "accent",
+  ];
+  return {
+    stamps: new Map(),
+    font: `11px ${style.fontFamily}`,
+    smallFont: `600 9px ${style.fontFamily}`,
+    ...Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)])),
+  };
 }
 
 function prepare(canvas) {
@@ -54,35 +87,76 @@ function box(pen, colour, alpha, x, y, width, height) {
 }
 
 function shade(pen, scale, { from, to }, colour, y, height) {
-  const x = scale.clamped(from), width = Math.max(2, scale.clamped(to) - x);
+  const x = scale.clamped(from),
+    width = Math.max(2, scale.clamped(to) - x);
   box(pen, colour, 0.2, x, y, width, height);
 }
 
-// Each type has its own shape, so that colour is never the only sign.
-function shape(pen, colours, { type, inferred }, x, y) {
-  const colour = colours[type] ?? colours.text;
+// Each look has its own shape, so that colour is never the only sign.
+function shape(pen, colours, look, inferred, x, y) {
+  const colour = colours[look] ?? colours.text;
   pen.beginPath();
-  if (type === "created") for (const [dx, dy] of [[0, -6], [6, 0], [0, 6], [-6, 0]]) pen.lineTo(x + dx, y + dy);
-  else if (type === "deleted") pen.rect(x - 4.5, y - 4.5, 9, 9);
-  else if (type === "updated") pen.arc(x, y, 4.5, 0, 2 * Math.PI);
-  else if (type === "snapshot") pen.arc(x, y, 3.5, 0, 2 * Math.PI);
+  if (look === "created")
+    for (const [dx, dy] of [
+      [0, -6],
+      [6, 0],
+      [0, 6],
+      [-6, 0],
+    ])
+      pen.lineTo(x + dx, y + dy);
+  else if (look === "trouble")
+    for (const [dx, dy] of [
+      [0, -7],
+      [7, 5],
+      [-7, 5],
+    ])
+      pen.lineTo(x + dx, y + dy);
+  else if (look === "status") pen.roundRect(x - 2, y - 5, 4, 10, 2);
+  else if (look === "deleted") pen.rect(x - 4.5, y - 4.5, 9, 9);
+  else if (look === "updated") pen.arc(x, y, 4.5, 0, 2 * Math.PI);
+  else if (look === "snapshot") pen.arc(x, y, 3.5, 0, 2 * Math.PI);
   else pen.rect(x - 2, y - 7, 4, 14);
   pen.closePath();
-  Object.assign(pen, inferred ? { fillStyle: colours.surface, strokeStyle: colour, lineWidth: 1.5 } : { fillStyle: colour, strokeStyle: colours.surface, lineWidth: 1 });
+  Object.assign(
+    pen,
+    inferred
+      ? { fillStyle: colours.surface, strokeStyle: colour, lineWidth: 1.5 }
+      : { fillStyle: colour, strokeStyle: colours.surface, lineWidth: 1 },
+  );
   pen.fill();
   pen.stroke();
 }
 
 // Copying a small picture costs far less than filling and stroking a path, a thousand times a frame.
-function mark(pen, colours, change, x, y) {
-  const size = Math.ceil(16 * devicePixelRatio), key = `${change.type} ${change.inferred} ${size}`;
+function stamp(pen, colours, name, x, y, draw) {
+  const size = Math.ceil(20 * devicePixelRatio),
+    key = `${name} ${size}`;
   if (!colours.stamps.has(key)) {
-    const stamp = Object.assign(document.createElement("canvas"), { width: size, height: size }), stampPen = stamp.getContext("2d");
-    stampPen.scale(size / 16, size / 16);
-    shape(stampPen, colours, change, 8, 8);
-    colours.stamps.set(key, stamp);
+    const picture = Object.assign(document.createElement("canvas"), { width: size, height: size }),
+      picturePen = picture.getContext("2d");
+    picturePen.scale(size / 20, size / 20);
+    draw(picturePen, 10);
+    colours.stamps.set(key, picture);
   }
-  pen.drawImage(colours.stamps.get(key), Math.round(x) - 8, Math.round(y) - 8, 16, 16);
+  pen.drawImage(colours.stamps.get(key), Math.round(x) - 10, Math.round(y) - 10, 20, 20);
+}
+
+function mark(pen, colours, change, x, y) {
+  const look = lookOf(change),
+    { inferred } = change;
+  stamp(pen, colours, `${look} ${inferred}`, x, y, (picturePen, centre) => shape(picturePen, colours, look, inferred, centre, centre));
+}
+
+function tally(pen, colours, number, x, y) {
+  const text = number > 99 ? "99+" : String(number);
+  stamp(pen, colours, text, x, y, (picturePen, centre) => {
+    Object.assign(picturePen, { font: colours.smallFont, fillStyle: colours.muted, textAlign: "center" }).fillText(
+      text,
+      centre,
+      centre + 3,
+      18,
+    );
+  });
 }
 
 function lifespans(pen, { scale, colours, now }, changes, y) {
@@ -97,21 +171,19 @@ function lifespans(pen, { scale, colours, now }, changes, y) {
   if (born !== null) bar(now);
 }
 
-function marks(pen, { scale, colours }, changes, y) {
-  let lastX = -Infinity;
-  const landmarks = [];
-  for (const change of changes) {
-    const x = scale.x(change.time);
-    if (x < -margin || x > scale.width + margin) continue;
-    if (change.type !== "updated" && change.type !== "snapshot") {
-      const last = landmarks.at(-1);
-      if (last?.type !== change.type || x - scale.x(last.time) >= 1) landmarks.push(change);
-    } else if (Math.abs(x - lastX) >= 3) {
-      mark(pen, colours, change, lastX = x, y);
-    }
+function troubles(pen, { scale, colours, now }, changes, y) {
+  changes.forEach((change, i) => {
+    if (!change.trouble?.now || ends(change)) return;
+    const x = scale.clamped(change.time);
+    box(pen, colours.trouble, 0.55, x, y - 2, scale.clamped(changes[i + 1]?.time ?? now) - x, 4);
+  });
+}
+
+function marks(pen, { scale, colours }, all, y) {
+  for (const { changes, shapes } of marksOf(all, scale)) {
+    for (const { change, x } of shapes) mark(pen, colours, change, x, y);
+    if (changes.length > 1) tally(pen, colours, changes.length, (shapes[0].x + shapes.at(-1).x) / 2, y - 10);
   }
-  // Births and deaths go on top, where a crowd of updates cannot hide them.
-  for (const change of landmarks) mark(pen, colours, change, scale.x(change.time), y);
 }
 
 function picks(pen, { scale, colours, picked }, height) {
@@ -121,16 +193,19 @@ function picks(pen, { scale, colours, picked }, height) {
 }
 
 export function paintLanes(canvas, scene, scrollTop) {
-  const pen = prepare(canvas), height = canvas.clientHeight;
+  const pen = prepare(canvas),
+    height = canvas.clientHeight;
   const { scale, colours, rows, selected } = scene;
   for (const { x } of scale.ticks()) box(pen, colours.line, 0.6, x, 0, 1, height);
   for (const interval of scene.unrecorded) shade(pen, scale, interval, colours.snapshot, 0, height);
   if (!rows.length) for (const gap of scene.mergedGaps) shade(pen, scale, gap, colours[gap.type], 0, height);
   const first = Math.floor(scrollTop / rowHeight);
   rows.slice(first, first + Math.ceil(height / rowHeight) + 1).forEach((row, i) => {
-    const top = (first + i) * rowHeight - scrollTop, y = top + rowHeight / 2;
+    const top = (first + i) * rowHeight - scrollTop,
+      y = top + rowHeight / 2 + 1;
     for (const gap of scene.gapsOf(row.lane)) shade(pen, scale, gap, colours[gap.type], top, rowHeight);
     lifespans(pen, scene, row.lane.changes, y);
+    troubles(pen, scene, row.lane.changes, y);
     marks(pen, scene, row.changes, y);
     if (selected?.lane !== row.lane) return;
     const x = scale.x(selected.time);
@@ -144,7 +219,10 @@ export function paintLanes(canvas, scene, scrollTop) {
 
 /** paintOverview draws the axis, every gap, and how many changes fell in each slice of time. */
 export function paintOverview(canvas, scene) {
-  const pen = prepare(canvas), height = canvas.clientHeight, floor = height - 20, slice = 5;
+  const pen = prepare(canvas),
+    height = canvas.clientHeight,
+    floor = height - 20,
+    slice = 5;
   const { scale, colours } = scene;
   for (const interval of scene.unrecorded) shade(pen, scale, interval, colours.snapshot, 0, floor);
   for (const gap of scene.mergedGaps) shade(pen, scale, gap, colours[gap.type], 0, floor);
