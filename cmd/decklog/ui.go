@@ -83,6 +83,7 @@ func (a *app) newPage(ctx context.Context, flag string, page pageFlags, js jetst
 			}
 			return nil
 		},
+		Conn:           js.Conn(),
 		Audiences:      page.audiences,
 		ReviewInterval: page.reviewInterval,
 		Log:            a.log,

@@ -30,7 +30,8 @@ func badRequest(format string, args ...any) error {
 
 var (
 	errNoToken  = refusal{http.StatusUnauthorized, errors.New("a Kubernetes bearer token is needed")}
-	errBadToken = refusal{http.StatusUnauthorized, errors.New("the cluster does not accept this token. It may have expired, or be meant for another cluster or audience")}
+	errBadToken = refusal{http.StatusUnauthorized,
+		errors.New("the cluster does not accept this token. It may have expired, or be meant for another cluster or audience")}
 )
 
 // request is a call of the API by a known viewer.
@@ -93,7 +94,8 @@ func (s *Server) inNamespace(next handler) handler {
 			return err
 		}
 		if !allowed {
-			return refusal{http.StatusForbidden, fmt.Errorf("the user %s may not list anything in the namespace %s. Ask for a Role that allows it", r.viewer.user.Username, r.namespace)}
+			const text = "the user %s may not list anything in the namespace %s. Ask for a Role that allows it"
+			return refusal{http.StatusForbidden, fmt.Errorf(text, r.viewer.user.Username, r.namespace)}
 		}
 		return next(ctx, w, r)
 	}

@@ -95,7 +95,10 @@ type gap struct {
 }
 
 func gapOf(sequence uint64, t record.Type, interval record.Interval) gap {
-	return gap{Sequence: sequence, Type: t, Resource: interval.String(), From: max(0, interval.From.UnixMilli()), To: interval.To.UnixMilli(), Reason: sentence(interval.Reason)}
+	return gap{
+		Sequence: sequence, Type: t, Resource: interval.String(), Reason: sentence(interval.Reason),
+		From: max(0, interval.From.UnixMilli()), To: interval.To.UnixMilli(),
+	}
 }
 
 // recordingSwitch is a start or stop of the recording. It is sent even to a viewer who may not see the Namespace object.

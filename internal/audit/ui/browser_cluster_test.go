@@ -4,6 +4,7 @@ package ui
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -28,7 +29,9 @@ func (b *tab) expectNoInjection() {
 func TestBrowserShowsAViewerTheirOwnNamespaceAsText(t *testing.T) {
 	plane, nats := testenv.NewControlPlane(t, testenv.Options{}), testenv.NewNATS(t)
 	role := func(name string) {
-		plane.Kubectl(t, fmt.Sprintf(`{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"Role","metadata":{"name":%q,"annotations":{"note":"</div><script id=injected>"}}}`, name), "-n", "shop", "create", "-f", "-")
+		const manifest = `{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"Role",
+			"metadata":{"name":%q,"annotations":{"note":"</div><script id=injected>"}}}`
+		plane.Kubectl(t, fmt.Sprintf(manifest, name), "-n", "shop", "create", "-f", "-")
 	}
 	for _, namespace := range []string{"shop", "bank"} {
 		plane.Kubectl(t, "", "create", "namespace", namespace)
@@ -37,7 +40,8 @@ func TestBrowserShowsAViewerTheirOwnNamespaceAsText(t *testing.T) {
 	plane.Kubectl(t, "", "-n", "shop", "create", "role", "viewer", "--verb=list", "--resource=roles,configmaps")
 	plane.Kubectl(t, "", "-n", "shop", "create", "rolebinding", "viewer", "--role=viewer", "--user=alice")
 	shared, probes, address := []string{"--kubeconfig", plane.Kubeconfig, "--nats-url", nats.URL}, testenv.FreeAddress(), testenv.FreeAddress()
-	testenv.StartDecklog(t, append([]string{"collector", "--namespaces=shop,bank", "--include=roles,configmaps,secrets", "--sync-feed=false", "--listen", probes}, shared...)...).AwaitReady(t, probes)
+	collectorArgs := []string{"collector", "--namespaces=shop,bank", "--include=roles,configmaps,secrets", "--sync-feed=false"}
+	testenv.StartDecklog(t, slices.Concat(collectorArgs, shared, []string{"--listen", probes})...).AwaitReady(t, probes)
 	pageArgs := append([]string{"ui", "--require-token", "--review-interval=2s", "--listen", address}, shared...)
 	testenv.StartDecklog(t, pageArgs...).AwaitReady(t, address)
 	home := "http://" + address + "/"
@@ -110,7 +114,7 @@ func TestBrowserBadgesTellOfOutagesAndViewsRecover(t *testing.T) {
 	plane.Kubectl(t, "", "create", "namespace", "shop")
 	plane.Kubectl(t, "", "-n", "shop", "create", "configmap", "settings")
 	address := testenv.FreeAddress()
-	testenv.StartDecklog(t, "collector", "--namespaces=shop", "--include=configmaps", "--sync-feed=false",
+	collector := testenv.StartDecklog(t, "collector", "--namespaces=shop", "--include=configmaps", "--sync-feed=false",
 		"--kubeconfig", plane.Kubeconfig, "--nats-url", nats.URL)
 	page := testenv.StartDecklog(t, "ui", "--listen", address, "--nats-url", nats.URL)
 	page.AwaitReady(t, address)
@@ -120,13 +124,21 @@ func TestBrowserBadgesTellOfOutagesAndViewsRecover(t *testing.T) {
 	allGreen := func() { b.lists(green, "Recording 2 kinds", "Live") }
 	allGreen()
 
-	for name, process := range map[string]*testenv.Process{"decklog": page, "NATS": nats.Process} {
+	for _, hang := range []struct {
+		name           string
+		process        *testenv.Process
+		health, status string
+	}{
+		{"the collector", collector, "Collector silent", "Live"},
+		{"the page's server", page, "Recording unknown", "Reconnecting…"},
+		{"NATS", nats.Process, "Recording unknown", "Reconnecting…"},
+	} {
 		began := time.Now()
-		process.Signal(syscall.SIGSTOP)
-		resume := sync.OnceFunc(func() { process.Signal(syscall.SIGCONT) })
+		hang.process.Signal(syscall.SIGSTOP)
+		resume := sync.OnceFunc(func() { hang.process.Signal(syscall.SIGCONT) })
 		t.Cleanup(resume)
-		b.lists(".health, .status", "Recording unknown", "Reconnecting…")
-		t.Logf("the badges told that %s hangs after %s", name, time.Since(began))
+		b.lists(".health, .status", hang.health, hang.status)
+		t.Logf("the badges told that %s hangs after %s", hang.name, time.Since(began))
 		b.shoot("hang")
 		resume()
 		allGreen()

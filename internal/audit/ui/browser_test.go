@@ -84,7 +84,8 @@ func (b *tab) open(url string) { b.MustNavigate(url).MustWaitLoad() }
 
 // text returns what the elements that match a selector say, one a line.
 func (b *tab) text(selector string) string {
-	return b.MustEval(`(selector) => [...document.querySelectorAll(selector)].filter((e) => e.checkVisibility()).map((e) => e.value || e.textContent).join("\n")`, selector).Str()
+	return b.MustEval(`(selector) => [...document.querySelectorAll(selector)]
+		.filter((e) => e.checkVisibility()).map((e) => e.value || e.textContent).join("\n")`, selector).Str()
 }
 
 func (b *tab) await(selector, wanted string, check func(text string) bool) {
@@ -113,7 +114,8 @@ func (b *tab) lists(selector string, lines ...string) {
 func (b *tab) element(selector, part string) *rod.Element {
 	b.t.Helper()
 	b.sees(selector, part)
-	return b.Timeout(testenv.Patience).MustElementByJS(`(selector, part) => [...document.querySelectorAll(selector)].find((e) => e.textContent.includes(part)) ?? null`, selector, part)
+	return b.Timeout(testenv.Patience).MustElementByJS(`(selector, part) =>
+		[...document.querySelectorAll(selector)].find((e) => e.textContent.includes(part)) ?? null`, selector, part)
 }
 
 func (b *tab) click(selector, part string) {

@@ -61,8 +61,10 @@ func (in *incident) pods(set thing, from, to float64, restarts int, names ...str
 }
 
 func deploymentSpec(version, memory string) string {
-	return fmt.Sprintf(`"spec":{"replicas":3,"selector":{"matchLabels":{"app":"checkout"}},"template":{"spec":{"containers":[{"name":"checkout","image":"registry.example/checkout:%s",`+
-		`"env":[{"name":"PAYMENTS_URL","value":"payments.shop:8443"},{"name":"LOG_LEVEL","value":"info"}],"ports":[{"containerPort":8080}],"resources":{"limits":{"cpu":"500m","memory":%q}}}]}}}`, version, memory)
+	return fmt.Sprintf(`"spec":{"replicas":3,"selector":{"matchLabels":{"app":"checkout"}},`+
+		`"template":{"spec":{"containers":[{"name":"checkout","image":"registry.example/checkout:%s",`+
+		`"env":[{"name":"PAYMENTS_URL","value":"payments.shop:8443"},{"name":"LOG_LEVEL","value":"info"}],`+
+		`"ports":[{"containerPort":8080}],"resources":{"limits":{"cpu":"500m","memory":%q}}}]}}}`, version, memory)
 }
 
 func writeIncident(f *fixture) *incident {
@@ -89,7 +91,8 @@ func writeIncident(f *fixture) *incident {
 	in.minute(36)
 	in.by("bob@example.com", record.Updated, checkout, deploymentSpec("2.4.0", "512Mi"))
 	in.pods(shop("apps/ReplicaSet", "checkout-84b5f", &checkout), 36.2, 0, 0, "c3tb5", "k7dpx", "v6wq4")
-	for _, o := range []thing{checkout, shop("apps/ReplicaSet", "", nil), shop("Pod", "", nil), settings, token, shop("Service", "", nil), shop("Namespace", "", nil)} {
+	for _, each := range []string{"apps/Deployment", "apps/ReplicaSet", "Pod", "ConfigMap", "Secret", "Service", "Namespace"} {
+		o := shop(each, "", nil)
 		_, name := o.types()
 		kind := o.address().Kind
 		f.note(testLog.Coverage(kind, ""), record.CoverageNote, record.Coverage{Kind: kind, KindName: name, State: record.Covered})
@@ -100,7 +103,8 @@ func writeIncident(f *fixture) *incident {
 	rotated.Inferred = true
 	f.publish(rotated)
 	events := subjects.Kind{Resource: "events"}
-	f.note(testLog.Coverage(events, ""), record.CoverageNote, record.Coverage{Kind: events, KindName: "Event", State: record.Excluded, Reason: "give --events to record them"})
+	f.note(testLog.Coverage(events, ""), record.CoverageNote,
+		record.Coverage{Kind: events, KindName: "Event", State: record.Excluded, Reason: "give --events to record them"})
 	f.at = time.Now()
 	f.note(testLog.Heartbeat(), record.HeartbeatNote, record.Heartbeat{Collector: "one", Next: f.at.Add(time.Hour)})
 	f.stored()
@@ -109,7 +113,8 @@ func writeIncident(f *fixture) *incident {
 
 // hour is the address of a timeline that shows exactly the incident's hour.
 func (in *incident) hour() string {
-	return in.url + "?" + url.Values{"namespace": {"shop"}, "from": {in.began.Format(time.RFC3339)}, "to": {in.began.Add(time.Hour).Format(time.RFC3339)}}.Encode()
+	from, to := in.began.Format(time.RFC3339), in.began.Add(time.Hour).Format(time.RFC3339)
+	return in.url + "?" + url.Values{"namespace": {"shop"}, "from": {from}, "to": {to}}.Encode()
 }
 
 func TestBrowserInvestigatesAnIncident(t *testing.T) {
@@ -314,14 +319,19 @@ func TestBrowserShowsObjectsThatOwnEachOtherAndHostileAuthors(t *testing.T) {
 	b.lists(".row .name", "chick")
 }
 
-// BenchmarkBrowserLargeNamespace opens 2,000 objects and 100,000 records, and then scrolls through them.
+// BenchmarkBrowserLargeNamespace opens 2,000 objects and 100,000 records until the
+// page shows them and offers their users, and then scrolls through them.
 func BenchmarkBrowserLargeNamespace(b *testing.B) {
 	f, page := newFixture(b), newTab(b)
-	benchmarkOpening(b, f, func(int, int) {
+	leave := func() { page.open(f.url) }
+	benchmarkOpening(b, f, leave, func(int, int) {
 		page.open(f.url + "?namespace=shop")
 		page.MustEval(`() => new Promise(function check(resolve) {
 			/2,000 objects100,000 records/.test(document.querySelector(".summary")?.textContent) ? resolve() : setTimeout(check, 10, resolve);
 		})`)
+		if users := page.text("select[name=user]"); users != "Anyoneuser-0user-1user-2user-3user-4" {
+			b.Errorf("the page was drawn with the users %q", users)
+		}
 	})
 	page.lists(".status", "Live")
 	b.Run("scroll", func(b *testing.B) {

@@ -69,6 +69,9 @@ func (s *Server) coverageSince(ctx context.Context, r request, since time.Time) 
 	}
 	result.Retention, result.Recording = info.Retention.Milliseconds(), isRecording(namespace)
 	result.Collector = collectorStateOf(collectors)
+	if result.Collector.State == "alive" && s.collectorsFellSilent(ctx) {
+		result.Collector.State = "silent"
+	}
 
 	kinds, err := s.history.Kinds(ctx, r.namespace)
 	if err == nil {

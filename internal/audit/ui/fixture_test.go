@@ -111,15 +111,18 @@ func (f *fixture) record(t record.Type, o thing, fields string) record.Record {
 	var owners string
 	if o.owner != nil {
 		ownerVersion, ownerKind := o.owner.types()
-		owners = fmt.Sprintf(`,"ownerReferences":[{"apiVersion":%q,"kind":%q,"name":%q,"uid":%q,"controller":true}]`, ownerVersion, ownerKind, o.owner.name, o.owner.uid())
+		owners = fmt.Sprintf(`,"ownerReferences":[{"apiVersion":%q,"kind":%q,"name":%q,"uid":%q,"controller":true}]`,
+			ownerVersion, ownerKind, o.owner.name, o.owner.uid())
 	}
 	if fields != "" {
 		fields = "," + fields
 	}
-	data := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q,"namespace":%q,"uid":%q,"resourceVersion":%q%s}%s}`, apiVersion, kind, o.name, o.namespace, o.uid(), version, owners, fields)
+	data := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q,"namespace":%q,"uid":%q,"resourceVersion":%q%s}%s}`,
+		apiVersion, kind, o.name, o.namespace, o.uid(), version, owners, fields)
 	return record.Record{
 		Subject: subject, Address: subjects.Address{Log: testLog, Object: o.address()}, Type: t, ID: record.NewID(subject, version), Time: f.at,
-		APIVersion: apiVersion, Kind: kind, UID: o.uid(), ResourceVersion: version, Manager: "kubectl", Previous: f.heads[subject], Data: []byte(data),
+		APIVersion: apiVersion, Kind: kind, UID: o.uid(), ResourceVersion: version, Manager: "kubectl",
+		Previous: f.heads[subject], Data: []byte(data),
 	}
 }
 
@@ -141,24 +144,28 @@ func (f *fixture) note(subject string, t record.Type, note any) {
 func (f *fixture) gap(kind subjects.Kind, length time.Duration) {
 	from := f.at
 	f.at = from.Add(length)
-	f.note(testLog.Gap(kind), record.Gap, record.Interval{Kind: kind, From: from, To: f.at, Reason: "the API server no longer held these changes"})
+	f.note(testLog.Gap(kind), record.Gap,
+		record.Interval{Kind: kind, From: from, To: f.at, Reason: "the API server no longer held these changes"})
 }
 
 func (f *fixture) announceAudit() {
-	f.note(testLog.Source(string(record.FromAudit)), record.SourceNote, record.SourceState{Source: record.FromAudit, Expires: time.Now().Add(time.Hour), LastCall: f.at})
+	f.note(testLog.Source(string(record.FromAudit)), record.SourceNote,
+		record.SourceState{Source: record.FromAudit, Expires: time.Now().Add(time.Hour), LastCall: f.at})
 }
 
 // credit says that a user made the change just written.
 func (f *fixture) credit(o thing, effect record.Type, user string) {
 	f.note(testLog.Actor(o.address()), record.ActorNote, record.Actor{
-		User: user, Impersonator: f.impersonator, Groups: []string{"developers"}, Verb: "update", UserAgent: "kubectl/v1.34.3", SourceIPs: []string{"192.0.2.7"}, Source: record.FromAudit,
-		Began: f.at.Add(-time.Millisecond), Ended: f.at, Effect: effect, UID: o.uid(), Version: strconv.FormatUint(f.heads[testLog.Object(o.address())], 10),
+		User: user, Impersonator: f.impersonator, Groups: []string{"developers"}, Verb: "update",
+		UserAgent: "kubectl/v1.34.3", SourceIPs: []string{"192.0.2.7"}, Source: record.FromAudit,
+		Began: f.at.Add(-time.Millisecond), Ended: f.at, Effect: effect,
+		UID: o.uid(), Version: strconv.FormatUint(f.heads[testLog.Object(o.address())], 10),
 	})
 }
 
-// fillLarge writes 2,000 objects with 50 records each, of about 2 KiB and with an actor, which end about now.
-func (f *fixture) fillLarge(namespace string) (objects, records int) {
-	const deployments, pods, versions = 100, 18, 50
+// fill writes 20 objects for each Deployment. Each has 50 records, of about 2 KiB and with an actor, which end about now.
+func (f *fixture) fill(namespace string, deployments int) (objects, records int) {
+	const pods, versions = 18, 50
 	var things []thing
 	for d := range deployments {
 		deployment := thing{namespace: namespace, kind: "apps/Deployment", name: fmt.Sprintf("service-%d", d)}

@@ -2,9 +2,11 @@ package ui
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
+	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/record"
 )
 
@@ -14,6 +16,22 @@ type health struct {
 	coverage
 	// Rights changes when the kinds that the viewer may not list do. The page then drops what it shows.
 	Rights string `json:"rights"`
+}
+
+// collectorsFellSilent reports whether no collector answers now, though one did before. Silence
+// alone proves nothing: an earlier release never answers, and NATS may not pass the question on.
+func (s *Server) collectorsFellSilent(ctx context.Context) bool {
+	if s.config.Conn == nil || s.checkupDenied.Load() {
+		return false
+	}
+	reports, err := checkup.Ask(ctx, s.config.Conn, s.history.Source.Log(), 0)
+	if errors.Is(err, checkup.ErrDenied) {
+		s.checkupDenied.Store(true)
+	}
+	if len(reports) > 0 {
+		s.checkupAnswered.Store(true)
+	}
+	return err == nil && len(reports) == 0 && s.checkupAnswered.Load()
 }
 
 func (s *Server) health(ctx context.Context, r request) (result health, err error) {

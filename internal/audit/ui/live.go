@@ -36,8 +36,8 @@ func (t *timeline) sendLive(ctx context.Context, last uint64, reachable func() e
 	records := relay(ctx, &readers, t.records(ctx, history.Scan{From: last + 1, Follow: true}))
 	unsettled := history.Query{Namespace: t.namespace, Since: history.Moment{Sequence: t.settled + 1}, ActorWait: history.AuditDelay}
 	entries := relay(ctx, &readers, t.history.Follow(ctx, unsettled))
-	actorScan := history.Scan{Filter: t.history.Source.Log().NamespaceSection(subjects.Actors, t.namespace), From: t.lastActor + 1, Follow: true}
-	actors := relay(ctx, &readers, t.history.Records(ctx, actorScan))
+	actorFilter := t.history.Source.Log().NamespaceSection(subjects.Actors, t.namespace)
+	actors := relay(ctx, &readers, t.history.Records(ctx, history.Scan{Filter: actorFilter, From: t.lastActor + 1, Follow: true}))
 
 	// These two are nil while there is nothing to read.
 	var stored <-chan result[record.Record]

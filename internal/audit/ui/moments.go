@@ -109,7 +109,8 @@ func (s *Server) state(ctx context.Context, r request) (listing, error) {
 	result.Until = pinned(at)
 	entries, err := s.history.State(ctx, query, at)
 	if err == nil {
-		entries, err = permitted(ctx, r.viewer.mayList, r.namespace, entries, func(e history.Entry) subjects.Kind { return e.Address.Object.Kind })
+		kindOf := func(e history.Entry) subjects.Kind { return e.Address.Object.Kind }
+		entries, err = permitted(ctx, r.viewer.mayList, r.namespace, entries, kindOf)
 	}
 	if err != nil {
 		return result, err
@@ -148,7 +149,8 @@ func (s *Server) compare(ctx context.Context, r request) (listing, error) {
 	result.Since, result.Until = pinned(since), pinned(until)
 	differences, err := s.history.Compare(ctx, history.Query{Namespace: r.namespace, Since: since, Until: until})
 	if err == nil {
-		differences, err = permitted(ctx, r.viewer.mayList, r.namespace, differences, func(d history.Difference) subjects.Kind { return cmp.Or(d.After, d.Before).Address.Object.Kind })
+		kindOf := func(d history.Difference) subjects.Kind { return cmp.Or(d.After, d.Before).Address.Object.Kind }
+		differences, err = permitted(ctx, r.viewer.mayList, r.namespace, differences, kindOf)
 	}
 	if err != nil {
 		return result, err

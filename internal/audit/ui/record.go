@@ -38,13 +38,17 @@ func (s *Server) record(ctx context.Context, r request) (detail, error) {
 	if err != nil {
 		return detail{}, err
 	}
-	result := detail{row: rowOf(&e), author: authorOf(&e), APIVersion: e.APIVersion, UID: e.UID, ResourceVersion: e.ResourceVersion, Inferred: e.Inferred, Request: e.Actor}
+	result := detail{
+		row: rowOf(&e), author: authorOf(&e), Request: e.Actor,
+		APIVersion: e.APIVersion, UID: e.UID, ResourceVersion: e.ResourceVersion, Inferred: e.Inferred,
+	}
 	if result.Manifest, err = diff.YAML(e.Data); err != nil {
 		result.Manifest, result.NoDiff = string(e.Data), sentence(fmt.Sprintf("the manifest is damaged: %v", err))
 		return result, nil
 	}
 	if e.Inferred {
-		result.Caveats = append(result.Caveats, "This was found by comparing after a gap. It happened earlier than its time says, and states in between may be missing.")
+		result.Caveats = append(result.Caveats,
+			"This was found by comparing after a gap. It happened earlier than its time says, and states in between may be missing.")
 	}
 	if e.Omitted != "" {
 		result.NoDiff = sentence("the log lacks this manifest: " + e.Omitted)

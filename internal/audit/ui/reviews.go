@@ -90,7 +90,8 @@ func (r *reviewer) authenticate(ctx context.Context, token string) (*viewer, err
 
 // meantForUs guards against an authenticator that ignores the audiences it was asked about.
 func (r *reviewer) meantForUs(audiences []string) bool {
-	return len(r.audiences) == 0 || slices.ContainsFunc(audiences, func(audience string) bool { return slices.Contains(r.audiences, audience) })
+	accepted := func(audience string) bool { return slices.Contains(r.audiences, audience) }
+	return len(r.audiences) == 0 || slices.ContainsFunc(audiences, accepted)
 }
 
 // viewer is whoever made a request. Without a reviewer it is the user of this machine, who sees everything.
@@ -123,7 +124,8 @@ func (v *viewer) mayList(ctx context.Context, namespace string, kind subjects.Ki
 		attributes.Verb, attributes.Name = "get", namespace
 	}
 	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		ResourceAttributes: attributes, User: v.user.Username, UID: v.user.UID, Groups: v.user.Groups, Extra: map[string]authorizationv1.ExtraValue{},
+		ResourceAttributes: attributes, User: v.user.Username, UID: v.user.UID, Groups: v.user.Groups,
+		Extra: map[string]authorizationv1.ExtraValue{},
 	}}
 	for key, values := range v.user.Extra {
 		review.Spec.Extra[key] = authorizationv1.ExtraValue(values)
@@ -156,7 +158,10 @@ func (v *viewer) mayListAny(ctx context.Context, namespace string, kinds []subje
 }
 
 // permitted returns the items whose kind passes a check, such as [viewer.mayList], in a namespace.
-func permitted[T any](ctx context.Context, check func(context.Context, string, subjects.Kind) (bool, error), namespace string, items []T, kindOf func(T) subjects.Kind) ([]T, error) {
+func permitted[T any](
+	ctx context.Context, check func(context.Context, string, subjects.Kind) (bool, error),
+	namespace string, items []T, kindOf func(T) subjects.Kind,
+) ([]T, error) {
 	kinds := map[subjects.Kind]bool{}
 	for _, item := range items {
 		kinds[kindOf(item)] = false

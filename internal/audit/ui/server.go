@@ -18,8 +18,10 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 	"k8s.io/client-go/rest"
 
@@ -54,6 +56,8 @@ type Config struct {
 	History *history.Log
 	// Reachable returns why the log cannot be reached now, or nil. It must not block.
 	Reachable func() error
+	// Conn, if set, is for asking whether the collectors still answer. The log alone tells that over a minute later.
+	Conn *nats.Conn
 	// Kube, if set, is the API server that reviews viewers' tokens. Off loopback it is required.
 	Kube *rest.Config
 	// Audiences, if set, are the only audiences whose tokens are accepted.
@@ -70,11 +74,16 @@ type Server struct {
 	reviewer  *reviewer
 	timelines chan struct{}
 	rebuilds  chan struct{}
+	// These say whether a collector has ever answered this server, and whether its NATS login may not ask one.
+	checkupAnswered, checkupDenied atomic.Bool
 }
 
 // New returns a server, which takes over the listener when it runs.
 func New(config Config) (s *Server, err error) {
-	s = &Server{config: config, history: config.History, timelines: make(chan struct{}, maxTimelines), rebuilds: make(chan struct{}, maxRebuilds)}
+	s = &Server{
+		config: config, history: config.History,
+		timelines: make(chan struct{}, maxTimelines), rebuilds: make(chan struct{}, maxRebuilds),
+	}
 	switch {
 	case config.Kube != nil:
 		s.reviewer, err = newReviewer(config.Kube, config.Audiences, cmp.Or(config.ReviewInterval, DefaultReviewInterval))
@@ -161,7 +170,8 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request, next http.Handler
 	switch {
 	// Any site can point a name of its own at 127.0.0.1, and so pass for the page's origin.
 	case s.reviewer == nil && !isLoopbackName(r.Host):
-		http.Error(w, "This page answers only to localhost and loopback addresses. To serve it under another name, run decklog ui with --require-token.", http.StatusForbidden)
+		http.Error(w, "This page answers only to localhost and loopback addresses. "+
+			"To serve it under another name, run decklog ui with --require-token.", http.StatusForbidden)
 	case strings.HasPrefix(r.URL.Path, "/api/") && (site == "cross-site" || site == "same-site"):
 		s.fail(w, r, refusal{http.StatusForbidden, errors.New("other sites may not read the log")})
 	default:

@@ -97,12 +97,14 @@ func TestRecordsStatesAndComparisons(t *testing.T) {
 
 	t.Run("integers keep every digit", func(t *testing.T) {
 		got := get[detail](f, "record?namespace=shop&sequence=%d", bumped)
-		if !strings.Contains(got.Diff, `-  "n": 9007199254740992`+"\n"+`+  "n": 9007199254740993`) || !strings.Contains(got.Manifest, "9007199254740993") {
+		if !strings.Contains(got.Diff, `-  "n": 9007199254740992`+"\n"+`+  "n": 9007199254740993`) ||
+			!strings.Contains(got.Manifest, "9007199254740993") {
 			t.Errorf("diff:\n%s\nmanifest:\n%s", got.Diff, got.Manifest)
 		}
 	})
 	t.Run("a change has its author", func(t *testing.T) {
-		if got := get[detail](f, "record?namespace=shop&sequence=%d", bumped); got.User != "alice" || got.Attribution != "exact" || got.Request.UserAgent == "" {
+		got := get[detail](f, "record?namespace=shop&sequence=%d", bumped)
+		if got.User != "alice" || got.Attribution != "exact" || got.Request.UserAgent == "" {
 			t.Errorf("got %+v", got)
 		}
 	})
@@ -112,19 +114,22 @@ func TestRecordsStatesAndComparisons(t *testing.T) {
 		}
 	})
 	t.Run("a deletion removes every line", func(t *testing.T) {
-		if got := get[detail](f, "record?namespace=shop&sequence=%d", deleted); !strings.Contains(got.Diff, "-  name: doomed") || strings.Contains(got.Diff, "\n+") {
+		got := get[detail](f, "record?namespace=shop&sequence=%d", deleted)
+		if !strings.Contains(got.Diff, "-  name: doomed") || strings.Contains(got.Diff, "\n+") {
 			t.Errorf("diff:\n%s", got.Diff)
 		}
 	})
 	t.Run("a damaged manifest is shown as it is", func(t *testing.T) {
-		if got := get[detail](f, "record?namespace=junk&sequence=%d", damaged); !strings.Contains(got.NoDiff, "damaged") || !strings.Contains(got.Manifest, "torn") {
+		got := get[detail](f, "record?namespace=junk&sequence=%d", damaged)
+		if !strings.Contains(got.NoDiff, "damaged") || !strings.Contains(got.Manifest, "torn") {
 			t.Errorf("got %+v", got)
 		}
 	})
 	t.Run("state", func(t *testing.T) {
 		expectRows(t, get[listing](f, "state?namespace=shop&at=seq:%d", early), "big", "doomed", "restored", "shop")
 		expectRows(t, get[listing](f, "state?namespace=shop"), "big", "new", "restored", "shop")
-		if got := get[listing](f, "state?namespace=shop&at=%s", inGap.UTC().Format(time.RFC3339Nano)); !strings.Contains(fmt.Sprint(got.Caveats), "may be missing") {
+		got := get[listing](f, "state?namespace=shop&at=%s", inGap.UTC().Format(time.RFC3339Nano))
+		if !strings.Contains(fmt.Sprint(got.Caveats), "may be missing") {
 			t.Errorf("a moment inside a gap has the caveats %q", got.Caveats)
 		}
 	})

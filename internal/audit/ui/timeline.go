@@ -223,6 +223,9 @@ func (t *timeline) addGap(ctx context.Context, r record.Record) error {
 	if err != nil {
 		// That something is missing is known even so.
 		interval = record.Interval{Kind: r.Address.Object.Kind, From: r.Time, To: r.Time, Reason: err.Error()}
+	} else if !interval.Concerns(t.namespace) {
+		t.lastGap = r.Sequence
+		return nil
 	}
 	allowed, err := t.viewer.mayKnowOf(ctx, t.namespace, r.Address.Object.Kind)
 	if allowed {
@@ -250,5 +253,10 @@ func (t *timeline) flush() error {
 func (t *timeline) write(b batch) error {
 	b.Now = time.Now().UnixMilli()
 	connection := http.NewResponseController(t.out)
-	return errors.Join(connection.SetWriteDeadline(time.Now().Add(writeTimeout)), json.NewEncoder(t.out).Encode(b), connection.Flush(), connection.SetWriteDeadline(time.Time{}))
+	return errors.Join(
+		connection.SetWriteDeadline(time.Now().Add(writeTimeout)),
+		json.NewEncoder(t.out).Encode(b),
+		connection.Flush(),
+		connection.SetWriteDeadline(time.Time{}),
+	)
 }

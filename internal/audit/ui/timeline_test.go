@@ -9,10 +9,12 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/decklog/decklog/internal/audit/index"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/internal/test/testlog"
 	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 func TestTimelineGivesStoredThenLiveRecordsAndResumes(t *testing.T) {
@@ -31,7 +33,8 @@ func TestTimelineGivesStoredThenLiveRecordsAndResumes(t *testing.T) {
 	if want := []string{"1 shop", "2 web", "4 web-1"}; !slices.Equal(first.story(), want) {
 		t.Fatalf("stored records are %q, want %q", first.story(), want)
 	}
-	if len(first.Owners) != 1 || first.Owners[0].Object != 2 || *first.Owners[0].Owner != (object{Group: "apps", Kind: "Deployment", Name: "web"}) {
+	if len(first.Owners) != 1 || first.Owners[0].Object != 2 ||
+		*first.Owners[0].Owner != (object{Group: "apps", Kind: "Deployment", Name: "web"}) {
 		t.Errorf("owners are %+v", first.Owners)
 	}
 	if len(first.Gaps) != 1 || first.Gaps[0].Resource != "pods" || first.Gaps[0].To-first.Gaps[0].From != 60_000 {
@@ -197,38 +200,92 @@ func TestAResumedTimelineGetsTheUsersThatCameMeanwhile(t *testing.T) {
 	}
 }
 
+func TestATimelineHasOnlyTheGapsOfItsScope(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	nodes := testlog.Kind("nodes")
+	f.note(testLog.Gap(nodes), record.Gap, record.Interval{Kind: nodes, From: f.at, To: f.at, ClusterScoped: true})
+	f.note(testLog.Coverage(nodes, subjects.ClusterScope), record.CoverageNote,
+		record.Coverage{Kind: nodes, Namespace: subjects.ClusterScope, State: record.Covered})
+	f.gap(testlog.Kind("pods"), time.Minute)
+	f.stored()
+	for namespace, want := range map[string]string{"shop": "pods", subjects.ClusterScope: "nodes"} {
+		if gaps := f.follow(namespace, "").Gaps; len(gaps) != 1 || gaps[0].Resource != want {
+			t.Errorf("%s has the gaps %+v, want one of %s", namespace, gaps, want)
+		}
+	}
+}
+
+func (f *fixture) startIndex() {
+	service := index.New(index.Config{JetStream: f.nats.Connect(f.t), Cluster: string(testLog), Folder: f.t.TempDir()})
+	done := make(chan error)
+	go func() { done <- service.Run(f.t.Context()) }()
+	f.t.Cleanup(func() { testenv.Must(f.t, <-done) })
+	testlog.AwaitIndex(f.t, f.js, testLog)
+}
+
+// expectIndexed fails if read takes records or their actors from the stream, which sends a message for each. The index sends pages.
+func (f *fixture) expectIndexed(t testing.TB, records int, read func()) {
+	t.Helper()
+	before := f.js.Conn().Stats().InMsgs
+	read()
+	if messages := f.js.Conn().Stats().InMsgs - before; messages > uint64(records/2) {
+		t.Errorf("reading %d records took %d messages from NATS", records, messages)
+	}
+}
+
+func (f *feed) expectAll(objects, records int) {
+	f.t.Helper()
+	anonymous := slices.ContainsFunc(f.Authors, func(a author) bool { return a.User == "" })
+	if len(f.Objects) != objects || len(f.Changes) != 6*records || anonymous {
+		f.t.Errorf("got %d objects and %d records, by %+v", len(f.Objects), len(f.Changes)/6, f.Authors)
+	}
+}
+
+func TestAFirstOpeningTakesRecordsUsersAndTraitsFromTheIndex(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	objects, records := f.fill("shop", 2)
+	f.startIndex()
+	f.expectIndexed(t, records, func() {
+		feed := f.follow("shop", "")
+		feed.expectAll(objects, records)
+		feed.until(func() bool { return len(feed.Traits) == 3*records })
+	})
+}
+
 // benchmarkOpening times open on a namespace of 2,000 objects, 100,000 records and as many
 // actors, without and with an index, against a bare JetStream consumer of the records.
-func benchmarkOpening(b *testing.B, f *fixture, open func(objects, records int)) {
-	objects, records := f.fillLarge("shop")
+// The server keeps nothing between openings, so each is a first one. leave ends the one before.
+func benchmarkOpening(b *testing.B, f *fixture, leave func(), open func(objects, records int)) {
+	objects, records := f.fill("shop", 100)
 	bare := f.timeBareRead("shop", records)
-	timeOpening := func(b *testing.B) {
+	timeOpening := func(b *testing.B, once func()) {
 		for b.Loop() {
-			open(objects, records)
+			once()
 		}
 		b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(bare), "times-bare-read")
 	}
-	b.Run("stream", timeOpening)
-	testenv.StartDecklog(b, "index", "--index-dir", b.TempDir(), "--nats-url", f.nats.URL)
-	testlog.AwaitIndex(b, f.js, testLog)
-	b.Run("index", timeOpening)
+	once := func() { open(objects, records) }
+	b.Run("stream", func(b *testing.B) { timeOpening(b, once) })
+	leave()
+	f.startIndex()
+	b.Run("index", func(b *testing.B) { timeOpening(b, func() { f.expectIndexed(b, records, once) }) })
 }
 
 func BenchmarkTimeline(b *testing.B) {
 	f := newFixture(b)
-	benchmarkOpening(b, f, func(objects, records int) {
+	benchmarkOpening(b, f, func() {}, func(objects, records int) {
 		feed := f.follow("shop", "")
 		feed.body.Close()
-		anonymous := slices.ContainsFunc(feed.Authors, func(a author) bool { return a.User == "" })
-		if len(feed.Objects) != objects || len(feed.Changes) != 6*records || anonymous {
-			b.Errorf("got %d objects and %d records, by %+v", len(feed.Objects), len(feed.Changes)/6, feed.Authors)
-		}
+		feed.expectAll(objects, records)
 	})
 }
 
 func (f *fixture) timeBareRead(namespace string, records int) time.Duration {
 	start := time.Now()
-	consumer, err := f.js.OrderedConsumer(f.t.Context(), testLog.Stream(), jetstream.OrderedConsumerConfig{FilterSubjects: []string{testLog.Namespace(namespace)}})
+	consumer, err := f.js.OrderedConsumer(f.t.Context(), testLog.Stream(),
+		jetstream.OrderedConsumerConfig{FilterSubjects: []string{testLog.Namespace(namespace)}})
 	testenv.Must(f.t, err)
 	messages, err := consumer.Messages(jetstream.PullMaxMessages(2000))
 	testenv.Must(f.t, err)

@@ -81,6 +81,7 @@ ui:
   publish:
     allow:
       {{- include "decklog.rights.read" $log | indent 6 }}
+      - decklog.checkup.{{ $cluster }}
       - {{ $progress }}
       - {{ $index }}.>
     deny: {{- include "decklog.rights.durables" (list $log $owners) | indent 6 }}

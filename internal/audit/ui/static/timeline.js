@@ -211,6 +211,8 @@ export function timelineView(namespace, signal) {
 
   function moveChange(by) {
     const current = selected();
+    // The open change can be on show before its lane has come.
+    if (!current && route.change && !loaded) return;
     if (!current) return open((scene.rows[rowIndex(active)] ?? scene.rows[0])?.changes.at(by > 0 ? 0 : -1), "moving");
     // The open change's lane may be folded away or filtered out.
     const row = scene.rows[rowIndex(current.lane)],
