@@ -95,6 +95,9 @@ type gap struct {
 }
 
 func gapOf(sequence uint64, t record.Type, interval record.Interval) gap {
+	if interval.ShortLivedOnly {
+		interval.Reason = "only objects that were both created and deleted in this time may be missing: " + interval.Reason
+	}
 	return gap{
 		Sequence: sequence, Type: t, Resource: interval.String(), Reason: sentence(interval.Reason),
 		From: max(0, interval.From.UnixMilli()), To: interval.To.UnixMilli(),

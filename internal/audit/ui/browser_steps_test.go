@@ -24,8 +24,7 @@ func TestBrowserStepsAndLinks(t *testing.T) {
 	b.open(in.hour())
 	b.choose("select[name=kind]", "Deployment")
 	b.lists(".row .name", "catalog", "checkout")
-	b.press(input.Slash)
-	b.MustInsertText("che")
+	b.element("input[name=name]", "").MustInput("che")
 	b.lists(".row .name", "checkout")
 	b.click(".row .name", "checkout")
 	b.sees(".byline", "bob")
@@ -118,7 +117,7 @@ func TestBrowserStepsAndLinks(t *testing.T) {
 	f.stored()
 	b.element("#top select", "shop").MustFocus()
 	b.choose("#top select", "bank")
-	b.lists("td.name", "bank")
+	b.lists(".row .name, td.name", "bank")
 
 	t.Log("on a phone, names are whole and kinds are there")
 	b.MustSetViewport(390, 760, 1, false)

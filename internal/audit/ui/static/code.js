@@ -72,7 +72,9 @@ function origin({ sequence, uncertain }, change, namespace, repeated) {
 
 function highlight(line) {
   const [, indent, key, rest] = visible(line).match(/^([ -]*)([\w./"-]+:(?= |$))?(.*)$/s);
-  return h("span.text", {}, indent, key && h("span.yaml-key", {}, key), rest);
+  const text = h("span.text", {}, indent, key && h("span.yaml-key", {}, key), rest);
+  text.style.setProperty("--indent", indent.length);
+  return text;
 }
 
 function code(text, flavour, drawLine) {
