@@ -149,7 +149,9 @@ func TestBrowserBadgesTellOfOutagesAndViewsRecover(t *testing.T) {
 	b.lists(green, "Live")
 	t.Logf("the badge told that the API server is down after %s: %s", time.Since(began), b.text(".health"))
 	testenv.Must(t, plane.StartAPIServer(t.Context()))
+	began = time.Now()
 	allGreen()
+	t.Logf("the badge told that it is back after %s", time.Since(began))
 
 	t.Log("panels that failed load again")
 	for _, panel := range []struct {

@@ -104,6 +104,9 @@ func (s *Server) coverageSince(ctx context.Context, r request, since time.Time) 
 		if w.To.IsZero() || w.To.After(time.Now()) {
 			ofCoveredKind := slices.ContainsFunc(w.Kinds, func(k subjects.Kind) bool { return covered[k] })
 			result.Behind = result.Behind || w.Cause == history.WrongClock || ofCoveredKind
+			if ofCoveredKind {
+				s.askForFreshNotes(ctx)
+			}
 		}
 	}
 	if last := len(verdict.Complete) - 1; last >= 0 {

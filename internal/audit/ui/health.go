@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/record"
 )
@@ -32,6 +33,17 @@ func (s *Server) collectorsFellSilent(ctx context.Context) bool {
 		s.checkupAnswered.Store(true)
 	}
 	return err == nil && len(reports) == 0 && s.checkupAnswered.Load()
+}
+
+// askForFreshNotes lets the next poll see that an outage is over. Unasked, the collectors take up to a minute to say so.
+func (s *Server) askForFreshNotes(ctx context.Context) {
+	if collectors, ok := s.history.Source.(history.Confirmer); ok {
+		s.freshNotes.Do(func() {
+			ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+			defer cancel()
+			_ = collectors.Confirm(ctx) // The notes come whether or not anyone waits for the reply.
+		})
+	}
 }
 
 func (s *Server) health(ctx context.Context, r request) (result health, err error) {

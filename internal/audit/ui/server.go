@@ -23,6 +23,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
+	"golang.org/x/time/rate"
 	"k8s.io/client-go/rest"
 
 	"github.com/decklog/decklog/history"
@@ -43,6 +44,8 @@ const (
 	maxTimelines = 64
 	// maxRebuilds bounds how many states of a namespace are in memory at once.
 	maxRebuilds = 4
+	// freshNotesPause bounds the work that open pages cause the collectors while the log is behind.
+	freshNotesPause = 10 * time.Second
 )
 
 // DefaultReviewInterval stands in for a zero [Config.ReviewInterval].
@@ -76,6 +79,7 @@ type Server struct {
 	rebuilds  chan struct{}
 	// These say whether a collector has ever answered this server, and whether its NATS login may not ask one.
 	checkupAnswered, checkupDenied atomic.Bool
+	freshNotes                     rate.Sometimes
 }
 
 // New returns a server, which takes over the listener when it runs.
@@ -83,6 +87,7 @@ func New(config Config) (s *Server, err error) {
 	s = &Server{
 		config: config, history: config.History,
 		timelines: make(chan struct{}, maxTimelines), rebuilds: make(chan struct{}, maxRebuilds),
+		freshNotes: rate.Sometimes{Interval: freshNotesPause},
 	}
 	switch {
 	case config.Kube != nil:
