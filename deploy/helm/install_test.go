@@ -63,10 +63,12 @@ func TestInstallUseUpgradeUninstall(t *testing.T) {
 		public := save(t, r.entry(t, "decklog-credentials", "decklog.key.pub"))
 		shows(t, func() testenv.Result { return r.as(t, "auditor", "verify", "--public-key", public) })
 	})
-	t.Run("status hears from the collector", func(t *testing.T) {
-		reports, err := checkup.Ask(t.Context(), r.connect(t, "auditor").Conn(), "default", time.Millisecond)
-		if err != nil || len(reports) != 1 {
-			t.Errorf("got %+v, %v", reports, err)
+	t.Run("status and the page hear from the collector", func(t *testing.T) {
+		for _, login := range []string{"auditor", "ui"} {
+			reports, err := checkup.Ask(t.Context(), r.connect(t, login).Conn(), "default", time.Millisecond)
+			if err != nil || len(reports) != 1 {
+				t.Errorf("%s got %+v, %v", login, reports, err)
+			}
 		}
 	})
 	t.Run("status hears from the replicator in both accounts", func(t *testing.T) {
