@@ -84,7 +84,8 @@ func (b *tab) open(url string) { b.MustNavigate(url).MustWaitLoad() }
 
 // text returns what the elements that match a selector say, one a line.
 func (b *tab) text(selector string) string {
-	return b.MustEval(`(selector) => [...document.querySelectorAll(selector)].filter((e) => e.checkVisibility()).map((e) => e.value || e.textContent).join("\n")`, selector).Str()
+	return b.MustEval(`(selector) => [...document.querySelectorAll(selector)]
+		.filter((e) => e.checkVisibility()).map((e) => e.value || e.textContent).join("\n")`, selector).Str()
 }
 
 func (b *tab) await(selector, wanted string, check func(text string) bool) {
@@ -113,7 +114,8 @@ func (b *tab) lists(selector string, lines ...string) {
 func (b *tab) element(selector, part string) *rod.Element {
 	b.t.Helper()
 	b.sees(selector, part)
-	return b.Timeout(testenv.Patience).MustElementByJS(`(selector, part) => [...document.querySelectorAll(selector)].find((e) => e.textContent.includes(part)) ?? null`, selector, part)
+	return b.Timeout(testenv.Patience).MustElementByJS(`(selector, part) =>
+		[...document.querySelectorAll(selector)].find((e) => e.textContent.includes(part)) ?? null`, selector, part)
 }
 
 func (b *tab) click(selector, part string) {
@@ -138,6 +140,21 @@ func (b *tab) pointAt(name string, share float64) {
 	row, lanes := b.element(".row .name", name).MustShape().Box(), b.element(".lanes", "").MustShape().Box()
 	b.Mouse.MustMoveTo(lanes.X+margin+share*(lanes.Width-2*margin), row.Y+row.Height/2)
 }
+
+func (b *tab) clickAt(name string, share float64) {
+	b.t.Helper()
+	b.pointAt(name, share)
+	b.Mouse.MustClick(proto.InputMouseButtonLeft)
+}
+
+// choose waits until a select offers an option, and picks it.
+func (b *tab) choose(selector, option string) {
+	b.t.Helper()
+	menu := b.element(selector, "")
+	menu.MustWait(`(option) => [...this.options].some((each) => each.value === option)`, option).MustSelect(option)
+}
+
+func (b *tab) back() { b.MustEval(`() => history.back()`) }
 
 // shoot saves a screenshot in each theme if DECKLOG_SCREENSHOTS names a folder.
 func (b *tab) shoot(name string) {

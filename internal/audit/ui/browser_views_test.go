@@ -51,7 +51,7 @@ func (in *incident) pods(set thing, from, to float64, restarts int, names ...str
 		in.write(record.Created, pod, `"status":{"phase":"Pending"}`)
 		for restart := range restarts + 1 {
 			in.minute(born + 0.9 + 0.45*float64(restart*(restart+1)))
-			in.write(record.Updated, pod, fmt.Sprintf(`"status":{"phase":"Running","restartCount":%d}`, restart))
+			in.write(record.Updated, pod, podStatus(restart, restart > 1))
 		}
 		if to > 0 {
 			in.minute(to + 0.9*float64(i))
@@ -61,8 +61,10 @@ func (in *incident) pods(set thing, from, to float64, restarts int, names ...str
 }
 
 func deploymentSpec(version, memory string) string {
-	return fmt.Sprintf(`"spec":{"replicas":3,"selector":{"matchLabels":{"app":"checkout"}},"template":{"spec":{"containers":[{"name":"checkout","image":"registry.example/checkout:%s",`+
-		`"env":[{"name":"PAYMENTS_URL","value":"payments.shop:8443"},{"name":"LOG_LEVEL","value":"info"}],"ports":[{"containerPort":8080}],"resources":{"limits":{"cpu":"500m","memory":%q}}}]}}}`, version, memory)
+	return fmt.Sprintf(`"spec":{"replicas":3,"selector":{"matchLabels":{"app":"checkout"}},`+
+		`"template":{"spec":{"containers":[{"name":"checkout","image":"registry.example/checkout:%s",`+
+		`"env":[{"name":"PAYMENTS_URL","value":"payments.shop:8443"},{"name":"LOG_LEVEL","value":"info"}],`+
+		`"ports":[{"containerPort":8080}],"resources":{"limits":{"cpu":"500m","memory":%q}}}]}}}`, version, memory)
 }
 
 func writeIncident(f *fixture) *incident {
@@ -89,7 +91,8 @@ func writeIncident(f *fixture) *incident {
 	in.minute(36)
 	in.by("bob@example.com", record.Updated, checkout, deploymentSpec("2.4.0", "512Mi"))
 	in.pods(shop("apps/ReplicaSet", "checkout-84b5f", &checkout), 36.2, 0, 0, "c3tb5", "k7dpx", "v6wq4")
-	for _, o := range []thing{checkout, shop("apps/ReplicaSet", "", nil), shop("Pod", "", nil), settings, token, shop("Service", "", nil), shop("Namespace", "", nil)} {
+	for _, each := range []string{"apps/Deployment", "apps/ReplicaSet", "Pod", "ConfigMap", "Secret", "Service", "Namespace"} {
+		o := shop(each, "", nil)
 		_, name := o.types()
 		kind := o.address().Kind
 		f.note(testLog.Coverage(kind, ""), record.CoverageNote, record.Coverage{Kind: kind, KindName: name, State: record.Covered})
@@ -100,7 +103,8 @@ func writeIncident(f *fixture) *incident {
 	rotated.Inferred = true
 	f.publish(rotated)
 	events := subjects.Kind{Resource: "events"}
-	f.note(testLog.Coverage(events, ""), record.CoverageNote, record.Coverage{Kind: events, KindName: "Event", State: record.Excluded, Reason: "give --events to record them"})
+	f.note(testLog.Coverage(events, ""), record.CoverageNote,
+		record.Coverage{Kind: events, KindName: "Event", State: record.Excluded, Reason: "give --events to record them"})
 	f.at = time.Now()
 	f.note(testLog.Heartbeat(), record.HeartbeatNote, record.Heartbeat{Collector: "one", Next: f.at.Add(time.Hour)})
 	f.stored()
@@ -109,7 +113,8 @@ func writeIncident(f *fixture) *incident {
 
 // hour is the address of a timeline that shows exactly the incident's hour.
 func (in *incident) hour() string {
-	return in.url + "?" + url.Values{"namespace": {"shop"}, "from": {in.began.Format(time.RFC3339)}, "to": {in.began.Add(time.Hour).Format(time.RFC3339)}}.Encode()
+	from, to := in.began.Format(time.RFC3339), in.began.Add(time.Hour).Format(time.RFC3339)
+	return in.url + "?" + url.Values{"namespace": {"shop"}, "from": {from}, "to": {to}}.Encode()
 }
 
 func TestBrowserInvestigatesAnIncident(t *testing.T) {
@@ -147,8 +152,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	}
 
 	t.Log("a click on a change shows its diff, author and manifest, and its address does too")
-	b.pointAt("checkout", 20.0/60)
-	b.Mouse.MustClick(proto.InputMouseButtonLeft)
+	b.clickAt("checkout", 20.0/60)
 	b.sees(".added", "checkout:2.4.0")
 	b.sees(".removed", "memory: 512Mi")
 	b.sees(".byline", "alice@example.com exact")
@@ -170,7 +174,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.lists(".detail")
 
 	t.Log("filters keep owners for context, and integers keep every digit")
-	b.element("select[name=user]", "bob").MustSelect("bob@example.com")
+	b.choose("select[name=user]", "bob@example.com")
 	b.lists(".row .name", "checkout", "settings")
 	b.sees(".notes .notice", "have no known user, so bob@example.com may have made them")
 	b.shoot("user")
@@ -182,7 +186,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.press(input.Slash)
 	b.MustInsertText("FW4")
 	b.lists(".row .name", "checkout", "checkout-79cd6", "checkout-79cd6-fw4sn")
-	b.enter("from", in.began.Add(45*time.Minute).In(time.FixedZone(browserZone, 9*60*60)).Format("2006-01-02 15:04"))
+	b.enter("from", inBrowserZone(in.began.Add(45*time.Minute)))
 	b.sees(".overlay", "Nothing matches")
 	b.sees(".notes .notice", "changes to pods may be missing")
 	b.shoot("no-match")
@@ -191,8 +195,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 
 	t.Log("one moment shows the namespace as it was")
 	b.open(in.hour())
-	b.pointAt("settings", 15.0/60)
-	b.Mouse.MustClick(proto.InputMouseButtonLeft)
+	b.clickAt("settings", 15.0/60)
 	b.click(".picked a", "as it was")
 	b.sees("td.name", "checkout-5f9b4-b7ktz")
 	b.sees(".headline", "13 objects")
@@ -234,7 +237,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	b.sees("td", "Give --events")
 	b.sees("td", "may be missing")
 	b.shoot("coverage")
-	b.MustEval(`() => history.back()`)
+	b.back()
 	b.sees(".headline", "9 differences")
 	b.press('?')
 	b.sees("dialog", "Keyboard")
@@ -275,7 +278,7 @@ func TestBrowserInvestigatesAnIncident(t *testing.T) {
 	f.nats.Stop()
 	b.sees("[role=alert]", "NATS is down")
 	b.press(input.Digit4)
-	b.sees(".page [role=alert]", "Try again")
+	b.sees(".page [role=alert]", "Trying again")
 	b.shoot("no-nats")
 }
 
@@ -302,7 +305,7 @@ func TestBrowserShowsObjectsThatOwnEachOtherAndHostileAuthors(t *testing.T) {
 	b.sees(".byline", "root as "+hostileName)
 	b.sees("select[name=user] option, select[name=user]", hostileName)
 	b.expectNoInjection()
-	b.element("select[name=user]", "root").MustSelect("root")
+	b.choose("select[name=user]", "root")
 	b.lists(".row .name", "hen")
 
 	t.Log("an open page drops what a new log does not hold")
@@ -316,14 +319,19 @@ func TestBrowserShowsObjectsThatOwnEachOtherAndHostileAuthors(t *testing.T) {
 	b.lists(".row .name", "chick")
 }
 
-// BenchmarkBrowserLargeNamespace opens 2,000 objects and 100,000 records, and then scrolls through them.
+// BenchmarkBrowserLargeNamespace opens 2,000 objects and 100,000 records until the
+// page shows them and offers their users, and then scrolls through them.
 func BenchmarkBrowserLargeNamespace(b *testing.B) {
 	f, page := newFixture(b), newTab(b)
-	benchmarkOpening(b, f, func(int, int) {
+	leave := func() { page.open(f.url) }
+	benchmarkOpening(b, f, leave, func(int, int) {
 		page.open(f.url + "?namespace=shop")
 		page.MustEval(`() => new Promise(function check(resolve) {
 			/2,000 objects100,000 records/.test(document.querySelector(".summary")?.textContent) ? resolve() : setTimeout(check, 10, resolve);
 		})`)
+		if users := page.text("select[name=user]"); users != "Anyoneuser-0user-1user-2user-3user-4" {
+			b.Errorf("the page was drawn with the users %q", users)
+		}
 	})
 	page.lists(".status", "Live")
 	b.Run("scroll", func(b *testing.B) {
