@@ -31,6 +31,11 @@ type head struct {
 
 func (h head) live() bool { return h.entry != nil && !h.entry.Gone }
 
+func (h head) hasAnnotation(key string) bool {
+	_, ok := h.entry.Annotations[key]
+	return ok
+}
+
 // table is one kind's part of the stream. Every write is a compare-and-set, so
 // of two writers the one that lags never replaces the other's newer entry.
 type table struct {
@@ -97,8 +102,7 @@ func (t *table) requests() (count int) {
 		if !h.live() {
 			continue
 		}
-		has := func(key string) bool { _, ok := h.entry.Annotations[key]; return ok }
-		switch {
+		switch has := h.hasAnnotation; {
 		case t.kind == feed.Generators || h.entry.Manager != "" && t.holdsSourceOf(h.entry) ||
 			has("decklog.io/replicate-to") || has("decklog.io/replicate-to-matching") || has(feed.PullFrom) ||
 			feed.PullSource(h.entry.Annotations) != "":
@@ -113,6 +117,25 @@ func (t *table) requests() (count int) {
 		count += kubedSources
 	}
 	return count
+}
+
+// unserved is that of [checkup.Feed].
+func (t *table) unserved() (sources int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, h := range t.heads {
+		if !h.live() {
+			continue
+		}
+		switch has := h.hasAnnotation; {
+		case strings.EqualFold(strings.TrimSpace(h.entry.Annotations[feed.ReflectorPrefix+"reflection-auto-enabled"]), "true") ||
+			has(feed.MittwaldPrefix+"replicate-to") || has(feed.MittwaldPrefix+"replicate-to-matching"):
+			sources++
+		case h.entry.Manager == "" && (has(feed.AutoReflects) || has(feed.MittwaldPrefix+"replicated-at")):
+			return 0
+		}
+	}
+	return sources
 }
 
 // holdsSourceOf tells a copy that needs a replicator from one that was retained. The caller holds the lock.
