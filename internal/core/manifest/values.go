@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 )
