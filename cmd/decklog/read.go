@@ -174,7 +174,7 @@ func (r *reading) warn(warnings []history.Warning) {
 func (r *reading) scope() string {
 	archive, exported := r.source.(*evidence.Archive)
 	switch {
-	case r.query.Namespace == "" && exported && archive.Scope.Namespace != "":
+	case exported && archive.Scope.Namespace != "":
 		return "this export of " + archive.Scope.String()
 	case r.query.Namespace == "":
 		return "any namespace"
