@@ -160,13 +160,23 @@ func recordsNewAndRemovedKind(t *testing.T, r *rig, namespace string) {
 		t.Errorf("the integer is not exact: %s", found[1].Data)
 	}
 
-	kind.undefine(t)
+	r.undefineWhileWatched(t, kind, namespace)
 	r.expectCoverage(t, kind.kind(), record.Removed)
 	r.expectEnding(t, kind.subject(namespace, "one"), "updated:2 deleted:2")
 	kind.define(t)
 	kind.put(t, namespace, "one", `{"v":"3"}`)
 	r.expectEnding(t, kind.subject(namespace, "one"), "deleted:2 created:3")
 	r.expectCoverage(t, kind.kind(), record.Covered)
+	r.undefineWhileWatched(t, kind, namespace)
+}
+
+// undefineWhileWatched first waits for a change that only the watch can have delivered. Earlier ones may
+// have been healed, and a CRD that is deleted before its watch has opened rightly leaves a gap.
+func (r *rig) undefineWhileWatched(t *testing.T, kind widgets, namespace string) {
+	t.Helper()
+	name := testenv.UniqueName("watched")
+	kind.put(t, namespace, name, `{"v":"1"}`)
+	r.expect(t, kind.subject(namespace, name), "created:1")
 	kind.undefine(t)
 }
 
@@ -187,7 +197,7 @@ func recordsAcrossVersions(t *testing.T, r *rig, namespace string) {
 	})
 	kind.put(t, namespace, "one", `{"v":"2"}`)
 	r.expect(t, kind.subject(namespace, "one"), "created:1 updated:2")
-	kind.undefine(t)
+	r.undefineWhileWatched(t, kind, namespace)
 }
 
 func renewLease(t *testing.T, r *rig, namespace string, holders ...string) {
