@@ -27,14 +27,17 @@ export function detailPane(namespace, signal, { close, move, firstTab }) {
     const request = fresh();
     element.setAttribute("aria-busy", "true");
     if (!element.firstChild) fill(element, loading());
-    [record, drawn] = [null, ""];
+    record = null;
     const answer = await api.load("record", { namespace, ...parameters }, request, (error) => {
       element.removeAttribute("aria-busy");
+      drawn = "";
       fill(element, h("div.head", {}, h("div.line", {}, h("span.spacer"), closeButton())), failure(error));
     });
     if (!answer) return;
     element.removeAttribute("aria-busy");
     record = { ...answer, verdict: parameters.verdict };
+    // Blame names the authors of other records, which may have changed though this one has not.
+    if (tab === "blame") drawn = "";
     draw();
   }
 
@@ -52,8 +55,10 @@ export function detailPane(namespace, signal, { close, move, firstTab }) {
     // A comparison can span many changes, so no one author may be given the credit for it.
     if (record.verdict && record.type !== "deleted") delete tabs.author;
     const open = Object.hasOwn(tabs, tab) ? tab : (firstTab ?? (record.diff ? "diff" : "manifest"));
-    if (drawn === open) return;
-    drawn = open;
+    // Drawing the same again would lose a click that is under way, and the place in a long manifest.
+    const content = JSON.stringify([open, record]);
+    if (drawn === content) return;
+    drawn = content;
     const focused = element.contains(document.activeElement) && document.activeElement.name;
     fill(
       element,
@@ -107,6 +112,7 @@ export function detailPane(namespace, signal, { close, move, firstTab }) {
       wanted = key;
       if (key) return load(parameters);
       fresh();
+      drawn = "";
       fill(element);
     },
   };
