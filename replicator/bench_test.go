@@ -49,14 +49,22 @@ func (c cluster) timeCreations(b *testing.B, name string, count int, act func())
 	options.ResourceVersion = now.ResourceVersion
 	changes, err := c.secrets("").Watch(b.Context(), options)
 	testenv.Must(b, err)
-	defer changes.Stop()
 	start, took := time.Now(), make(chan time.Duration, 1)
 	go func() {
 		defer close(took)
-		for event := range changes.ResultChan() {
-			if event.Type == watch.Added {
-				if count--; count == 0 {
+		// The API server ends a watch that falls behind. client-go's RetryWatcher would pause before it resumed.
+		for ; err == nil && time.Since(start) < 10*time.Minute; changes, err = c.secrets("").Watch(b.Context(), options) {
+			for event := range changes.ResultChan() {
+				secret, ok := event.Object.(*corev1.Secret)
+				if !ok {
+					return
+				}
+				if options.ResourceVersion = secret.ResourceVersion; event.Type == watch.Added {
+					count--
+				}
+				if count == 0 {
 					took <- time.Since(start)
+					changes.Stop()
 					return
 				}
 			}
