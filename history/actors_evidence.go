@@ -100,10 +100,12 @@ func (e *evidence) readActors(ctx context.Context) error {
 		}
 		e.ids[r.ID] = true
 		e.fromWebhook = e.fromWebhook || actor.Source == record.FromAudit
-		if e.writes[r.Subject] == nil {
-			e.writes[r.Subject] = &writes{}
+		own := e.writes[r.Subject]
+		if own == nil {
+			own = &writes{}
+			e.writes[r.Subject] = own
 		}
-		e.writes[r.Subject].add(&write{Actor: actor, sequence: r.Sequence, unnamed: r.Address.Object.Name == subjects.Unnamed})
+		own.add(&write{Actor: actor, sequence: r.Sequence, unnamed: r.Address.Object.Name == subjects.Unnamed})
 	}
 	err := e.scan(ctx, e.log.Source.Log().Actor(e.pattern), false, take)
 	if err == nil && e.pattern.Name != "" {
