@@ -128,7 +128,7 @@ func benchmarkFanOut(b *testing.B, s *stack, fanOut int, value string, annotatio
 	var direct, copied []time.Duration
 	var name string
 	// One round is at the mercy of the machine's load.
-	for range max(1, 5000/fanOut) {
+	for range max(1, 11_000/fanOut) {
 		name = testenv.UniqueName("copied")
 		copied = append(copied, replicate(name))
 		model, directName := s.awaitValue(b, targets[0], name, value), testenv.UniqueName("direct")
@@ -189,4 +189,7 @@ func benchmarkMemory(b *testing.B, s *stack, fanOut int) {
 	b.ReportMetric(idle, "idle-MiB")
 	b.ReportMetric(first, "first-round-MiB")
 	b.ReportMetric(peak(), "all-rounds-MiB")
+	private, err := process.PeakPrivateMemory()
+	testenv.Must(b, err)
+	b.ReportMetric(float64(private)/(1<<20), "private-MiB")
 }
