@@ -1,7 +1,9 @@
 package index
 
 import (
+	"cmp"
 	"iter"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -92,8 +94,10 @@ func (q *query) candidates(group, done string, earliest, latest uint64) (iter.Se
 	case name != "":
 		return slices.Values([]string{name}), nil
 	case q.Form == indexapi.State && !q.Deleted:
-		names := q.alive(group, done, earliest, latest)
-		return slices.Values(names), q.recent(group, names, latest)
+		births := q.alive(group, done, earliest, latest)
+		names := slices.Sorted(maps.Keys(births))
+		names = names[:min(len(names), maxExamined+1)]
+		return slices.Values(names), q.recent(group, names, births, latest)
 	}
 	return q.everyName(group, done), nil
 }
@@ -115,27 +119,26 @@ func (q *query) everyName(group, done string) iter.Seq[string] {
 }
 
 // alive returns the names after done with a life that began by latest, and did not end before earliest.
-// It stops once it has more than a page examines.
-func (q *query) alive(group, done string, earliest, latest uint64) (names []string) {
+// Each has the sequence at which its first such life began. It stops once it has more than a page examines.
+func (q *query) alive(group, done string, earliest, latest uint64) map[string]uint64 {
+	births := map[string]uint64{}
 	for k, birth := range q.each(firstAfter(living+group, done), after(living+group)) {
 		if numberOf(birth) <= latest {
-			names = append(names, string(k[len(living+group):]))
+			births[string(k[len(living+group):])] = numberOf(birth)
 		}
-		if len(names) > maxExamined {
+		if len(births) > maxExamined {
 			break
 		}
 	}
 	for class := q.nextClass(group, 0); class != 0; class = q.nextClass(group, class) {
 		prefix, longest := endedPrefix(group, class), uint64(math.MaxUint64)>>(65-class)
 		for _, life := range q.each(key(prefix, earliest), key(prefix, latest+longest+1)) {
-			if name := life[:len(life)-8]; numberOf(life) <= latest && string(name) > done {
-				names = append(names, string(name))
+			if name, birth := string(life[:len(life)-8]), numberOf(life); birth <= latest && name > done {
+				births[name] = min(birth, cmp.Or(births[name], birth))
 			}
 		}
 	}
-	slices.Sort(names)
-	names = slices.Compact(names)
-	return names[:min(len(names), maxExamined+1)]
+	return births
 }
 
 // firstAfter returns the first key under a prefix that follows all those of a name, which may be "".
@@ -150,7 +153,7 @@ func firstAfter(prefix, name string) []byte {
 //
 // In [bySubject], the longer the log, the further apart lie the entries of one moment, until each
 // costs a block of its own. In [byGroup] they are neighbours, however long the log is.
-func (q *query) recent(group string, names []string, latest uint64) map[string]change {
+func (q *query) recent(group string, names []string, births map[string]uint64, latest uint64) map[string]change {
 	found := make(map[string]change, len(names))
 	for _, name := range names {
 		found[name] = change{}
@@ -161,8 +164,14 @@ func (q *query) recent(group string, names []string, latest uint64) map[string]c
 	}
 	for k, value := range q.backward(key(byGroup+group, max(q.first, q.From)), key(byGroup+group, latest+1)) {
 		e := decodeEntry(value)
-		if last, wanted := found[string(e.name)]; wanted && last.sequence == 0 && q.takesIn(e) {
+		switch last, wanted := found[string(e.name)]; {
+		case !wanted || last.sequence != 0:
+		case q.takesIn(e):
 			found[string(e.name)] = change{numberOf(k), e}
+			missing--
+		case numberOf(k) == births[string(e.name)]:
+			// It was born just after the moment, so it is as absent as if it had been deleted.
+			found[string(e.name)] = change{numberOf(k), entry{effect: deletes}}
 			missing--
 		}
 		if budget--; budget == 0 || missing == 0 {
