@@ -2,7 +2,6 @@ package feed
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,7 +33,7 @@ func Describe(kind Kind, object []byte, key *keys.Key) (*Entry, error) {
 		Type      string `json:"type"`
 		Immutable bool   `json:"immutable"`
 	}
-	if err := json.Unmarshal(object, &head); err != nil {
+	if err := unmarshal(object, &head); err != nil {
 		return nil, fmt.Errorf("read an object of %s: %w", kind, err)
 	}
 	meta := head.Metadata
@@ -75,7 +74,7 @@ func (e *Entry) addDigests(object []byte, annotations map[string]string, key *ke
 		Data       map[string]string `json:"data"`
 		BinaryData map[string]string `json:"binaryData"`
 	}
-	if err := json.Unmarshal(object, &content); err != nil {
+	if err := unmarshal(object, &content); err != nil {
 		return fmt.Errorf("read the data of %s: %w", e.Object(), err)
 	}
 	source := cmp.Or(e.Annotations[SourceAnnotation], PullSource(e.Annotations), e.Namespace+"/"+e.Name)

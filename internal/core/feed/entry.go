@@ -13,6 +13,9 @@ import (
 	"errors"
 	"fmt"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -116,7 +119,7 @@ func (e *Entry) Encode() []byte {
 // Decode reads a message of the feed. It refuses one that is not on its own object's subject.
 func Decode(feed subjects.Sync, subject string, body []byte) (*Entry, error) {
 	var entry Entry
-	if err := json.Unmarshal(body, &entry); err != nil {
+	if err := unmarshal(body, &entry); err != nil {
 		return nil, fmt.Errorf("not a sync feed entry: %w", err)
 	}
 	switch entry.Kind {
@@ -128,4 +131,9 @@ func Decode(feed subjects.Sync, subject string, body []byte) (*Entry, error) {
 		return nil, errors.New("not a sync feed entry: it describes another object than its subject names")
 	}
 	return &entry, nil
+}
+
+// unmarshal accepts what encoding/json does, in one pass. Each copy that is made is decoded four times on its way through the feed.
+func unmarshal(data []byte, into any) error {
+	return jsonv2.Unmarshal(data, into, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 }
