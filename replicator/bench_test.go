@@ -83,6 +83,13 @@ func median(durations []time.Duration) time.Duration {
 	return durations[len(durations)/2]
 }
 
+func total(durations []time.Duration) (sum time.Duration) {
+	for _, duration := range durations {
+		sum += duration
+	}
+	return sum
+}
+
 // BenchmarkFanOut compares copies with as many direct writes, and then times single repairs among them.
 func BenchmarkFanOut(b *testing.B) {
 	atEachSize(b, func(b *testing.B, s *stack, fanOut int) {
@@ -135,10 +142,14 @@ func benchmarkFanOut(b *testing.B, s *stack, fanOut int, value string, annotatio
 		direct = append(direct, s.timeCreations(b, directName, fanOut, func() {
 			s.createAll(b, fanOut, func(i int) *corev1.Secret { return imitation(model, targets[i], directName) })
 		}))
+		// Watchers are still taking in the direct writes, which must not count against the next copies.
+		time.Sleep(200 * time.Millisecond)
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(direct).Seconds(), "direct-s")
-	b.ReportMetric(float64(median(copied))/float64(median(direct)), "x-direct")
+	// A garbage collection in the API server adds half to the round that it falls into, so medians jump about and totals do not.
+	b.ReportMetric(total(copied).Seconds()/total(direct).Seconds(), "x-direct")
+	b.ReportMetric(median(copied).Seconds()/median(direct).Seconds(), "median-x-direct")
 
 	var restored, served []time.Duration
 	for i := range 21 {
