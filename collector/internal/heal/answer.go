@@ -27,6 +27,13 @@ func (h *Healing) Answer(now func() time.Time) (tracker.Input, error) {
 	if err == nil && changed {
 		err = h.search()
 	}
+	// A kind that changed is likely to have had short-lived objects too. Those that
+	// a sample finds explain revisions, which may bring the search within its budget.
+	if errors.Is(err, errBudget) && changed {
+		if err = h.sample(); err == nil {
+			err = h.search()
+		}
+	}
 	switch {
 	case Final(err):
 		answer.ShortLived = tracker.NotFound

@@ -24,6 +24,8 @@ const (
 	keptBytes = 1 << 20
 	// maxSearch bounds the pages that are listed in search of short-lived objects.
 	maxSearch = 1000
+	// maxSample bounds those that are listed instead, if that is too few to try every revision.
+	maxSample = 100
 	pageSize  = 500
 )
 
@@ -165,7 +167,7 @@ func (h *Healing) search() error {
 	if len(revisions) < 2 {
 		return nil
 	}
-	cost := len(revisions) * (1 + len(h.survivors)/pageSize)
+	cost := len(revisions) * h.pagesPerList()
 	if cost > maxSearch || !h.cluster.Reserve(cost) {
 		return errBudget
 	}
@@ -173,20 +175,42 @@ func (h *Healing) search() error {
 		if h.own[revision] || h.cluster.Explained(revision) {
 			continue
 		}
-		var written []sighting
-		err := h.list(Query{Revision: revision}, func(id manifest.Identity, _ []byte) {
-			if Revision(id.ResourceVersion) == revision {
-				written = append(written, sighting{id, revision})
-			}
-		})
-		for _, object := range written {
-			err = cmp.Or(err, h.recoverObject(object))
-		}
-		if err != nil {
+		if err := h.recoverAt(revision, func(id manifest.Identity) bool { return Revision(id.ResourceVersion) == revision }); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// sample lists at even steps, and so finds the short-lived objects that lived for at least one step.
+func (h *Healing) sample() error {
+	if !h.cluster.Reserve(maxSample) {
+		return errBudget
+	}
+	shortLived := func(id manifest.Identity) bool { return !h.survivors[id.UID] && h.cluster.Needed(id.Namespace) }
+	step := 1 + (h.to-h.from)/uint64(1+maxSample/h.pagesPerList())
+	for revision := h.from + step; revision < h.to; revision += step {
+		if err := h.recoverAt(revision, shortLived); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *Healing) pagesPerList() int { return 1 + len(h.survivors)/pageSize }
+
+// recoverAt recovers the wanted objects among those that existed at a revision.
+func (h *Healing) recoverAt(revision uint64, wanted func(manifest.Identity) bool) error {
+	var found []sighting
+	err := h.list(Query{Revision: revision}, func(id manifest.Identity, _ []byte) {
+		if wanted(id) {
+			found = append(found, sighting{id, revision})
+		}
+	})
+	for i := 0; i < len(found) && err == nil; i++ {
+		err = h.recoverObject(found[i])
+	}
+	return err
 }
 
 // take returns the changes that were found since it was last called, in the order in which they were made.

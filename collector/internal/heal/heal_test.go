@@ -145,3 +145,34 @@ func TestDeletesThatShareARevisionAreAllRecovered(t *testing.T) {
 		t.Errorf("got %+v, %v", answer, err)
 	}
 }
+
+func TestASearchPastItsBudgetStillFindsAllButTheBriefestObjects(t *testing.T) {
+	const revisions, lifetime = 3000, 40
+	for name, c := range map[string]struct {
+		// The object that exists is changed at every revision that is a multiple of this.
+		changeEvery int
+		want        tracker.ShortLived
+	}{
+		"most revisions are other kinds'": {lifetime, tracker.NotFound},
+		"the finds explain the rest":      {1, tracker.Found},
+	} {
+		// One name passes from object to object, with one revision in between at which none has it.
+		cluster, want := &etcd{states: []map[string]manifest.Identity{{}}}, 0
+		for revision := 1; revision < revisions; revision++ {
+			state := maps.Clone(cluster.states[revision-1])
+			switch {
+			case revision%lifetime == 0:
+				delete(state, "job")
+				want++
+			case revision%lifetime == 1 || revision%c.changeEvery == 0:
+				state["job"] = manifest.Identity{Name: "job", UID: fmt.Sprint("uid-", revision/lifetime), ResourceVersion: strconv.Itoa(revision)}
+				want++
+			}
+			cluster.states = append(cluster.states, state)
+		}
+		answer, err := heal.New(cluster, 0, revisions-1).Answer(time.Now)
+		if healed, _ := answer.(tracker.Healed); len(healed.Events) != want || healed.ShortLived != c.want {
+			t.Errorf("%s: got %d changes and outcome %d, want %d and %d: %v", name, len(healed.Events), healed.ShortLived, want, c.want, err)
+		}
+	}
+}
