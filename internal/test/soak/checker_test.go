@@ -2,14 +2,17 @@ package soak
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"testing"
 	"time"
 
+	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -56,6 +59,25 @@ func (w write) inside(gap record.Interval) bool {
 	return w.version == "" || gap.ToVersion == "" || number(w.version) > number(gap.FromVersion) && number(w.version) <= number(gap.ToVersion)
 }
 
+// existedOutside reports whether a write or a record shows that an object was not both created and deleted inside a gap.
+// Records inside it show no such thing: a collector may have stored them, and died before it stored its cursor.
+func (e evidence) existedOutside(gap record.Interval, uid string) bool {
+	outside := func(version string) bool {
+		return number(version) <= number(gap.FromVersion) || number(version) > number(gap.ToVersion)
+	}
+	var live bool
+	for _, r := range e.log {
+		if r.UID != uid {
+			continue
+		}
+		// An inferred delete has no version of its own.
+		if live = r.Type != record.Deleted; (live || !r.Inferred) && outside(r.ResourceVersion) {
+			return true
+		}
+	}
+	return live || slices.ContainsFunc(e.writes, func(w write) bool { return w.uid == uid && !w.inside(gap) })
+}
+
 // check returns every way in which the log breaks the promise.
 func (e evidence) check() (tally, error) {
 	var gaps []record.Interval
@@ -93,9 +115,9 @@ func (e evidence) check() (tally, error) {
 
 	count := tally{gaps: gaps}
 	for _, w := range e.writes {
-		// An object that has a record did not both come and go unseen.
-		known := slices.ContainsFunc(histories[w.object], func(r record.Record) bool { return r.UID == w.uid })
-		excuses := func(gap record.Interval) bool { return w.inside(gap) && (!gap.ShortLivedOnly || !known) }
+		excuses := func(gap record.Interval) bool {
+			return w.inside(gap) && (!gap.ShortLivedOnly || !e.existedOutside(gap, w.uid))
+		}
 		switch {
 		case slices.ContainsFunc(histories[w.object], w.shownBy):
 			count.recorded++
@@ -105,6 +127,9 @@ func (e evidence) check() (tally, error) {
 			faults = append(faults, fmt.Errorf("%s: the change to version %q at %s is neither recorded nor in a gap",
 				w.object, w.version, w.began.Format(time.StampMilli)))
 		}
+	}
+	if count.recorded+count.inGaps < len(e.writes) {
+		faults = append(faults, fmt.Errorf("the gaps are %+v", gaps))
 	}
 	return count, errors.Join(faults...)
 }
@@ -123,7 +148,16 @@ func checkTheChecker(t *testing.T, honest evidence) {
 	swapped[at], swapped[earlier] = swapped[earlier], swapped[at]
 	emptied[at].Data = []byte("{}")
 	ahead[log[at].Address.Object] = "a version that nobody recorded"
+	// This gap begins just before the dropped change, when its object already existed.
+	narrow := record.Record{Type: record.Gap}
+	var err error
+	narrow.Data, err = json.Marshal(record.Interval{
+		Kind: log[at].Address.Object.Kind, To: time.Now(), ShortLivedOnly: true,
+		FromVersion: log[earlier].ResourceVersion, ToVersion: strconv.Itoa(math.MaxInt32),
+	})
+	testenv.Must(t, err)
 	spoiled := map[string]evidence{
+		"too narrow a gap":    {writes, slices.Replace(slices.Clone(log), at, at+1, narrow), honest.cluster},
 		"a dropped record":    {writes, slices.Delete(slices.Clone(log), at, at+1), honest.cluster},
 		"a repeated record":   {writes, slices.Insert(slices.Clone(log), at, log[at]), honest.cluster},
 		"two swapped records": {writes, swapped, honest.cluster},
