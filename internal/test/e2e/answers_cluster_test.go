@@ -87,7 +87,7 @@ func (r *answersRig) checkClusterScope(t *testing.T, collector *testenv.Process)
 func (r *answersRig) checkExportsOfKinds(t *testing.T, shop string) {
 	oneNamespace := " -f " + filepath.Join(t.TempDir(), "export")
 	r.want(t, 0, "export --strict -n "+shop+oneNamespace)
-	r.want(t, 0, "find -A --expect-none --where object.kind=='Node'"+oneNamespace, "in namespace "+shop)
+	r.want(t, 0, "find -A --expect-none --where object.kind=='Node'"+oneNamespace, "in this export of namespace "+shop)
 	r.want(t, 1, "find nodes --expect-none --where true"+oneNamespace, "this export holds namespace "+shop)
 	for selection, want := range map[string][]string{
 		"clusterrolebindings":              {"given to User/mallory", "as alice", "!viewers", "!node/n1"},
