@@ -1,6 +1,7 @@
 package collector_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 // TestABrokenCluster has a control plane of its own, because it breaks discovery, restarts the API server and restores etcd.
@@ -19,6 +21,31 @@ func TestABrokenCluster(t *testing.T) {
 	r := newRig(t, plane, "--include", "configmaps,widgets")
 	between := r.behindRelay(t)
 	namespace := r.namespace(t)
+
+	t.Run("a kind that is removed before it could be read leaves a gap", func(t *testing.T) {
+		r.start(t)
+		kind := newWidgets(plane)
+		reads := func(request string) bool { return strings.Contains(request, kind.group+"/v2/widgets") }
+		between.spoilWith(func(w http.ResponseWriter, request *http.Request) bool {
+			if reads(request.URL.Path) {
+				http.Error(w, "try later", http.StatusInternalServerError)
+			}
+			return reads(request.URL.Path)
+		})
+		kind.define(t)
+		kind.put(t, namespace, "unseen", `{"v":"1"}`)
+		testenv.Eventually(t, func() error {
+			if between.count(reads) == 0 {
+				return errors.New("the collector has not tried to read the kind")
+			}
+			return nil
+		})
+		kind.undefine(t)
+		between.spoilWith(func(http.ResponseWriter, *http.Request) bool { return false })
+		r.expectCoverage(t, kind.kind(), record.Removed)
+		r.expect(t, "_gap."+subjects.Escape(kind.group)+".widgets", "gap")
+		r.stop(t)
+	})
 
 	t.Run("APIs that fail leave the rest recorded", func(t *testing.T) {
 		registerMissingService(t, plane, "early.example.com")

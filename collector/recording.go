@@ -17,6 +17,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/worker"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
+	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
 
@@ -123,7 +124,7 @@ func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error 
 	r.warnOfUnmatched(r.catalog.Snapshot())
 	for first := true; ; first = false {
 		discovered, moved, ruled := r.catalog.Changed.Next(), r.share.Changed.Next(), r.rules.changed.Next()
-		r.assign(r.makePlan(r.catalog.Snapshot(), r.env.Ledger.Coverages()), func(spec worker.Spec) *assignment {
+		r.assign(r.makePlan(r.catalog.Snapshot(), r.knownKinds()), func(spec worker.Spec) *assignment {
 			working, stop := context.WithCancelCause(ctx)
 			a := &assignment{worker.New(r.env, spec), stop}
 			running.Add(1)
@@ -147,6 +148,17 @@ func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error 
 			return nil
 		}
 	}
+}
+
+// knownKinds adds to the log's kinds those that are too new for a note, so that their removal is recorded too.
+func (r *recording) knownKinds() map[tracker.Watch]record.Coverage {
+	known, planned := r.env.Ledger.Coverages(), r.currentPlan().watches
+	for watch, a := range r.currentWorkers() {
+		if state := known[watch].State; (state == "" || state == record.Removed) && !a.Removed() {
+			known[watch] = planned[watch].Coverage
+		}
+	}
+	return known
 }
 
 func (r *recording) assign(p plan, start func(worker.Spec) *assignment) {

@@ -154,6 +154,9 @@ func recordsNewAndRemovedKind(t *testing.T, r *rig, namespace string) {
 	applied := time.Now()
 	first := r.expect(t, kind.subject(namespace, "one"), "created:1")[0]
 	t.Logf("the first object of a new kind was seen after %s", first.Time.Sub(applied))
+	if notes := r.records(t, "_kind._all."+subjects.Escape(kind.kind())); len(notes) == 0 || notes[0].Sequence > first.Sequence {
+		t.Error("the kind's first record came before its note, so a crash could leave the object live for ever")
+	}
 	kind.redefine(t, `[{"op":"add","path":"/spec/versions/0/schema/openAPIV3Schema/description","value":"edited"}]`)
 	kind.put(t, namespace, "one", `{"v":"2","n":9007199254740993}`)
 	if found := r.expectEnding(t, kind.subject(namespace, "one"), "updated:2"); !bytes.Contains(found[1].Data, []byte(`"n":9007199254740993`)) {

@@ -65,8 +65,11 @@ func (l *Ledger) Introduce(ctx context.Context, coverage record.Coverage) error 
 	ifAbsent := func(stored store.Stored[record.Coverage]) (record.Coverage, bool) {
 		return coverage, absent(stored.Note)
 	}
-	_, err := store.Update(ctx, l.store, l.store.Log.Coverage(coverage.Kind, coverage.Namespace), record.CoverageNote, ifAbsent)
-	return err
+	stored, err := store.Update(ctx, l.store, l.store.Log.Coverage(coverage.Kind, coverage.Namespace), record.CoverageNote, ifAbsent)
+	if err != nil {
+		return err
+	}
+	return l.Await(ctx, stored.Sequence)
 }
 
 // SetCoverage stores a kind's state if it is news, or about to expire.

@@ -257,6 +257,12 @@ func (s *session) perform(action tracker.Action) (answer tracker.Input, err erro
 }
 
 func (s *session) write(ctx context.Context, w tracker.Write) (err error) {
+	// If the kind is removed while no collector runs, only its note makes the next one end its objects.
+	if s.Ledger.Lacks(s.watch) {
+		if err := s.Ledger.Introduce(ctx, s.spec.Coverage); err != nil {
+			return err
+		}
+	}
 	if w.Change.Origin == journal.Absent {
 		return s.writer.Submit(ctx, w.Change)
 	}
@@ -309,5 +315,6 @@ func (s *session) setState(ctx context.Context, next tracker.SetState) error {
 		return err
 	}
 	s.settled.Store(true)
+	s.removed.Store(next.State == record.Removed)
 	return nil
 }

@@ -69,6 +69,7 @@ type Worker struct {
 	latestSpec  atomic.Pointer[Spec]
 	specChanged wake.Signal
 	settled     atomic.Bool
+	removed     atomic.Bool
 	vouch       atomic.Pointer[tracker.Vouch]
 	// refusals counts the requests for healing that the API server has failed.
 	refusals atomic.Int64
@@ -97,6 +98,9 @@ func New(env *Env, spec Spec) *Worker {
 
 // Update hands the worker what discovery now says about its kind.
 func (w *Worker) Update(spec Spec) {
+	if !spec.Gone {
+		w.removed.Store(false)
+	}
 	previous := w.latestSpec.Swap(&spec)
 	if !reflect.DeepEqual(previous, &spec) {
 		w.specChanged.Fire()
@@ -105,6 +109,9 @@ func (w *Worker) Update(spec Spec) {
 
 // Settled reports whether the worker has the state of every recorded namespace in the log, or has said why not.
 func (w *Worker) Settled() bool { return w.settled.Load() }
+
+// Removed reports whether the worker has ended the history of a kind that is gone.
+func (w *Worker) Removed() bool { return w.removed.Load() }
 
 // Vouch returns how far the log is complete for the kind. It is zero until that is known.
 func (w *Worker) Vouch() tracker.Vouch { return *w.vouch.Load() }
