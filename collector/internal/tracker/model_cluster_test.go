@@ -54,7 +54,9 @@ type cluster struct {
 	down       bool
 	// staleBookmarks stand still while a kind is idle, as before Kubernetes 1.31.
 	staleBookmarks bool
-	forbidden      map[string]bool
+	// noBookmarks is how an API server that has just started can be, until a kind changes.
+	noBookmarks bool
+	forbidden   map[string]bool
 	// A hung kind's watches deliver nothing, not even their end. A lagging kind's end on time, but its cache stands still.
 	hung     map[string]bool
 	lagsFrom map[string]int
@@ -177,7 +179,10 @@ func (c *cluster) openWatch(now time.Time, kind string, open tracker.OpenWatch) 
 	w.bookmarkAt = now.Add(min(time.Minute, open.Lifetime-2*time.Second) + 500*time.Millisecond)
 	oldest := c.cacheStart[kind]
 	if kind == events {
-		oldest, w.bookmarkAt = c.compacted, w.ends.Add(time.Hour)
+		oldest = c.compacted
+	}
+	if kind == events || c.noBookmarks {
+		w.bookmarkAt = w.ends.Add(time.Hour)
 	}
 	if w.failure = c.refusal(kind); w.failure == nil && w.revision < oldest {
 		w.failure = tracker.Failed{Cause: tracker.Expired, Err: errors.New("too old resource version")}

@@ -132,6 +132,8 @@ func (s *simulation) command(name string, args []string) error {
 		}
 	case "stale-bookmarks":
 		cluster.staleBookmarks = true
+	case "no-bookmarks":
+		cluster.noBookmarks = true
 	case "forbid":
 		cluster.forbidden[arg] = true
 		cluster.generation++

@@ -189,6 +189,10 @@ func (WatchEnded) applyTo(t *Tracker) {
 		t.closeWatch()
 		whole := lasted >= probeWatch*9/10
 		t.uncached = t.uncached || whole && !t.cached && lasted < probeWatch+lateAfter
+		if whole {
+			// The watch works, and a server that has just started may send no bookmark to show that.
+			t.passTargets(t.delivered)
+		}
 		// A probe that lacks the bookmark of a kind that sends them may have been stalled.
 		if idle && whole && (t.uncached || !w.lastBookmark.IsZero()) {
 			t.presumeCaughtUp(w.openedAt)
