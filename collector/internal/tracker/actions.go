@@ -106,7 +106,7 @@ type SetState struct {
 type Report struct{ Err error }
 
 // AnnounceRestore asks the caller to give [Restored] to the other kinds.
-type AnnounceRestore struct{}
+type AnnounceRestore Restored
 
 // Done is the last action. If Lost is true, the caller must forget all that it knows about the stream.
 type Done struct{ Lost bool }

@@ -61,7 +61,9 @@ func (s *simulation) checkGapWidths() (err error) {
 			}
 		}
 		racedOptIn := strings.Contains(gap.Reason, "recording started") && gap.To.Sub(gap.From) < 10*time.Second
-		if reached.Before(gap.To) && !racedOptIn && !strings.Contains(gap.Reason, "comparison") {
+		// A restore that only the comparison found must reach back to the comparison before it.
+		compared := strings.Contains(gap.Reason, "comparison") || strings.Contains(gap.Reason, "restore") && gap.To.Sub(gap.From) > 5*time.Hour
+		if reached.Before(gap.To) && !racedOptIn && !compared {
 			err = errors.Join(err, fmt.Errorf("the gap in %s from %s to %s is wider than its outage (%s)",
 				gap.Kind, gap.From.Sub(epoch), gap.To.Sub(epoch), gap.Reason))
 		}

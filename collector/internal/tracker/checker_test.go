@@ -24,6 +24,7 @@ func kindNamed(resource string) subjects.Kind { return subjects.Kind{Resource: r
 // settleAndCheck ends every fault, gives one collector time to catch up, and checks the log.
 func (s *simulation) settleAndCheck() (tally, error) {
 	s.cluster.down, s.stream.full, s.stream.lostAcks, s.writeDelay, s.noteDelay = false, false, 0, 0, 0
+	s.cluster.noBookmarks = false
 	clear(s.cluster.forbidden)
 	clear(s.cluster.hung)
 	clear(s.cluster.lagsFrom)
@@ -43,7 +44,7 @@ func (s *simulation) settleAndCheck() (tally, error) {
 	s.wait(3 * time.Minute)
 	// If no cursor and no last record is ahead of the cluster, only the regular comparison finds a restore.
 	rolledBack := slices.ContainsFunc(s.cluster.truth, func(c *change) bool { return c.rolledBack })
-	if rolledBack && s.checkState() != nil {
+	if (rolledBack || s.replayWasCutOff()) && s.checkState() != nil {
 		s.wait(6*time.Hour + 3*time.Minute)
 	}
 	if s.steps == maxSteps {
@@ -55,6 +56,18 @@ func (s *simulation) settleAndCheck() (tally, error) {
 	count, err := s.checkChanges()
 	count.answers = len(s.answers) + len(s.states)
 	return count, errors.Join(err, s.checkOrder(), s.checkState(), s.checkGapWidths(), s.checkAnswers(), s.checkStates())
+}
+
+// replayWasCutOff reports whether one of several collectors has left an object in a state from before its namespace's
+// opt-in. Another collector's cursor may be past that object's later changes, so only the regular comparison finds it.
+func (s *simulation) replayWasCutOff() bool {
+	promised := s.promised()
+	for subject := range s.stream.last {
+		if e := s.stream.lastEntry(subject); len(s.collectors) > 1 && isChange(&e) && e.Type != record.Deleted && !promised[s.shown(&e)] {
+			return true
+		}
+	}
+	return false
 }
 
 // shown returns the change whose manifest a record has.

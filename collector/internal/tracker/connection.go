@@ -110,13 +110,16 @@ func (t *Tracker) startEpoch() {
 	t.save(claim)
 	// Only the core group is surely kept in etcd. An aggregated API may simply have restarted.
 	if t.config.Watch.Kind.Group == "" {
-		t.do(AnnounceRestore{})
+		t.do(AnnounceRestore{t.cursor.Seen})
 	}
 }
 
-func (Restored) applyTo(t *Tracker) {
+func (r Restored) applyTo(t *Tracker) {
 	// A kind that has just declared a gap has most likely seen the same restore.
 	if (t.phase == watching || t.phase == disconnected) && !t.now.Before(t.recheckAt) {
+		if !t.cursor.Seen.IsZero() {
+			t.cursor.Seen = earliest(t.cursor.Seen, r.Since)
+		}
 		t.gapReason = reasonRestored
 		t.disconnect(t.now)
 	}

@@ -121,6 +121,10 @@ func (f Flushed) applyTo(t *Tracker) {
 	if versions.After(f.Ahead.Version, t.cursor.Version) {
 		// Unless the cluster has reached that version, etcd was restored, and changes were skipped for nothing.
 		t.newest, t.newestSince = f.Ahead, earliest(t.flushed.Seen, t.now)
+		if t.relist == toVerify || done.cursor.Compared.After(t.flushed.Compared) {
+			// Only a comparison found this, so it may have been so ever since the last one.
+			t.newestSince = earliest(t.newestSince, t.flushed.Compared)
+		}
 		t.needSeen(t.now)
 		t.mustSave, done.complete = t.mustSave || done.mustSave, false
 	}

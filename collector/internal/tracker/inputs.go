@@ -38,7 +38,10 @@ type Definition struct {
 }
 
 // Restored says that another kind's versions ran backwards. This kind may be unable to tell from its own.
-type Restored struct{}
+type Restored struct {
+	// Since is a moment before the restore.
+	Since time.Time
+}
 
 // Present answers [AskVersion]. Every change made before the question has this version or an earlier one.
 type Present struct{ Version string }

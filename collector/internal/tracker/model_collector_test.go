@@ -300,7 +300,7 @@ func (s *session) perform(action tracker.Action) (err error) {
 	case tracker.AnnounceRestore:
 		clear(s.explained)
 		for _, other := range s.running() {
-			other.inbox = append(other.inbox, tracker.Restored{})
+			other.inbox = append(other.inbox, tracker.Restored(action))
 			other.wake()
 		}
 	case tracker.Done:

@@ -195,7 +195,7 @@ func (s *session) nextInput() (tracker.Input, error) {
 	case <-s.restored:
 		s.restored = s.Env.restored.Next()
 		clear(s.recent[:]) // Those revisions will be used again.
-		return tracker.Restored{}, nil
+		return *s.lastRestore.Load(), nil
 	case <-s.stop:
 		return s.failure(s.reads.Err()), nil
 	case <-s.writer.Context().Done():
@@ -244,6 +244,7 @@ func (s *session) perform(action tracker.Action) (answer tracker.Input, err erro
 		s.Report(s.watch, action.Err)
 	case tracker.AnnounceRestore:
 		s.Healer.forget()
+		s.lastRestore.Store(&tracker.Restored{Since: action.Since})
 		s.Env.restored.Fire()
 	case tracker.Done:
 		if err = errDone; action.Lost {

@@ -48,7 +48,8 @@ type Env struct {
 	Vouched wake.Signal
 
 	// restored fires when one kind finds that etcd was restored, which others may be unable to tell.
-	restored wake.Signal
+	restored    wake.Signal
+	lastRestore atomic.Pointer[tracker.Restored]
 }
 
 // Spec says what a worker records, and how.
