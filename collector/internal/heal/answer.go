@@ -46,6 +46,9 @@ func (h *Healing) Answer(now func() time.Time) (tracker.Input, error) {
 	return answer, nil
 }
 
+// FoundChanges reports whether any change was recovered, even if a request failed afterwards.
+func (h *Healing) FoundChanges() bool { return len(h.own) > 0 }
+
 // Finish searches for short-lived objects.
 func (h *Healing) Finish(now func() time.Time) tracker.Searched {
 	err := h.search()

@@ -17,7 +17,7 @@ import (
 	"github.com/decklog/decklog/internal/core/manifest"
 )
 
-// The budgets of one kind in one outage.
+// The budgets of one kind in one attempt.
 const (
 	maxRequests = 5000
 	// keptBytes bounds the manifests that are held in memory. The others are fetched again as they are written.

@@ -176,3 +176,25 @@ func TestASearchPastItsBudgetStillFindsAllButTheBriefestObjects(t *testing.T) {
 		}
 	}
 }
+
+func TestABacklogIsHealedEvenIfOnlyShortAttemptsSucceed(t *testing.T) {
+	const longestThatSucceeds, writesPerAttempt = 300, 50
+	var step heal.Step
+	from, to := uint64(1), uint64(5000)
+	for attempt := 0; from < to; attempt++ {
+		if attempt == 200 {
+			t.Fatalf("%d revisions are still waiting", to-from)
+		}
+		to += writesPerAttempt
+		step = step.Next(from, to)
+		if step.From != from || step.To > to || step.Partial != (step.To < to) {
+			t.Fatalf("%+v is no step from %d towards %d", step, from, to)
+		}
+		if step.To-step.From <= longestThatSucceeds {
+			from = step.To
+		}
+	}
+	if next := step.Next(from, from+100_000); next.Partial {
+		t.Errorf("the next outage begins with the short step %+v", next)
+	}
+}

@@ -8,12 +8,15 @@ import (
 	"github.com/decklog/decklog/record"
 )
 
+// stepPause lets the cursor be stored between two steps of healing.
+const stepPause = 50 * time.Millisecond
+
 // healing is the state of recovering the changes that a watch has forgotten; see package heal.
 //
 // Objects that were both created and deleted meanwhile take a long search to find. A kind
 // that had no other change goes back to watching at once, and is searched in the background.
 type healing struct {
-	// mustHeal is true from a 410 until the cluster's present version is known.
+	// mustHeal is true from a 410 until the changes up to the cluster's present version are recovered or given up.
 	mustHeal bool
 	// healed has the recovered changes that have not been written yet. They lead up to healedTo.
 	healed   []Event
@@ -52,7 +55,7 @@ func (h Healed) applyTo(t *Tracker) {
 		t.cursor.Version, t.gapReason, t.relist, t.mustSave = h.From, "", toVerify, true
 		t.gapRecordings, t.checkedStarts, t.accountedUpTo = t.recordings.Sequence, t.recordings.Sequence, t.now
 	}
-	t.mustHeal, t.healed, t.healedTo = false, h.Events, h.To
+	t.mustHeal, t.healed, t.healedTo = h.Partial, h.Events, h.To
 	for _, namespace := range h.Skipped {
 		t.noteDropped(namespace)
 	}
@@ -77,6 +80,9 @@ func (t *Tracker) replayHealed() bool {
 	if t.healedTo != "" {
 		t.advanceTo(t.healedTo)
 		t.healed, t.healedTo, t.mustFlush = nil, "", true
+		if t.mustHeal {
+			t.disconnect(t.now.Add(stepPause))
+		}
 	}
 	return true
 }

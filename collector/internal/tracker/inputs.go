@@ -76,6 +76,8 @@ type Healed struct {
 	From, To   string
 	Events     []Event
 	ShortLived ShortLived
+	// Partial is true if To is earlier than was asked for, so that the rest takes another request.
+	Partial bool
 	// Skipped has unrecorded namespaces whose changes are not among the events.
 	Skipped []string
 }

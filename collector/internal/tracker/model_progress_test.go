@@ -13,13 +13,22 @@ import (
 type pastKind struct{ *session }
 
 func (s *session) heal(request tracker.Heal) {
-	healing := heal.New(pastKind{s}, heal.Revision(request.From), heal.Revision(request.To))
+	from, to := heal.Revision(request.From), heal.Revision(request.To)
+	partial := s.smallSteps && to > from+1
+	if partial {
+		to = from + (to-from)/2
+	}
+	healing := heal.New(pastKind{s}, from, to)
 	now := func() time.Time { return s.now }
 	answer, err := healing.Answer(now)
 	if err != nil {
 		answer = s.cluster.refusal(s.kind)
 	}
-	healed, _ := answer.(tracker.Healed)
+	healed, ok := answer.(tracker.Healed)
+	if ok {
+		healed.Partial = partial
+		answer = healed
+	}
 	s.addIntents(healed.Events)
 	s.reply(answer)
 	if healed.ShortLived == tracker.StillSearching {

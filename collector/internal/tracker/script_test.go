@@ -74,6 +74,8 @@ func (s *simulation) command(name string, args []string) error {
 		s.wait(length)
 	case "ask":
 		s.ask(length)
+	case "small-steps":
+		s.smallSteps = true
 	case "no-healing":
 		s.noHealing = true
 	case "expect":
@@ -217,6 +219,9 @@ func randomScript(seed, faults int) string {
 	stall := []string{"hang", "lag"}
 	if rng.IntN(5) == 0 {
 		lines, stall = slices.Insert(lines, 1, "stale-bookmarks"), []string{"hang"}
+	}
+	if seed%3 == 0 {
+		lines = slices.Insert(lines, 1, "small-steps")
 	}
 	var undo []string
 	backups := 0

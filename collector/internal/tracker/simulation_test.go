@@ -32,6 +32,7 @@ type simulation struct {
 	collectors  []*collector
 	without     safeguard
 	noHealing   bool
+	smallSteps  bool
 	connections int
 	// outages has the times at which any fault was in force, and lostTimes those whose records NATS has lost.
 	outages, lostTimes []outage

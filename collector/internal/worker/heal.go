@@ -60,14 +60,22 @@ func (s *session) heal(request tracker.Heal) tracker.Input {
 	for _, revision := range s.recent {
 		past.Explain(revision)
 	}
-	healing := heal.New(past, from, to)
+	step := s.Healer.lastStep(s.watch).Next(from, to)
+	healing := heal.New(past, step.From, step.To)
 	answer, err := healing.Answer(time.Now)
-	healed, _ := answer.(tracker.Healed)
+	if healing.FoundChanges() { // An idle kind is quickest in one step.
+		s.Healer.steps.Store(s.watch, step)
+	}
+	healed, ok := answer.(tracker.Healed)
+	if ok {
+		healed.Partial = step.Partial
+		answer = healed
+	}
 	if err = cmp.Or(err, s.addIntents(s.reads, healed.Events)); err != nil {
 		return s.failure(fmt.Errorf("recover changes: %w", err))
 	}
 	if healed.ShortLived == tracker.StillSearching {
-		go s.search(past, healing, request.To)
+		go s.search(past, healing, healed.To)
 	}
 	return answer
 }

@@ -32,6 +32,8 @@ type Healer struct {
 	// searches lets only two run at a time, so that most of the rate is left for kinds that are waiting.
 	searches *semaphore.Weighted
 	counted  func()
+	// steps has each watch's last [heal.Step] that found changes. It outlasts the workers, which end with the NATS connection.
+	steps sync.Map
 
 	mu                sync.Mutex
 	explained, older  explanations
@@ -85,6 +87,12 @@ func (h *Healer) explainedByOther(revision uint64, watch tracker.Watch) bool {
 		owner, known = h.older[revision]
 	}
 	return known && owner.Value() != watch
+}
+
+func (h *Healer) lastStep(watch tracker.Watch) heal.Step {
+	stored, _ := h.steps.Load(watch)
+	step, _ := stored.(heal.Step)
+	return step
 }
 
 // admit waits for the next request's turn. waited is true if a kind is not being watched meanwhile.
