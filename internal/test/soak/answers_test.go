@@ -92,7 +92,7 @@ func checkGapWidths(gaps []record.Interval, outages []outage) (faults error) {
 			}
 		}
 		if reached.Before(gap.To) {
-			faults = errors.Join(faults, fmt.Errorf("the gap %+v is wider than its outage", gap))
+			faults = errors.Join(faults, fmt.Errorf("the gap %s is wider than its outage", describe(gap)))
 		}
 	}
 	return faults

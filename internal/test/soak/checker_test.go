@@ -39,6 +39,12 @@ type tally struct {
 	gaps             []record.Interval
 }
 
+// describe shows every field of gaps, which fmt would print as only their kinds.
+func describe[T record.Interval | []record.Interval](gaps T) []byte {
+	text, _ := json.Marshal(gaps)
+	return text
+}
+
 func number(version string) uint64 {
 	n, _ := strconv.ParseUint(version, 10, 64)
 	return n
@@ -129,7 +135,7 @@ func (e evidence) check() (tally, error) {
 		}
 	}
 	if count.recorded+count.inGaps < len(e.writes) {
-		faults = append(faults, fmt.Errorf("the gaps are %+v", gaps))
+		faults = append(faults, fmt.Errorf("the gaps are %s", describe(gaps)))
 	}
 	return count, errors.Join(faults...)
 }
