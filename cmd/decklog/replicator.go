@@ -41,6 +41,8 @@ It follows the sync feed, so a collector must run too. Start as many as you like
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			a.runsUntilStopped()
+			// The heap is a few MiB, so collecting it often costs little.
+			saveMemory(50)
 			config, err := a.replicatorConfig(&replication)
 			if err != nil {
 				return err
@@ -50,8 +52,6 @@ It follows the sync feed, so a collector must run too. Start as many as you like
 				return err
 			}
 			defer js.Conn().Close()
-			// The heap is a few MiB, so collecting it often costs little.
-			saveMemory(50)
 			metrics := probes.NewRegistry()
 			config.JetStream, config.Metrics = js, metrics
 			service, err := replicator.New(config)

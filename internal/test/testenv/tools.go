@@ -80,12 +80,19 @@ func build(name, cgo string, flags ...string) (string, error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, name)
-	command := exec.Command("go", append(append([]string{"build", "-ldflags=-w", "-o", path}, flags...), "./cmd/decklog")...)
+	linked := filepath.Join(dir, name+".linked")
+	command := exec.Command("go", append(append([]string{"build", "-ldflags=-w", "-o", linked}, flags...), "./cmd/decklog")...)
 	command.Dir = Root()
 	command.Env = append(os.Environ(), cgo)
 	if output, err := command.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build decklog: %w\n%s", err, output)
 	}
-	return path, nil
+	// Users run a copy, out of an image or an archive. The linker's own file stays in Linux's cache in pieces of
+	// 2 MiB that are mapped whole, which would add about 10 MiB to each figure for peak memory.
+	copied, path := filepath.Join(dir, name+".copied"), filepath.Join(dir, name)
+	if output, err := exec.Command("cp", linked, copied).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("copy decklog: %w\n%s", err, output)
+	}
+	// A rename, since another package's tests may be running the file at path.
+	return path, os.Rename(copied, path)
 }
