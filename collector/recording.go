@@ -154,7 +154,7 @@ func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error 
 func (r *recording) knownKinds() map[tracker.Watch]record.Coverage {
 	known, planned := r.env.Ledger.Coverages(), r.currentPlan().watches
 	for watch, a := range r.currentWorkers() {
-		if state := known[watch].State; (state == "" || state == record.Removed) && !a.Removed() {
+		if ledger.Absent(known[watch]) && !a.Removed() {
 			known[watch] = planned[watch].Coverage
 		}
 	}

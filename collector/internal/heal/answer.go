@@ -16,13 +16,13 @@ func (h *Healing) Answer(now func() time.Time) (tracker.Input, error) {
 	case errors.Is(err, ErrCompacted):
 		return tracker.Unhealed{Oldest: version(h.oldest()), Err: err}, nil
 	case Final(err):
-		return tracker.Unhealed{Oldest: version(h.to), Err: err}, nil
+		return tracker.Unhealed{Oldest: version(h.step.To), Err: err}, nil
 	case err != nil:
 		return nil, err
 	}
 	// A short-lived object may have had the name of one that changed, and must be recorded before it.
 	changed := len(h.changes) > 0
-	answer := tracker.Healed{From: version(h.from), To: version(h.to)}
+	answer := tracker.Healed{From: version(h.step.From), To: version(h.step.To), Partial: h.step.Partial}
 	err = h.explainRest()
 	if err == nil && changed {
 		err = h.search()
@@ -52,7 +52,7 @@ func (h *Healing) FoundChanges() bool { return len(h.own) > 0 }
 // Finish searches for short-lived objects.
 func (h *Healing) Finish(now func() time.Time) tracker.Searched {
 	err := h.search()
-	return tracker.Searched{To: version(h.to), Complete: err == nil, Events: h.events(now())}
+	return tracker.Searched{To: version(h.step.To), Complete: err == nil, Events: h.events(now())}
 }
 
 func (h *Healing) events(now time.Time) (events []tracker.Event) {

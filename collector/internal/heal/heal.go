@@ -67,10 +67,10 @@ type Change struct {
 	Manifest []byte
 }
 
-// Healing recovers the changes after one revision, up to and including another.
+// Healing recovers the changes of one step.
 type Healing struct {
-	cluster  Cluster
-	from, to uint64
+	cluster Cluster
+	step    Step
 	// survivors has the uids that exist at the end, and recovered those whose changes are known.
 	survivors, recovered map[string]bool
 	// postponed has the changed objects of namespaces that are not needed.
@@ -88,9 +88,9 @@ type sighting struct {
 }
 
 // New returns a healing. It makes no request.
-func New(cluster Cluster, from, to uint64) *Healing {
+func New(cluster Cluster, step Step) *Healing {
 	return &Healing{
-		cluster: cluster, from: from, to: to,
+		cluster: cluster, step: step,
 		survivors: map[string]bool{}, recovered: map[string]bool{}, own: map[uint64]bool{},
 	}
 }
@@ -109,14 +109,14 @@ func Final(err error) bool {
 // recoverKnown finds the changes to the objects that existed at the start or at the end.
 func (h *Healing) recoverKnown() error {
 	var changed, earlier []sighting
-	err := h.list(Query{Revision: h.from}, func(id manifest.Identity, _ []byte) { earlier = append(earlier, sighting{id, h.from}) })
+	err := h.list(Query{Revision: h.step.From}, func(id manifest.Identity, _ []byte) { earlier = append(earlier, sighting{id, h.step.From}) })
 	if err != nil {
 		return err
 	}
-	err = h.list(Query{Revision: h.to}, func(id manifest.Identity, _ []byte) {
+	err = h.list(Query{Revision: h.step.To}, func(id manifest.Identity, _ []byte) {
 		h.survivors[id.UID] = true
-		if Revision(id.ResourceVersion) > h.from {
-			changed = append(changed, sighting{id, h.to})
+		if Revision(id.ResourceVersion) > h.step.From {
+			changed = append(changed, sighting{id, h.step.To})
 		}
 	})
 	changed = append(changed, slices.DeleteFunc(earlier, func(s sighting) bool { return h.survivors[s.UID] })...)
@@ -140,7 +140,7 @@ func (h *Healing) skipped() (namespaces []string) {
 
 // Unexplained returns the revisions that no known change accounts for. It gives up counting past the budget.
 func (h *Healing) Unexplained() (revisions []uint64) {
-	for revision := h.from + 1; revision <= h.to && len(revisions) <= maxSearch; revision++ {
+	for revision := h.step.From + 1; revision <= h.step.To && len(revisions) <= maxSearch; revision++ {
 		if !h.own[revision] && !h.cluster.Explained(revision) {
 			revisions = append(revisions, revision)
 		}
@@ -182,14 +182,14 @@ func (h *Healing) search() error {
 	return nil
 }
 
-// sample lists at even steps, and so finds the short-lived objects that lived for at least one step.
+// sample lists at evenly spaced revisions, and so finds the short-lived objects that existed at one of them.
 func (h *Healing) sample() error {
 	if !h.cluster.Reserve(maxSample) {
 		return errBudget
 	}
 	shortLived := func(id manifest.Identity) bool { return !h.survivors[id.UID] && h.cluster.Needed(id.Namespace) }
-	step := 1 + (h.to-h.from)/uint64(1+maxSample/h.pagesPerList())
-	for revision := h.from + step; revision < h.to; revision += step {
+	spacing := 1 + (h.step.To-h.step.From)/uint64(1+maxSample/h.pagesPerList())
+	for revision := h.step.From + spacing; revision < h.step.To; revision += spacing {
 		if err := h.recoverAt(revision, shortLived); err != nil {
 			return err
 		}
@@ -228,9 +228,9 @@ func (h *Healing) recoverObject(object sighting) error {
 		return nil
 	}
 	// Between them, last and gone close in on the revision of the delete.
-	last, gone := object.at, h.to
+	last, gone := object.at, h.step.To
 	if h.survivors[object.UID] {
-		last = h.to
+		last = h.step.To
 	}
 	for last+1 < gone {
 		middle := last + (gone-last)/2
@@ -255,7 +255,7 @@ func (h *Healing) recoverObject(object sighting) error {
 	if !h.survivors[object.UID] {
 		found = append(found, h.keepIfRoom(deletion(state, gone)))
 	}
-	for state.Manifest != nil && Revision(state.Identity.ResourceVersion) > h.from {
+	for state.Manifest != nil && Revision(state.Identity.ResourceVersion) > h.step.From {
 		before, err := h.get(object.Identity, Revision(state.Identity.ResourceVersion)-1)
 		if err != nil {
 			return err
@@ -288,7 +288,7 @@ func Manifest(cluster Cluster, origin journal.Origin, id manifest.Identity) ([]b
 	if origin == journal.Deleted {
 		existedAt--
 	}
-	state, err := New(cluster, existedAt, revision).get(id, existedAt)
+	state, err := New(cluster, Step{From: existedAt, To: revision}).get(id, existedAt)
 	switch {
 	case err != nil:
 		return nil, err
@@ -338,7 +338,7 @@ func (h *Healing) list(q Query, visit func(manifest.Identity, []byte)) error {
 
 // oldest returns the first revision after a compacted start that etcd still has, or else the end.
 func (h *Healing) oldest() uint64 {
-	compacted, readable := h.from, h.to
+	compacted, readable := h.step.From, h.step.To
 	for compacted+1 < readable {
 		middle := compacted + (readable-compacted)/2
 		switch err := h.cluster.Readable(middle); {
@@ -347,7 +347,7 @@ func (h *Healing) oldest() uint64 {
 		case errors.Is(err, ErrCompacted):
 			compacted = middle
 		default:
-			return h.to
+			return h.step.To
 		}
 	}
 	return readable

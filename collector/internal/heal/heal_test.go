@@ -91,7 +91,7 @@ func TestHealingGivesWhatAWatchWouldHave(t *testing.T) {
 		from := rng.IntN(len(cluster.states))
 		to := from + rng.IntN(len(cluster.states)-from)
 
-		healing := heal.New(cluster, uint64(from), uint64(to))
+		healing := heal.New(cluster, heal.Step{From: uint64(from), To: uint64(to)})
 		answer, err := healing.Answer(time.Now)
 		healed, ok := answer.(tracker.Healed)
 		if !ok {
@@ -134,7 +134,7 @@ func TestDeletesThatShareARevisionAreAllRecovered(t *testing.T) {
 		expiring[name] = manifest.Identity{Name: name, UID: name, ResourceVersion: strconv.Itoa(i + 1)}
 	}
 	cluster := &etcd{states: []map[string]manifest.Identity{3: expiring, 4: {}}}
-	answer, err := heal.New(cluster, 3, 4).Answer(time.Now)
+	answer, err := heal.New(cluster, heal.Step{From: 3, To: 4}).Answer(time.Now)
 	healed, _ := answer.(tracker.Healed)
 	for _, event := range healed.Events {
 		if event.Origin == journal.Deleted && event.Identity.ResourceVersion == "4" {
@@ -170,7 +170,7 @@ func TestASearchPastItsBudgetStillFindsAllButTheBriefestObjects(t *testing.T) {
 			}
 			cluster.states = append(cluster.states, state)
 		}
-		answer, err := heal.New(cluster, 0, revisions-1).Answer(time.Now)
+		answer, err := heal.New(cluster, heal.Step{To: revisions - 1}).Answer(time.Now)
 		if healed, _ := answer.(tracker.Healed); len(healed.Events) != want || healed.ShortLived != c.want {
 			t.Errorf("%s: got %d changes and outcome %d, want %d and %d: %v", name, len(healed.Events), healed.ShortLived, want, c.want, err)
 		}

@@ -50,42 +50,44 @@ func watchOf(coverage record.Coverage) tracker.Watch {
 // rewordAfter keeps an error whose text varies from filling the log.
 const rewordAfter = 10 * time.Minute
 
-// Lacks reports whether the log gives readers no reason to wait for a watch: it has no note on it, or calls it removed.
+// Absent reports whether a kind's note gives readers no reason to wait for it: there is none, or it says removed.
+func Absent(kind record.Coverage) bool { return kind.State == "" || kind.State == record.Removed }
+
+// Lacks reports whether the note on a watch is [Absent].
 func (l *Ledger) Lacks(watch tracker.Watch) bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return absent(l.coverage[watch].Note)
+	return Absent(l.coverage[watch].Note)
 }
-
-func absent(kind record.Coverage) bool { return kind.State == "" || kind.State == record.Removed }
 
 // Introduce stores a kind as covered, if the log still [Ledger.Lacks] it. Only its cursor vouches for anything.
 func (l *Ledger) Introduce(ctx context.Context, coverage record.Coverage) error {
 	coverage.State = record.Covered
-	ifAbsent := func(stored store.Stored[record.Coverage]) (record.Coverage, bool) {
-		return coverage, absent(stored.Note)
-	}
-	stored, err := store.Update(ctx, l.store, l.store.Log.Coverage(coverage.Kind, coverage.Namespace), record.CoverageNote, ifAbsent)
-	if err != nil {
-		return err
-	}
-	return l.Await(ctx, stored.Sequence)
+	return l.updateCoverage(ctx, coverage, func(stored storedCoverage) bool { return Absent(stored.Note) })
 }
 
 // SetCoverage stores a kind's state if it is news, or about to expire.
 func (l *Ledger) SetCoverage(ctx context.Context, coverage record.Coverage) error {
-	change := func(stored store.Stored[record.Coverage]) (record.Coverage, bool) {
+	isNews := func(stored storedCoverage) bool {
 		if coverage.State == record.Failing && time.Since(stored.Time) < rewordAfter {
 			stored.Note.Reason = coverage.Reason
 		}
-		return coverage, !reflect.DeepEqual(stored.Note, coverage) || stored.Time.Before(l.store.RefreshBefore(time.Now()))
+		return !reflect.DeepEqual(stored.Note, coverage) || stored.Time.Before(l.store.RefreshBefore(time.Now()))
 	}
 	l.mu.RLock()
 	known := l.coverage[watchOf(coverage)]
 	l.mu.RUnlock()
-	if _, needed := change(known); !needed {
+	if !isNews(known) {
 		return nil
 	}
+	return l.updateCoverage(ctx, coverage, isNews)
+}
+
+type storedCoverage = store.Stored[record.Coverage]
+
+// updateCoverage stores a kind's note if the stored one must be replaced, and waits until the ledger has the result.
+func (l *Ledger) updateCoverage(ctx context.Context, coverage record.Coverage, mustReplace func(storedCoverage) bool) error {
+	change := func(stored storedCoverage) (record.Coverage, bool) { return coverage, mustReplace(stored) }
 	stored, err := store.Update(ctx, l.store, l.store.Log.Coverage(coverage.Kind, coverage.Namespace), record.CoverageNote, change)
 	if err != nil {
 		return err

@@ -13,22 +13,17 @@ import (
 type pastKind struct{ *session }
 
 func (s *session) heal(request tracker.Heal) {
-	from, to := heal.Revision(request.From), heal.Revision(request.To)
-	partial := s.smallSteps && to > from+1
-	if partial {
-		to = from + (to-from)/2
+	step := heal.Step{From: heal.Revision(request.From), To: heal.Revision(request.To)}
+	if s.smallSteps && step.To > step.From+1 {
+		step.To, step.Partial = step.From+(step.To-step.From)/2, true
 	}
-	healing := heal.New(pastKind{s}, from, to)
+	healing := heal.New(pastKind{s}, step)
 	now := func() time.Time { return s.now }
 	answer, err := healing.Answer(now)
 	if err != nil {
 		answer = s.cluster.refusal(s.kind)
 	}
-	healed, ok := answer.(tracker.Healed)
-	if ok {
-		healed.Partial = partial
-		answer = healed
-	}
+	healed, _ := answer.(tracker.Healed)
 	s.addIntents(healed.Events)
 	s.reply(answer)
 	if healed.ShortLived == tracker.StillSearching {

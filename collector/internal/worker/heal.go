@@ -61,16 +61,12 @@ func (s *session) heal(request tracker.Heal) tracker.Input {
 		past.Explain(revision)
 	}
 	step := s.Healer.lastStep(s.watch).Next(from, to)
-	healing := heal.New(past, step.From, step.To)
+	healing := heal.New(past, step)
 	answer, err := healing.Answer(time.Now)
 	if healing.FoundChanges() { // An idle kind is quickest in one step.
-		s.Healer.steps.Store(s.watch, step)
+		s.Healer.setLastStep(s.watch, step)
 	}
-	healed, ok := answer.(tracker.Healed)
-	if ok {
-		healed.Partial = step.Partial
-		answer = healed
-	}
+	healed, _ := answer.(tracker.Healed)
 	if err = cmp.Or(err, s.addIntents(s.reads, healed.Events)); err != nil {
 		return s.failure(fmt.Errorf("recover changes: %w", err))
 	}

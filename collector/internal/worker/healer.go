@@ -32,12 +32,12 @@ type Healer struct {
 	// searches lets only two run at a time, so that most of the rate is left for kinds that are waiting.
 	searches *semaphore.Weighted
 	counted  func()
-	// steps has each watch's last [heal.Step] that found changes. It outlasts the workers, which end with the NATS connection.
-	steps sync.Map
 
 	mu                sync.Mutex
 	explained, older  explanations
 	lastWaitedRequest time.Time
+	// steps has each watch's last step that found changes. It outlasts the workers, which end with the NATS connection.
+	steps map[tracker.Watch]heal.Step
 }
 
 // explanations says which watch each revision belongs to.
@@ -48,7 +48,7 @@ func NewHealer(perSecond int, counted func()) *Healer {
 	return &Healer{
 		rate:     rate.NewLimiter(rate.Limit(perSecond), perSecond),
 		budget:   rate.NewLimiter(rate.Limit(perSecond)/5, searchTime*perSecond),
-		searches: semaphore.NewWeighted(2), counted: counted, explained: explanations{},
+		searches: semaphore.NewWeighted(2), counted: counted, explained: explanations{}, steps: map[tracker.Watch]heal.Step{},
 	}
 }
 
@@ -90,9 +90,15 @@ func (h *Healer) explainedByOther(revision uint64, watch tracker.Watch) bool {
 }
 
 func (h *Healer) lastStep(watch tracker.Watch) heal.Step {
-	stored, _ := h.steps.Load(watch)
-	step, _ := stored.(heal.Step)
-	return step
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.steps[watch]
+}
+
+func (h *Healer) setLastStep(watch tracker.Watch, step heal.Step) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.steps[watch] = step
 }
 
 // admit waits for the next request's turn. waited is true if a kind is not being watched meanwhile.
