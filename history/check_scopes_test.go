@@ -106,6 +106,22 @@ func TestTurningEventsOnOrOff(t *testing.T) {
 	s.state("", present, "not-covered: events not covered since")
 }
 
+func TestAKindThatWasNeverRecordedIsMissedBeforeItsNoteToo(t *testing.T) {
+	s := newStory(t)
+	before := s.wait(time.Hour)
+	s.Cover(record.Coverage{Kind: testlog.Kind("widgets.example.com"), State: record.Excluded, Custom: true})
+	s.Progress()
+	s.state("widgets.example.com", before, "not-covered: widgets.example.com not covered at any time")
+	// Its CRD may not have existed then, so a question about all kinds is not warned.
+	s.state("", before, "")
+
+	s.Cover(record.Coverage{Kind: testlog.Kind("secrets"), State: record.Excluded})
+	s.state("", before, "not-covered: secrets not covered at any time")
+
+	s.Cover(record.Coverage{Kind: testlog.Kind("pods"), State: record.Excluded})
+	s.state("pods", before, "")
+}
+
 func TestAGroupThatStoresNothingMayFail(t *testing.T) {
 	s := newStory(t)
 	s.Cover(record.Coverage{Kind: testlog.Kind("*.metrics.k8s.io"), State: record.Failing})

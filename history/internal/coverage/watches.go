@@ -50,6 +50,10 @@ func (w Watch) sees(namespace string) bool {
 	return w.Namespace == namespace || w.Namespace == "" && namespace != subjects.ClusterScope
 }
 
+func (w Watch) neverRecorded() bool {
+	return w.Cursor.Sequence == 0 && !slices.ContainsFunc(w.States, func(s KindState) bool { return s.State == record.Covered })
+}
+
 // hides reports whether the reader lacks notes without which every frontier would be a guess.
 func (j *judge) hides() bool {
 	return slices.ContainsFunc(j.Hidden, func(section subjects.Section) bool { return section != subjects.Gaps })
@@ -91,6 +95,11 @@ func (j *judge) watch(w Watch) {
 		case l.State == record.Excluded:
 			if l.To.IsZero() && w.Cursor.Sequence != 0 {
 				hole.From = earlier(hole.From, f.From)
+			}
+			// The note comes only once a collector has discovered the kind. Before that a CRD
+			// may not have existed, so it is missed only by a question that names it.
+			if w.neverRecorded() && (!l.Custom || len(j.Kinds) > 0) {
+				hole.From = time.Time{}
 			}
 			hole.Reason = Excluded
 			if j.misses(w, l) {
