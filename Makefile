@@ -26,13 +26,17 @@ demo: build ## Show decklog at work on a throwaway control plane
 	@go build -o .build/demo ./internal/test/demo
 	@.build/demo .build/decklog
 
-SIMULATOR := ^(TestRandomFaults|TestTheCheckerMissesNoSafeguard)$$
+# These long tests have one goroutine, so the race detector would only slow them down.
+SEQUENTIAL := ^(TestRandomFaults|TestTheCheckerMissesNoSafeguard|TestALongListIsNotHeldInMemory|TestPlansTouchOnlyTheirOwnAndLeaveNothingToDo)$$
+
+# By default, the race detector sleeps for a second at exit, and maps fresh pages to clear more than 64 KiB of its memory.
+RACE := CGO_ENABLED=1 GORACE='atexit_sleep_ms=0 clear_shadow_mmap_threshold=8388608'
 
 .PHONY: test
 test: tools ## Run every test, with the race detector, on real servers
-	@# The simulator has one goroutine, so the race detector would only slow it down.
-	go test -count=1 ./collector/internal/tracker -run '$(SIMULATOR)'
-	CGO_ENABLED=1 go test -race -count=1 -parallel 4 -timeout 30m -skip '$(SIMULATOR)' ./...
+	go test -count=1 -run '$(SEQUENTIAL)' ./collector/internal/tracker ./internal/audit/auditlog ./replicator/internal/plan
+	@# Tests often wait for servers, so three packages keep two cores busy. The replicator's would otherwise run last, and alone.
+	$(RACE) go test -race -count=1 -p 3 -parallel 4 -timeout 30m -skip '$(SEQUENTIAL)' ./replicator ./...
 
 .PHONY: test-browser
 test-browser: tools ## Drive the web page in headless Chromium, which must be on PATH

@@ -126,7 +126,7 @@ func spawnTool(name string, args ...string) (*Process, error) {
 		return nil, err
 	}
 	// Short-lived servers can trade memory for processor time.
-	return Spawn(path, args, []string{"GOGC=200"})
+	return Spawn(path, args, []string{"GOGC=400"})
 }
 
 func (c *ControlPlane) startEtcd(ctx context.Context) (err error) {

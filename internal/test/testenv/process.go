@@ -33,7 +33,7 @@ func Spawn(path string, args, env []string) (*Process, error) {
 			p.command.Env = append(p.command.Env, entry)
 		}
 	}
-	p.command.Env = append(append(p.command.Env, "KUBECONFIG="+os.DevNull, "GORACE=atexit_sleep_ms=0"), env...)
+	p.command.Env = append(append(p.command.Env, "KUBECONFIG="+os.DevNull, "GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE")), env...)
 	p.command.Stdout, p.command.Stderr = &p.stdout, &p.stderr
 	p.command.SysProcAttr = childAttributes()
 	if err := p.command.Start(); err != nil {
