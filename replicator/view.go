@@ -174,17 +174,14 @@ func (v *view) applyObject(now *feedObject) {
 			v.contexts[place] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(v.contexts[place], source.Policy.Contexts))))
 		}
 	}
-	var needsWrite bool
 	for _, claim := range claims {
-		needsWrite = needsWrite || v.step(v.source(claim), place).Action.Writes()
-		if now.gone {
-			// The feed keeps only the latest state, so the copy may never have been seen alive.
-			now.tampered = true
-		} else {
+		if !now.gone {
 			put(v.claimed, claim, place, true)
 		}
 	}
-	now.tampered = now.tampered && needsWrite
+	needsWrite := func(claim plan.Ref) bool { return v.step(v.source(claim), place).Action.Writes() }
+	// The feed keeps only the latest state, so a copy that is gone may never have been seen alive.
+	now.tampered = (now.tampered || now.gone) && slices.ContainsFunc(claims, needsWrite)
 }
 
 // put and drop change a map of maps, in which no inner map is empty.

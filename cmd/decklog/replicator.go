@@ -41,8 +41,9 @@ It follows the sync feed, so a collector must run too. Start as many as you like
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			a.runsUntilStopped()
-			// The heap is a few MiB, so collecting it often costs little.
-			saveMemory(50)
+			// GOGC stays as it is. The heap is a few MiB, and halving its growth would slow a wide fan-out.
+			unmapIdleCode()
+			go fitProcessors(command.Context())
 			config, err := a.replicatorConfig(&replication)
 			if err != nil {
 				return err

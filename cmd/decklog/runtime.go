@@ -20,7 +20,7 @@ func saveMemory(gcPercent int) {
 }
 
 // fitProcessors keeps GOMAXPROCS at 1 while that is plenty, unless the user has set it. A
-// change passes through five goroutines, and waking a thread for each costs more than their work.
+// change or a copy passes through several goroutines, and waking a thread for each costs more than their work.
 func fitProcessors(ctx context.Context) {
 	if os.Getenv("GOMAXPROCS") != "" {
 		return

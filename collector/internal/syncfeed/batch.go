@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	maxBatch = 64
-	// batchPause lets a burst gather. A change that comes after a quiet moment does not wait.
-	batchPause = 20 * time.Millisecond
+	maxBatch = 128
+	// A pause after each batch lets a burst gather, and grows with the burst. A change that comes after a quiet moment does not wait.
+	minPause, pausePerEntry, maxPause = 20 * time.Millisecond, 4 * time.Millisecond, 100 * time.Millisecond
 )
 
 // batcher writes entries several at a time. Sent one by one, the entries about a thousand
@@ -70,7 +70,7 @@ func (b *batcher) run(ctx context.Context) error {
 			return err
 		}
 		if wrote && len(batch) < maxBatch {
-			wake.Sleep(ctx, batchPause, nil)
+			wake.Sleep(ctx, min(max(minPause, time.Duration(len(batch))*pausePerEntry), maxPause), nil)
 		}
 	}
 }

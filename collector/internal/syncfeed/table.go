@@ -177,14 +177,15 @@ func (t *table) put(ctx context.Context, observed *feed.Entry) error {
 	for {
 		h := t.get(subject)
 		h.unseen = false
-		body := nextBody(h, observed, t.stream.MaxMessage())
+		next, body := nextMessage(h, observed, t.stream.MaxMessage())
 		if body == nil {
 			t.set(subject, h)
 			return nil
 		}
 		sequence, err := t.stream.AppendMsg(ctx, &nats.Msg{Subject: subject, Data: body}, h.sequence)
 		if err == nil {
-			t.set(subject, t.newHead(subject, body, sequence, time.Now()))
+			next.Digests = feed.Digests{}
+			t.set(subject, head{sequence: sequence, stored: time.Now(), sum: sha256.Sum256(body), entry: next})
 			return nil
 		}
 		if !errors.Is(err, streams.ErrMoved) {
@@ -203,16 +204,16 @@ const (
 	maxSource = 63 + 1 + 253
 )
 
-// nextBody returns the message that should follow h now that an object was
-// observed, or nil if there is nothing to write. A message fits in limit bytes.
-func nextBody(h head, observed *feed.Entry, limit int) []byte {
+// nextMessage returns the entry that should follow h now that an object was observed,
+// and its body, which fits in limit bytes. Both are nil if there is nothing to write.
+func nextMessage(h head, observed *feed.Entry, limit int) (*feed.Entry, []byte) {
 	if h.rival && versions.Reached(h.entry.ResourceVersion, observed.ResourceVersion) {
-		return nil
+		return nil, nil
 	}
 	next := *observed
 	switch {
 	case observed.Gone && !h.live():
-		return nil
+		return nil, nil
 	case observed.Gone:
 		next = *h.entry
 		next.Gone, next.ResourceVersion = true, observed.ResourceVersion
@@ -224,16 +225,17 @@ func nextBody(h head, observed *feed.Entry, limit int) []byte {
 		body = next.Encode()
 	}
 	if len(body) > limit-headerRoom {
-		body = shrink(next).Encode()
+		shrink(&next)
+		body = next.Encode()
 	}
 	if sha256.Sum256(body) == h.sum {
-		return nil
+		return nil, nil
 	}
-	return body
+	return &next, body
 }
 
 // shrink keeps what tells a replicator where to look.
-func shrink(e feed.Entry) *feed.Entry {
+func shrink(e *feed.Entry) {
 	only := func(pairs map[string]string, key string) map[string]string {
 		if value, ok := pairs[key]; ok && len(value) <= maxSource {
 			return map[string]string{key: value}
@@ -243,7 +245,6 @@ func shrink(e feed.Entry) *feed.Entry {
 	e.AnnotationKeys = nil
 	e.Labels, e.Annotations = only(e.Labels, feed.CopyLabel), only(e.Annotations, feed.SourceAnnotation)
 	e.Type = e.Type[:min(len(e.Type), maxSource)]
-	return &e
 }
 
 // reread learns what another writer stored.

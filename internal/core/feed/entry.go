@@ -133,7 +133,7 @@ func Decode(feed subjects.Sync, subject string, body []byte) (*Entry, error) {
 	return &entry, nil
 }
 
-// unmarshal accepts what encoding/json does, in one pass. Each copy that is made is decoded four times on its way through the feed.
+// unmarshal accepts what encoding/json does, in one pass. Each copy that is made is decoded three times on its way through the feed.
 func unmarshal(data []byte, into any) error {
 	return jsonv2.Unmarshal(data, into, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 }

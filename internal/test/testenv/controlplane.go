@@ -125,8 +125,12 @@ func spawnTool(name string, args ...string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Short-lived servers can trade memory for processor time.
-	return Spawn(path, args, []string{"GOGC=400"})
+	// Short-lived servers can trade memory for processor time. Benchmarks, which have
+	// no race detector, stay nearer to a real cluster, whose servers keep Go's default.
+	if raceEnabled {
+		return Spawn(path, args, []string{"GOGC=400"})
+	}
+	return Spawn(path, args, []string{"GOGC=200"})
 }
 
 func (c *ControlPlane) startEtcd(ctx context.Context) (err error) {

@@ -43,7 +43,7 @@ func (r *Rules) AllowsSource(namespace string) bool {
 func (r *Rules) Refusal(from string, to Namespace) (string, error) {
 	text, stated := to.Annotations[AcceptFrom]
 	accepted, err := ParseGlobs(text)
-	remedy := fmt.Sprintf("annotate the receiving namespace with %s=%s", AcceptFrom, from)
+	remedy := func() string { return fmt.Sprintf("annotate the receiving namespace with %s=%s", AcceptFrom, from) }
 	switch {
 	case from == to.Name && !to.Remote:
 		return "", nil
@@ -54,13 +54,13 @@ func (r *Rules) Refusal(from string, to Namespace) (string, error) {
 	case stated:
 		return fmt.Sprintf("the receiving namespace's %s does not name %s: add it there", AcceptFrom, from), nil
 	case r.RequireConsent:
-		return "--require-consent is set: " + remedy, nil
+		return "--require-consent is set: " + remedy(), nil
 	case r.Sources != nil && r.Sources.Match(from):
 		return "", nil
 	case to.Remote:
-		return fmt.Sprintf("other clusters are protected: name %s in --source-namespaces, or %s", from, remedy), nil
+		return fmt.Sprintf("other clusters are protected: name %s in --source-namespaces, or %s", from, remedy()), nil
 	case r.Protected.Match(to.Name):
-		return fmt.Sprintf("the namespace is protected: name %s in --source-namespaces, or %s", from, remedy), nil
+		return fmt.Sprintf("the namespace is protected: name %s in --source-namespaces, or %s", from, remedy()), nil
 	}
 	return "", nil
 }
