@@ -68,12 +68,29 @@ func (r *recording) keepHouse(ctx context.Context) error {
 	return nil
 }
 
-func (r *recording) noteUnwatched(ctx context.Context) error {
-	for _, coverage := range r.currentPlan().unwatched {
-		if coverage.State == record.Failing {
-			r.health.warn(errors.New(coverage.Reason))
+// introduceUnwatched notes the kinds that have no worker and are new to the log.
+func (r *recording) introduceUnwatched(ctx context.Context, p plan) error {
+	for _, note := range p.unwatched {
+		if note.State == record.Removed {
+			continue
 		}
-		if err := r.env.Ledger.SetCoverage(ctx, coverage); err != nil {
+		if err := r.env.Ledger.Introduce(ctx, note); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *recording) noteUnwatched(ctx context.Context) error {
+	current := r.currentPlan()
+	if err := r.introduceUnwatched(ctx, current); err != nil {
+		return err
+	}
+	for _, note := range current.unwatched {
+		if note.State == record.Failing {
+			r.health.warn(errors.New(note.Reason))
+		}
+		if err := r.env.Ledger.SetCoverage(ctx, note.Coverage); err != nil {
 			return err
 		}
 	}

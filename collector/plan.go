@@ -11,6 +11,7 @@ import (
 	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/collector/internal/worker"
 	"github.com/decklog/decklog/internal/core/manifest"
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -22,18 +23,20 @@ const wholeGroup = "*"
 type plan struct {
 	watches map[tracker.Watch]worker.Spec
 	// unwatched has the states of the kinds that have no worker to report them.
-	unwatched []record.Coverage
+	unwatched []progress.KindNote
 	// discovered is when the discovery began that it follows from.
 	discovered time.Time
 }
 
 // makePlan decides what to watch from what the cluster serves and what the log last said.
-func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]record.Coverage) plan {
+// A kind that is new to the log came after lastSeen, when a collector before this one was last at work.
+func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]record.Coverage, lastSeen time.Time) plan {
 	p := plan{watches: map[tracker.Watch]worker.Spec{}, discovered: served.Began}
 	planned := map[tracker.Watch]bool{}
-	leave := func(kind record.Coverage, state record.CoverageState, reason string) {
+	leave := func(kind record.Coverage, state record.CoverageState, reason string, notBefore ...time.Time) {
 		kind.State, kind.Reason = state, reason
-		p.unwatched = append(p.unwatched, kind)
+		since := slices.MaxFunc(append(notBefore, lastSeen), time.Time.Compare)
+		p.unwatched = append(p.unwatched, progress.KindNote{Coverage: kind, Since: since.UTC()})
 	}
 	add := func(kind catalog.Kind, gone bool) {
 		watch := tracker.Watch{Kind: kind.Kind, Namespace: kind.Namespace}
@@ -41,7 +44,7 @@ func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]re
 		// The watch on CRDs can lose a name a moment before discovery loses its kind.
 		kind.Custom = kind.Custom || known[watch].Custom && known[watch].State != record.Removed
 		if reason := c.exclusion(kind); reason != "" {
-			leave(kind.Coverage, record.Excluded, reason)
+			leave(kind.Coverage, record.Excluded, reason, kind.Created, kind.Appeared)
 		} else {
 			p.watches[watch] = c.specFor(kind, gone)
 		}
@@ -64,7 +67,7 @@ func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]re
 		kind := subjects.Kind{Group: group, Resource: wholeGroup}
 		planned[tracker.Watch{Kind: kind}] = true
 		reason := fmt.Sprintf("the API group does not answer: repair or delete the APIService %s.%s", version, group)
-		leave(record.Coverage{Kind: kind}, record.Failing, reason)
+		leave(record.Coverage{Kind: kind}, record.Failing, reason, served.LastAnswered(group))
 	}
 	for watch, kind := range known {
 		_, groupFailed := served.Failed[kind.Group]

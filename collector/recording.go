@@ -122,9 +122,15 @@ func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error 
 		return err
 	}
 	r.warnOfUnmatched(r.catalog.Snapshot())
+	lastSeen := r.env.Ledger.LastSeen()
 	for first := true; ; first = false {
 		discovered, moved, ruled := r.catalog.Changed.Next(), r.share.Changed.Next(), r.rules.changed.Next()
-		r.assign(r.makePlan(r.catalog.Snapshot(), r.knownKinds()), func(spec worker.Spec) *assignment {
+		next := r.makePlan(r.catalog.Snapshot(), r.knownKinds(), lastSeen)
+		if first {
+			// Readers must learn what is left out before a worker vouches for anything. Housekeeping reports a failure.
+			_ = r.introduceUnwatched(ctx, next)
+		}
+		r.assign(next, func(spec worker.Spec) *assignment {
 			working, stop := context.WithCancelCause(ctx)
 			a := &assignment{worker.New(r.env, spec), stop}
 			running.Add(1)

@@ -120,3 +120,29 @@ func TestANewKindThatNeitherWorksNorFailsIsWarnedOf(t *testing.T) {
 		t.Errorf("the recording started at %s, and the gaps are %+v", started, gaps)
 	}
 }
+
+func TestAKindThatIsLeftOutIsWarnedOfSinceItWasInstalled(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Shared(t), "--include", "configmaps")
+	kind, namespace := newWidgets(r.plane), r.namespace(t)
+	get := func(resource string, at time.Time) string {
+		return "get " + resource + " --strict -n " + namespace + " --at " + at.Format(time.RFC3339Nano)
+	}
+	r.start(t)
+	t.Log("a collector that is ready has noted every kind that it leaves out")
+	if notes := r.records(t, "_kind._all.secrets"); len(notes) != 1 {
+		t.Errorf("the notes on Secrets are %+v", notes)
+	}
+	before := time.Now()
+	testenv.Eventually(t, func() error { return r.command(t, get("cm", before), 0) })
+	r.stop(t)
+
+	kind.define(t)
+	defer kind.undefine(t)
+	kind.put(t, namespace, "one", `{"v":"1"}`)
+	unwatched := time.Now()
+	r.start(t)
+	r.expectCoverage(t, kind.kind(), record.Excluded)
+	testenv.Must(t, r.command(t, get(kind.kind(), unwatched), 1, kind.kind()+" not covered since"))
+	testenv.Must(t, r.command(t, get(kind.kind(), before), 0))
+}

@@ -158,9 +158,9 @@ func (c *checker) readStates(ctx context.Context) error {
 		if err != nil {
 			return c.hide(subjects.Kinds, err)
 		}
-		if state, ok := note[record.Coverage](c.Log, r); ok {
+		if state, ok := note[progress.KindNote](c.Log, r); ok {
 			w := c.watch(state.Kind, state.Namespace)
-			w.States = append(w.States, coverage.KindState{Coverage: state, Time: r.Time})
+			w.States = append(w.States, coverage.KindState{Coverage: state.Coverage, Time: cmp.Or(state.Since, r.Time)})
 		}
 	}
 	return nil

@@ -106,20 +106,17 @@ func TestTurningEventsOnOrOff(t *testing.T) {
 	s.state("", present, "not-covered: events not covered since")
 }
 
-func TestAKindThatWasNeverRecordedIsMissedBeforeItsNoteToo(t *testing.T) {
+func TestExcludingAKindThatNeverWorkedKeepsTheWarning(t *testing.T) {
 	s := newStory(t)
 	before := s.wait(time.Hour)
-	s.Cover(record.Coverage{Kind: testlog.Kind("widgets.example.com"), State: record.Excluded, Custom: true})
+	widgets := record.Coverage{Kind: testlog.Kind("widgets.example.com"), State: record.Failing, Custom: true}
+	s.Cover(widgets)
+	failing := s.wait(time.Hour)
+	widgets.State = record.Excluded
+	s.Cover(widgets)
 	s.Progress()
-	s.state("widgets.example.com", before, "not-covered: widgets.example.com not covered at any time")
-	// Its CRD may not have existed then, so a question about all kinds is not warned.
+	s.state("", failing, "not-covered: widgets.example.com")
 	s.state("", before, "")
-
-	s.Cover(record.Coverage{Kind: testlog.Kind("secrets"), State: record.Excluded})
-	s.state("", before, "not-covered: secrets not covered at any time")
-
-	s.Cover(record.Coverage{Kind: testlog.Kind("pods"), State: record.Excluded})
-	s.state("pods", before, "")
 }
 
 func TestAGroupThatStoresNothingMayFail(t *testing.T) {

@@ -45,8 +45,8 @@ type Snapshot struct {
 	answered map[string]time.Time
 }
 
-// lastAnswered returns the latest moment at which a group's kinds were all known, or the zero time.
-func (s Snapshot) lastAnswered(group string) time.Time {
+// LastAnswered returns the latest moment at which a group's kinds were all known, or the zero time.
+func (s Snapshot) LastAnswered(group string) time.Time {
 	if at, failed := s.answered[group]; failed {
 		return at
 	}
@@ -57,7 +57,7 @@ func (s Snapshot) lastAnswered(group string) time.Time {
 func (s Snapshot) appeared(kind subjects.Kind) time.Time {
 	// Discovery trails a CRD, and one API server another.
 	const lag = 5 * time.Second
-	lacked := s.lastAnswered(kind.Group)
+	lacked := s.LastAnswered(kind.Group)
 	if known, served := s.Kinds[kind]; served || lacked.IsZero() {
 		return known.Appeared
 	}
@@ -191,7 +191,7 @@ func (c *Catalog) discover(ctx context.Context) error {
 	}
 	next := Snapshot{Kinds: map[subjects.Kind]Kind{}, Failed: map[string]string{}, Began: began, answered: map[string]time.Time{}}
 	for version := range failed {
-		next.answered[version.Group] = previous.lastAnswered(version.Group)
+		next.answered[version.Group] = previous.LastAnswered(version.Group)
 		// Always naming the same one of a group's failing versions keeps its coverage note from changing.
 		if named := next.Failed[version.Group]; named == "" || kubeversion.CompareKubeAwareVersionStrings(version.Version, named) < 0 {
 			next.Failed[version.Group] = version.Version

@@ -122,6 +122,18 @@ func (l *Ledger) Cursors() (cursors map[tracker.Watch]store.Stored[record.Cursor
 	return maps.Clone(l.cursors), l.applied
 }
 
+// LastSeen returns the latest moment at which a cursor shows a collector at work, or the zero time.
+func (l *Ledger) LastSeen() (last time.Time) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for _, cursor := range l.cursors {
+		if cursor.Note.Seen.After(last) {
+			last = cursor.Note.Seen
+		}
+	}
+	return last
+}
+
 // Coverages returns every watch's state.
 func (l *Ledger) Coverages() map[tracker.Watch]record.Coverage {
 	l.mu.RLock()

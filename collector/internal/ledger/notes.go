@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/decklog/decklog/collector/internal/store"
 	"github.com/decklog/decklog/collector/internal/tracker"
+	"github.com/decklog/decklog/internal/core/progress"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
 )
@@ -60,35 +62,38 @@ func (l *Ledger) Lacks(watch tracker.Watch) bool {
 	return Absent(l.coverage[watch].Note)
 }
 
-// Introduce stores a kind as covered, if the log still [Ledger.Lacks] it. Only its cursor vouches for anything.
-func (l *Ledger) Introduce(ctx context.Context, coverage record.Coverage) error {
-	coverage.State = record.Covered
-	return l.updateCoverage(ctx, coverage, func(stored storedCoverage) bool { return Absent(stored.Note) })
+// Introduce stores a note if the log [Ledger.Lacks] its kind. Without a state it says covered, as only a cursor vouches for anything.
+func (l *Ledger) Introduce(ctx context.Context, note progress.KindNote) error {
+	if !l.Lacks(watchOf(note.Coverage)) {
+		return nil
+	}
+	note.State = cmp.Or(note.State, record.Covered)
+	return l.updateCoverage(ctx, note, func(stored record.Coverage, _ time.Time) bool { return Absent(stored) })
 }
 
 // SetCoverage stores a kind's state if it is news, or about to expire.
 func (l *Ledger) SetCoverage(ctx context.Context, coverage record.Coverage) error {
-	isNews := func(stored storedCoverage) bool {
-		if coverage.State == record.Failing && time.Since(stored.Time) < rewordAfter {
-			stored.Note.Reason = coverage.Reason
+	isNews := func(stored record.Coverage, written time.Time) bool {
+		if coverage.State == record.Failing && time.Since(written) < rewordAfter {
+			stored.Reason = coverage.Reason
 		}
-		return !reflect.DeepEqual(stored.Note, coverage) || stored.Time.Before(l.store.RefreshBefore(time.Now()))
+		return !reflect.DeepEqual(stored, coverage) || written.Before(l.store.RefreshBefore(time.Now()))
 	}
 	l.mu.RLock()
 	known := l.coverage[watchOf(coverage)]
 	l.mu.RUnlock()
-	if !isNews(known) {
+	if !isNews(known.Note, known.Time) {
 		return nil
 	}
-	return l.updateCoverage(ctx, coverage, isNews)
+	return l.updateCoverage(ctx, progress.KindNote{Coverage: coverage}, isNews)
 }
 
-type storedCoverage = store.Stored[record.Coverage]
-
 // updateCoverage stores a kind's note if the stored one must be replaced, and waits until the ledger has the result.
-func (l *Ledger) updateCoverage(ctx context.Context, coverage record.Coverage, mustReplace func(storedCoverage) bool) error {
-	change := func(stored storedCoverage) (record.Coverage, bool) { return coverage, mustReplace(stored) }
-	stored, err := store.Update(ctx, l.store, l.store.Log.Coverage(coverage.Kind, coverage.Namespace), record.CoverageNote, change)
+func (l *Ledger) updateCoverage(ctx context.Context, note progress.KindNote, mustReplace func(record.Coverage, time.Time) bool) error {
+	change := func(stored store.Stored[progress.KindNote]) (progress.KindNote, bool) {
+		return note, mustReplace(stored.Note.Coverage, stored.Time)
+	}
+	stored, err := store.Update(ctx, l.store, l.store.Log.Coverage(note.Kind, note.Namespace), record.CoverageNote, change)
 	if err != nil {
 		return err
 	}

@@ -148,8 +148,9 @@ const introduceAfter = 4 * time.Second
 
 // introduce tells readers of a kind that is slow both to work and to fail. They would judge the log complete without it.
 func (s *session) introduce() {
-	if spec := s.latestSpec.Load(); !spec.Gone && s.reads.Err() == nil && s.Ledger.Lacks(s.watch) {
-		_ = s.Ledger.Introduce(s.reads, spec.Coverage) // A log that does not take this takes no progress note either.
+	if spec := s.latestSpec.Load(); !spec.Gone && s.reads.Err() == nil {
+		// A log that does not take this takes no progress note either.
+		_ = s.Ledger.Introduce(s.reads, progress.KindNote{Coverage: spec.Coverage})
 	}
 }
 
@@ -259,10 +260,8 @@ func (s *session) perform(action tracker.Action) (answer tracker.Input, err erro
 
 func (s *session) write(ctx context.Context, w tracker.Write) (err error) {
 	// If the kind is removed while no collector runs, only its note makes the next one end its objects.
-	if s.Ledger.Lacks(s.watch) {
-		if err := s.Ledger.Introduce(ctx, s.spec.Coverage); err != nil {
-			return err
-		}
+	if err := s.Ledger.Introduce(ctx, progress.KindNote{Coverage: s.spec.Coverage}); err != nil {
+		return err
 	}
 	if w.Change.Origin == journal.Absent {
 		return s.writer.Submit(ctx, w.Change)

@@ -153,6 +153,7 @@ type Watch struct {
 // KindState is a stored [record.Coverage].
 type KindState struct {
 	record.Coverage
+	// Time is from when the state holds.
 	Time time.Time
 }
 

@@ -50,10 +50,6 @@ func (w Watch) sees(namespace string) bool {
 	return w.Namespace == namespace || w.Namespace == "" && namespace != subjects.ClusterScope
 }
 
-func (w Watch) neverRecorded() bool {
-	return w.Cursor.Sequence == 0 && !slices.ContainsFunc(w.States, func(s KindState) bool { return s.State == record.Covered })
-}
-
 // hides reports whether the reader lacks notes without which every frontier would be a guess.
 func (j *judge) hides() bool {
 	return slices.ContainsFunc(j.Hidden, func(section subjects.Section) bool { return section != subjects.Gaps })
@@ -95,11 +91,8 @@ func (j *judge) watch(w Watch) {
 		case l.State == record.Excluded:
 			if l.To.IsZero() && w.Cursor.Sequence != 0 {
 				hole.From = earlier(hole.From, f.From)
-			}
-			// The note comes only once a collector has discovered the kind. Before that a CRD
-			// may not have existed, so it is missed only by a question that names it.
-			if w.neverRecorded() && (!l.Custom || len(j.Kinds) > 0) {
-				hole.From = time.Time{}
+			} else if since, wanted := j.wantedInVain(w); wanted && since.Before(hole.From) {
+				hole.From = since
 			}
 			hole.Reason = Excluded
 			if j.misses(w, l) {
@@ -168,14 +161,19 @@ func (j *judge) undiscovered(w Watch) {
 	}
 }
 
+// wantedInVain reports whether a collector has tried to record a kind without ever storing a cursor, and since when.
+func (j *judge) wantedInVain(w Watch) (since time.Time, wanted bool) {
+	first := slices.IndexFunc(w.States, func(s KindState) bool { return s.State == record.Covered || s.State == record.Failing })
+	if first < 0 || w.Cursor.Sequence != 0 || j.Heartbeats != nil || j.hides() {
+		return time.Time{}, false
+	}
+	return w.States[first].Time, true
+}
+
 func (j *judge) untilRemoval(w Watch, f frontier, removed time.Time) {
-	if w.Cursor.Sequence == 0 && j.Heartbeats == nil {
-		wanted := slices.IndexFunc(w.States, func(s KindState) bool { return s.State == record.Covered || s.State == record.Failing })
-		if wanted < 0 {
-			return
-		}
-		f.From = w.States[wanted].Time
-	} else if removed.Sub(f.From) <= removalTime {
+	if since, wanted := j.wantedInVain(w); wanted {
+		f.From = since
+	} else if w.Cursor.Sequence == 0 && j.Heartbeats == nil || removed.Sub(f.From) <= removalTime {
 		return
 	}
 	if f.Reason != Failing {

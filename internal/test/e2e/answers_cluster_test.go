@@ -34,8 +34,6 @@ func (r *answersRig) checkClusterScope(t *testing.T, collector *testenv.Process)
 	before := now()
 	collector.Stop()
 	collector = r.startCollector(t, "--cluster-scoped=clusterrolebindings,no")
-	// A collector notes the kinds that it leaves out one by one, and is ready meanwhile.
-	r.await(t, "history priorityclasses", "not named by --cluster-scoped")
 	since := now()
 
 	r.kubectl(t, "create clusterrolebinding owners --clusterrole cluster-admin --user mallory --as alice --as-group people")

@@ -45,12 +45,12 @@ func (r *answersRig) decklog(t *testing.T, command string) testenv.Result {
 	return testenv.Decklog(t, append(strings.Fields(command), "--nats-url", r.nats.URL)...)
 }
 
-// await runs a command until its outputs have every text.
+// await runs a command until its output has every text.
 func (r *answersRig) await(t *testing.T, command string, texts ...string) (got testenv.Result) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
 		got = r.decklog(t, command)
-		if i := slices.IndexFunc(texts, func(text string) bool { return !strings.Contains(got.Stdout+got.Stderr, text) }); i >= 0 {
+		if i := slices.IndexFunc(texts, func(text string) bool { return !strings.Contains(got.Stdout, text) }); i >= 0 {
 			return fmt.Errorf("%s does not say %q: %+v", command, texts[i], got)
 		}
 		return nil
