@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/decklog/decklog/internal/test/testenv"
 	"github.com/decklog/decklog/record"
@@ -21,6 +22,33 @@ func TestABrokenCluster(t *testing.T) {
 	r := newRig(t, plane, "--include", "configmaps,widgets")
 	between := r.behindRelay(t)
 	namespace := r.namespace(t)
+
+	t.Run("a kind that is left out is warned of for the time that its group failed", func(t *testing.T) {
+		r := newRig(t, plane, "--include", "configmaps")
+		// Without its CRD, a kind's age is as unknown as that of an aggregated API.
+		r.behindRelay(t).spoilWith(func(w http.ResponseWriter, request *http.Request) bool {
+			forbidden := strings.HasSuffix(request.URL.Path, "/customresourcedefinitions")
+			if forbidden {
+				w.WriteHeader(http.StatusForbidden)
+			}
+			return forbidden
+		})
+		kind, namespace := newWidgets(plane), r.namespace(t)
+		kind.define(t)
+		defer kind.undefine(t)
+		kind.put(t, namespace, "one", `{"v":"1"}`)
+		kind.breakGroup(t)
+		r.start(t)
+		r.expectCoverage(t, "*."+kind.group, record.Failing)
+		failing := time.Now()
+		r.stop(t)
+		r.start(t)
+		plane.Kubectl(t, "", "delete", "apiservice", "v1."+kind.group, "v2."+kind.group)
+		r.expectCoverage(t, "*."+kind.group, record.Removed)
+		r.expectCoverage(t, kind.kind(), record.Excluded)
+		get := "get " + kind.kind() + " --strict -n " + namespace + " --at " + failing.Format(time.RFC3339Nano)
+		testenv.Must(t, r.command(t, get, 1, kind.kind()+" not covered since"))
+	})
 
 	t.Run("a kind that is removed before it could be read leaves a gap", func(t *testing.T) {
 		r.start(t)
@@ -63,10 +91,7 @@ func TestABrokenCluster(t *testing.T) {
 		}
 		unconvertible.redefine(t, fmt.Sprintf(`[{"op":"replace","path":"/spec/conversion","value":{"strategy":"Webhook",
 			"webhook":{"conversionReviewVersions":["v1"],"clientConfig":{"url":"https://%s/"}}}}]`, testenv.FreeAddress()))
-		for _, version := range []string{"v1", "v2"} {
-			plane.Kubectl(t, "", "patch", "apiservice", version+"."+hijacked.group, "--type=merge", "-p",
-				`{"metadata":{"labels":null},"spec":{"service":{"namespace":"default","name":"missing"},"insecureSkipTLSVerify":true}}`)
-		}
+		hijacked.breakGroup(t)
 		r.expectCoverage(t, "*."+hijacked.group, record.Failing)
 		r.stop(t)
 
@@ -166,4 +191,13 @@ func registerMissingService(t *testing.T, plane *testenv.ControlPlane, group str
 	plane.Kubectl(t, fmt.Sprintf(`{"apiVersion":"apiregistration.k8s.io/v1","kind":"APIService","metadata":{"name":"v1.%s"},
 		"spec":{"group":%[1]q,"version":"v1","groupPriorityMinimum":100,"versionPriority":1,"insecureSkipTLSVerify":true,
 		"service":{"namespace":"default","name":"missing"}}}`, group), "create", "--validate=false", "-f", "-")
+}
+
+// breakGroup hands the kind's API group to a service that does not exist.
+func (w widgets) breakGroup(t *testing.T) {
+	t.Helper()
+	for _, version := range []string{"v1", "v2"} {
+		w.plane.Kubectl(t, "", "patch", "apiservice", version+"."+w.group, "--type=merge", "-p",
+			`{"metadata":{"labels":null},"spec":{"service":{"namespace":"default","name":"missing"},"insecureSkipTLSVerify":true}}`)
+	}
 }

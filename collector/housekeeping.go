@@ -1,19 +1,24 @@
 package collector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/decklog/decklog/collector/internal/sealer"
 	"github.com/decklog/decklog/collector/internal/store"
+	"github.com/decklog/decklog/collector/internal/tracker"
 	"github.com/decklog/decklog/collector/internal/worker"
 	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/internal/core/streams"
 	"github.com/decklog/decklog/internal/core/wake"
 	"github.com/decklog/decklog/record"
+	"github.com/decklog/decklog/subjects"
 )
 
 const heartbeatInterval = time.Minute
@@ -70,15 +75,32 @@ func (r *recording) keepHouse(ctx context.Context) error {
 
 // introduceUnwatched notes the kinds that have no worker and are new to the log.
 func (r *recording) introduceUnwatched(ctx context.Context, p plan) error {
+	writes, ctx := errgroup.WithContext(ctx)
+	// With --namespaces there can be thousands, and a first start waits for them.
+	writes.SetLimit(32)
 	for _, note := range p.unwatched {
-		if note.State == record.Removed {
+		if note.State == record.Removed || !r.env.Ledger.Lacks(tracker.Watch{Kind: note.Kind, Namespace: note.Namespace}) {
 			continue
 		}
-		if err := r.env.Ledger.Introduce(ctx, note); err != nil {
-			return err
+		note.Since = cmp.Or(note.Since, r.undiscoveredSince(note.Kind)).UTC()
+		writes.Go(func() error { return r.env.Ledger.Introduce(ctx, note) })
+	}
+	return writes.Wait()
+}
+
+// undiscoveredSince returns from when a kind of unknown age can have been in use without a collector finding it.
+func (r *recording) undiscoveredSince(kind subjects.Kind) time.Time {
+	since := r.predecessorSeen
+	if r.env.Ledger.Lacks(tracker.Watch{Kind: subjects.Kind{Group: kind.Group, Resource: wholeGroup}}) {
+		return since
+	}
+	// Its group has been failing, so earlier collectors could not see it either.
+	for _, recording := range r.env.Ledger.Recordings().Notes {
+		if recording.From.Before(since) {
+			since = recording.From
 		}
 	}
-	return nil
+	return since
 }
 
 func (r *recording) noteUnwatched(ctx context.Context) error {

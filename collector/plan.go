@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -29,22 +30,21 @@ type plan struct {
 }
 
 // makePlan decides what to watch from what the cluster serves and what the log last said.
-// A kind that is new to the log came after lastSeen, when a collector before this one was last at work.
-func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]record.Coverage, lastSeen time.Time) plan {
+func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]record.Coverage) plan {
 	p := plan{watches: map[tracker.Watch]worker.Spec{}, discovered: served.Began}
 	planned := map[tracker.Watch]bool{}
-	leave := func(kind record.Coverage, state record.CoverageState, reason string, notBefore ...time.Time) {
+	leave := func(kind record.Coverage, state record.CoverageState, reason string, since time.Time) {
 		kind.State, kind.Reason = state, reason
-		since := slices.MaxFunc(append(notBefore, lastSeen), time.Time.Compare)
-		p.unwatched = append(p.unwatched, progress.KindNote{Coverage: kind, Since: since.UTC()})
+		p.unwatched = append(p.unwatched, progress.KindNote{Coverage: kind, Since: since})
 	}
+	remove := func(kind record.Coverage, reason string) { leave(kind, record.Removed, reason, time.Time{}) }
 	add := func(kind catalog.Kind, gone bool) {
 		watch := tracker.Watch{Kind: kind.Kind, Namespace: kind.Namespace}
 		planned[watch] = true
 		// The watch on CRDs can lose a name a moment before discovery loses its kind.
 		kind.Custom = kind.Custom || known[watch].Custom && known[watch].State != record.Removed
 		if reason := c.exclusion(kind); reason != "" {
-			leave(kind.Coverage, record.Excluded, reason, kind.Created, kind.Appeared)
+			leave(kind.Coverage, record.Excluded, reason, cmp.Or(kind.Created, kind.Appeared))
 		} else {
 			p.watches[watch] = c.specFor(kind, gone)
 		}
@@ -74,11 +74,11 @@ func (c *Collector) makePlan(served catalog.Snapshot, known map[tracker.Watch]re
 		switch {
 		case planned[watch] || kind.State == record.Removed:
 		case kind.Resource == wholeGroup:
-			leave(kind, record.Removed, "the API group no longer fails")
+			remove(kind, "the API group no longer fails")
 		case watch.Namespace != subjects.ClusterScope && !slices.Contains(c.selection.scopes(), watch.Namespace):
-			leave(kind, record.Removed, "--namespaces has changed")
+			remove(kind, "--namespaces has changed")
 		case kind.State == record.Excluded && !groupFailed:
-			leave(kind, record.Removed, "it is no longer served")
+			remove(kind, "it is no longer served")
 		case kind.State != record.Excluded:
 			// Its worker asks the API server before it believes that the kind is gone.
 			kind.State, kind.Reason = "", ""

@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -28,6 +29,8 @@ type recording struct {
 	replans wake.Signal
 	// quiet is closed once the workers have written their last, and reported once the last progress note has followed.
 	quiet, reported chan struct{}
+	// predecessorSeen is when a collector was last at work before this connection, or else when the connection began.
+	predecessorSeen time.Time
 
 	mu      sync.Mutex
 	plan    plan
@@ -122,10 +125,10 @@ func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error 
 		return err
 	}
 	r.warnOfUnmatched(r.catalog.Snapshot())
-	lastSeen := r.env.Ledger.LastSeen()
+	r.predecessorSeen = cmp.Or(r.env.Ledger.LastSeen(), time.Now())
 	for first := true; ; first = false {
 		discovered, moved, ruled := r.catalog.Changed.Next(), r.share.Changed.Next(), r.rules.changed.Next()
-		next := r.makePlan(r.catalog.Snapshot(), r.knownKinds(), lastSeen)
+		next := r.makePlan(r.catalog.Snapshot(), r.knownKinds())
 		if first {
 			// Readers must learn what is left out before a worker vouches for anything. Housekeeping reports a failure.
 			_ = r.introduceUnwatched(ctx, next)

@@ -137,6 +137,8 @@ func TestAKindThatIsLeftOutIsWarnedOfSinceItWasInstalled(t *testing.T) {
 	testenv.Eventually(t, func() error { return r.command(t, get("cm", before), 0) })
 	r.stop(t)
 
+	// A CRD's creation time has whole seconds.
+	time.Sleep(time.Until(before.Add(time.Second)))
 	kind.define(t)
 	defer kind.undefine(t)
 	kind.put(t, namespace, "one", `{"v":"1"}`)

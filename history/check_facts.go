@@ -160,7 +160,7 @@ func (c *checker) readStates(ctx context.Context) error {
 		}
 		if state, ok := note[progress.KindNote](c.Log, r); ok {
 			w := c.watch(state.Kind, state.Namespace)
-			w.States = append(w.States, coverage.KindState{Coverage: state.Coverage, Time: cmp.Or(state.Since, r.Time)})
+			w.States = append(w.States, coverage.KindState{Coverage: state.Coverage, Time: state.From(r.Time)})
 		}
 	}
 	return nil

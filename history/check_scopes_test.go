@@ -119,6 +119,14 @@ func TestExcludingAKindThatNeverWorkedKeepsTheWarning(t *testing.T) {
 	s.state("", before, "")
 }
 
+func TestAClockThatRunsAheadCannotPostponeAnExclusion(t *testing.T) {
+	s := newStory(t)
+	secrets := record.Coverage{Kind: testlog.Kind("secrets"), State: record.Excluded}
+	s.Note(s.Log.Coverage(secrets.Kind, ""), record.CoverageNote, progress.KindNote{Coverage: secrets, Since: time.Now().Add(time.Hour)})
+	s.Progress()
+	s.state("", present, "not-covered: secrets not covered since")
+}
+
 func TestAGroupThatStoresNothingMayFail(t *testing.T) {
 	s := newStory(t)
 	s.Cover(record.Coverage{Kind: testlog.Kind("*.metrics.k8s.io"), State: record.Failing})

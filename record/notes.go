@@ -43,8 +43,9 @@ const (
 	Removed CoverageState = "removed"
 )
 
-// Coverage describes a kind and its state from the record's time on. An API
-// group whose kinds cannot be discovered is [Failing] with the resource "*".
+// Coverage describes a kind and its state from the record's time on. The first note on a kind
+// that is left out also applies before that, by an amount that package history takes into account.
+// An API group whose kinds cannot be discovered is [Failing] with the resource "*".
 type Coverage struct {
 	subjects.Kind
 	// Namespace is set when the collector watches namespaces one by one, and is [subjects.ClusterScope] for a kind that has none.
