@@ -132,7 +132,8 @@ func (v *view) affected(entry *feed.Entry) []plan.Ref {
 		return v.affectedByNamespace(entry)
 	}
 	place := refOf(entry)
-	if !place.Valid() {
+	// Only valid names get into the view, and looking there is cheaper.
+	if v.objects[place] == nil && !place.Valid() {
 		return nil
 	}
 	var affected []plan.Ref

@@ -65,18 +65,18 @@ func (b *batcher) run(ctx context.Context) error {
 		for len(b.queue) > 0 && len(batch) < maxBatch {
 			batch = append(batch, <-b.queue)
 		}
-		wrote, err := b.write(ctx, batch)
+		written, err := b.write(ctx, batch)
 		if err != nil {
 			return err
 		}
-		if wrote && len(batch) < maxBatch {
-			wake.Sleep(ctx, min(max(minPause, time.Duration(len(batch))*pausePerEntry), maxPause), nil)
+		if written > 0 && len(batch) < maxBatch {
+			wake.Sleep(ctx, min(max(minPause, time.Duration(written)*pausePerEntry), maxPause), nil)
 		}
 	}
 }
 
 // write stores different objects side by side, and each object's states in order. Most Secrets are not in the feed, and need no write.
-func (b *batcher) write(ctx context.Context, batch []*feed.Entry) (wrote bool, err error) {
+func (b *batcher) write(ctx context.Context, batch []*feed.Entry) (written int, err error) {
 	var writes errgroup.Group
 	underWay := map[string]bool{}
 	for _, entry := range batch {
@@ -86,16 +86,16 @@ func (b *batcher) write(ctx context.Context, batch []*feed.Entry) (wrote bool, e
 		}
 		if entry == nil || underWay[subject] {
 			if err := writes.Wait(); err != nil {
-				return wrote, err
+				return written, err
 			}
 			clear(underWay)
 		}
 		if entry == nil {
 			b.flushed <- struct{}{}
 		} else if !entry.Gone || b.entries.get(subject).sequence != 0 {
-			wrote, underWay[subject] = true, true
+			written, underWay[subject] = written+1, true
 			writes.Go(func() error { return b.entries.put(ctx, entry) })
 		}
 	}
-	return wrote, writes.Wait()
+	return written, writes.Wait()
 }

@@ -48,6 +48,8 @@ func New(config *rest.Config) (*Cluster, error) {
 	config.ContentType, config.NegotiatedSerializer = runtime.ContentTypeProtobuf, scheme.Codecs.WithoutConversion()
 	// A warning, like an error, can quote the object.
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	// Compressing the list of namespaces would delay every wide fan-out.
+	config.DisableCompression = true
 	connections, err := rest.HTTPClientFor(config)
 	c := new(Cluster)
 	if err == nil {
