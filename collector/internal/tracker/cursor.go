@@ -23,6 +23,9 @@ type Cursor struct {
 	QuietUpTo string `json:"quietUpTo,omitempty"`
 	// Dropped is when a change was last left out. If a recording turns out to have begun before then, that is a gap.
 	Dropped time.Time `json:"dropped,omitzero"`
+	// ListOwed is true if a search was given up, and the list that must follow waits for healing to end.
+	// Without it no step's cursor could be stored meanwhile, and each fault would undo all the steps.
+	ListOwed bool `json:"listOwed,omitempty"`
 }
 
 // Supersedes reports whether c may replace a stored cursor, which another collector may have written.

@@ -62,7 +62,8 @@ func (h Healed) applyTo(t *Tracker) {
 	search := Pending{Type: record.Gap, From: t.unseenSince(), Search: Search{h.From, h.To, t.now, t.cursor.Recordings}}
 	switch h.ShortLived {
 	case NotFound:
-		t.giveUpSearch(search)
+		t.declareShortLived(search)
+		t.cursor.ListOwed = true
 	case StillSearching:
 		t.cursor.Pending, t.searchUnsaved = append(slices.Clip(t.cursor.Pending), search), true
 	case Found:
@@ -117,7 +118,8 @@ func (s Searched) applyTo(t *Tracker) {
 		}
 	}
 	if !complete {
-		t.giveUpSearch(search)
+		t.declareShortLived(search)
+		t.listAfterSearch()
 	} else if len(s.Events) > 0 {
 		t.searched = append(t.searched, search)
 	}
@@ -125,11 +127,10 @@ func (s Searched) applyTo(t *Tracker) {
 	t.mustSave = true
 }
 
-// giveUpSearch also lists the kind. The log can be ahead of the cursor, and so
-// have the creation of a short-lived object, which would otherwise live on.
-func (t *Tracker) giveUpSearch(search Pending) {
-	t.declareShortLived(search)
-	t.relist, t.round, t.recheckAt = toRepair, nil, t.now.Add(recheckAfter)
+// listAfterSearch follows a search that was given up. The log can be ahead of the cursor,
+// and so have the creation of a short-lived object, which would otherwise live on.
+func (t *Tracker) listAfterSearch() {
+	t.relist, t.round, t.recheckAt, t.cursor.ListOwed = toRepair, nil, t.now.Add(recheckAfter), false
 }
 
 func (t *Tracker) declareShortLived(p Pending) {

@@ -115,9 +115,8 @@ func New(config Config, now time.Time) *Tracker {
 	}
 	// Whoever began these searches has gone.
 	t.abandoned = t.takePending(Pending.isSearch)
-	if len(t.abandoned) > 0 {
-		t.relist, t.recheckAt = toRepair, now.Add(recheckAfter)
-	} else if config.Watch.OfNamespaces() {
+	t.cursor.ListOwed = t.cursor.ListOwed || len(t.abandoned) > 0
+	if config.Watch.OfNamespaces() {
 		// Flags can opt a namespace in or out without any event.
 		t.relist = toVerify
 	}
@@ -152,6 +151,9 @@ func (t *Tracker) WakeAt() time.Time { return t.wakeAt }
 // plan does whatever has become due. It makes at most one request.
 func (t *Tracker) plan() {
 	replayed := t.replayHealed()
+	if t.cursor.ListOwed && t.phase == watching && replayed {
+		t.listAfterSearch()
+	}
 	if t.phase == watching {
 		t.finishRoundIfCaughtUp()
 	}
