@@ -23,9 +23,8 @@ type Cursor struct {
 	QuietUpTo string `json:"quietUpTo,omitempty"`
 	// Dropped is when a change was last left out. If a recording turns out to have begun before then, that is a gap.
 	Dropped time.Time `json:"dropped,omitzero"`
-	// ListOwed is true if a search was given up, and the list that must follow waits for healing to end.
-	// Without it no step's cursor could be stored meanwhile, and each fault would undo all the steps.
-	ListOwed bool `json:"listOwed,omitempty"`
+	// ListOwed is set in a cursor that was stored between a gap and the list that repairs it. It is when that list became due.
+	ListOwed time.Time `json:"listOwed,omitzero"`
 }
 
 // Supersedes reports whether c may replace a stored cursor, which another collector may have written.
@@ -64,7 +63,7 @@ type checkpoint struct {
 	lateSince, listedLateSince time.Time
 	drained                    []string
 	searched                   []Pending
-	// complete is false if a list is still to be made, so that the cursor must not be stored.
+	// complete is false if the cursor must not be stored, because a successor would not know of a list that is still to be made.
 	complete, mustSave bool
 }
 
@@ -74,7 +73,9 @@ func (t *Tracker) checkpointIfDue() {
 	}
 	// All idle kinds together write about one cursor a minute.
 	idleInterval := t.config.Retention.RefreshInterval(max(time.Hour, time.Duration(t.config.Watches)*time.Minute))
-	complete := t.relist == noRelist && t.newestSince.IsZero() && !t.cursor.Seen.IsZero()
+	// A list waits for healing to end. If no cursor were stored meanwhile, each fault would undo all the steps.
+	beforeList := t.relist == toRepair && t.mustHeal && t.flushed.Epoch == t.cursor.Epoch && !t.flushed.Seen.IsZero()
+	complete := (t.relist == noRelist || beforeList) && t.newestSince.IsZero() && !t.cursor.Seen.IsZero()
 	mustSave := complete && (t.mustSave || t.phase != removed && t.due(t.savedAt.Add(idleInterval)))
 	busy := (t.unflushed || t.unsavedEvents >= cursorEvents) && t.due(t.flushedAt.Add(cursorInterval))
 	if !mustSave && !t.mustFlush && !busy {
@@ -85,7 +86,10 @@ func (t *Tracker) checkpointIfDue() {
 		cursor: t.cursor, lateSince: t.lateSince, listedLateSince: t.listedLateSince, drained: t.drained, searched: t.searched,
 		complete: complete, mustSave: mustSave || t.unsavedEvents >= cursorEvents,
 	}
-	// Nothing is vouched for beyond the start of a search.
+	// Nothing more is vouched for until an owed list is made, and nothing beyond the start of a search.
+	if beforeList {
+		t.flushing.cursor.ListOwed, t.flushing.cursor.Seen = t.accountedUpTo.UTC(), earliest(t.cursor.Seen, t.flushed.Seen)
+	}
 	for _, p := range t.cursor.Pending {
 		if p.isSearch() {
 			t.flushing.cursor.Seen = earliest(t.flushing.cursor.Seen, p.From)

@@ -62,8 +62,7 @@ func (h Healed) applyTo(t *Tracker) {
 	search := Pending{Type: record.Gap, From: t.unseenSince(), Search: Search{h.From, h.To, t.now, t.cursor.Recordings}}
 	switch h.ShortLived {
 	case NotFound:
-		t.declareShortLived(search)
-		t.cursor.ListOwed = true
+		t.giveUpSearch(search)
 	case StillSearching:
 		t.cursor.Pending, t.searchUnsaved = append(slices.Clip(t.cursor.Pending), search), true
 	case Found:
@@ -118,8 +117,7 @@ func (s Searched) applyTo(t *Tracker) {
 		}
 	}
 	if !complete {
-		t.declareShortLived(search)
-		t.listAfterSearch()
+		t.giveUpSearch(search)
 	} else if len(s.Events) > 0 {
 		t.searched = append(t.searched, search)
 	}
@@ -127,10 +125,17 @@ func (s Searched) applyTo(t *Tracker) {
 	t.mustSave = true
 }
 
-// listAfterSearch follows a search that was given up. The log can be ahead of the cursor,
-// and so have the creation of a short-lived object, which would otherwise live on.
-func (t *Tracker) listAfterSearch() {
-	t.relist, t.round, t.recheckAt, t.cursor.ListOwed = toRepair, nil, t.now.Add(recheckAfter), false
+// giveUpSearch also lists the kind. The log can be ahead of the cursor, and so
+// have the creation of a short-lived object, which would otherwise live on.
+func (t *Tracker) giveUpSearch(search Pending) {
+	t.declareShortLived(search)
+	t.oweList(search.Search.Began)
+}
+
+// oweList has a list repair a gap that ended at a moment.
+func (t *Tracker) oweList(since time.Time) {
+	t.relist, t.round, t.recheckAt = toRepair, nil, t.now.Add(recheckAfter)
+	t.accountedUpTo = earliest(t.unlistedSince(), since)
 }
 
 func (t *Tracker) declareShortLived(p Pending) {

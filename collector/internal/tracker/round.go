@@ -20,7 +20,7 @@ const (
 	listPatience = time.Minute
 )
 
-// relist says why every recorded namespace must be listed. No cursor is stored until that is done.
+// relist says why every recorded namespace must be listed. Until then, only a step of healing stores a cursor.
 type relist int
 
 const (

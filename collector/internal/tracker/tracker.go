@@ -113,12 +113,18 @@ func New(config Config, now time.Time) *Tracker {
 		t.cursor.Owed = time.Time{}
 		t.addPending(Pending{Type: record.Gap, From: owed, Reason: reasonRecordingMissed})
 	}
-	// Whoever began these searches has gone.
-	t.abandoned = t.takePending(Pending.isSearch)
-	t.cursor.ListOwed = t.cursor.ListOwed || len(t.abandoned) > 0
 	if config.Watch.OfNamespaces() {
 		// Flags can opt a namespace in or out without any event.
 		t.relist = toVerify
+	}
+	if owed := t.cursor.ListOwed; !owed.IsZero() {
+		t.cursor.ListOwed = time.Time{}
+		t.oweList(owed)
+	}
+	// Whoever began these searches has gone.
+	t.abandoned = t.takePending(Pending.isSearch)
+	for _, search := range t.abandoned {
+		t.oweList(search.Search.Began)
 	}
 	switch {
 	case config.Newest.Epoch > t.cursor.Epoch:
@@ -151,9 +157,6 @@ func (t *Tracker) WakeAt() time.Time { return t.wakeAt }
 // plan does whatever has become due. It makes at most one request.
 func (t *Tracker) plan() {
 	replayed := t.replayHealed()
-	if t.cursor.ListOwed && t.phase == watching && replayed {
-		t.listAfterSearch()
-	}
 	if t.phase == watching {
 		t.finishRoundIfCaughtUp()
 	}
