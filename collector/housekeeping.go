@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -78,11 +79,13 @@ func (r *recording) introduceUnwatched(ctx context.Context, p plan) error {
 	writes, ctx := errgroup.WithContext(ctx)
 	// With --namespaces there can be thousands, and a first start waits for them.
 	writes.SetLimit(32)
+	lastRecorded := r.env.Ledger.LastSeen()
 	for _, note := range p.unwatched {
 		if note.State == record.Removed || !r.env.Ledger.Lacks(tracker.Watch{Kind: note.Kind, Namespace: note.Namespace}) {
 			continue
 		}
-		note.Since = cmp.Or(note.Since, r.undiscoveredSince(note.Kind)).UTC()
+		// A kind is new to its scope also when --namespaces has changed, and may have been recorded until then.
+		note.Since = latest(cmp.Or(note.Since, r.undiscoveredSince(note.Kind)), lastRecorded[note.Kind]).UTC()
 		writes.Go(func() error { return r.env.Ledger.Introduce(ctx, note) })
 	}
 	return writes.Wait()
@@ -90,18 +93,14 @@ func (r *recording) introduceUnwatched(ctx context.Context, p plan) error {
 
 // undiscoveredSince returns from when a kind of unknown age can have been in use without a collector finding it.
 func (r *recording) undiscoveredSince(kind subjects.Kind) time.Time {
-	since := r.predecessorSeen
 	if r.env.Ledger.Lacks(tracker.Watch{Kind: subjects.Kind{Group: kind.Group, Resource: wholeGroup}}) {
-		return since
+		return r.predecessorSeen
 	}
 	// Its group has been failing, so earlier collectors could not see it either.
-	for _, recording := range r.env.Ledger.Recordings().Notes {
-		if recording.From.Before(since) {
-			since = recording.From
-		}
-	}
-	return since
+	return cmp.Or(r.logBegan, r.predecessorSeen)
 }
+
+func latest(moments ...time.Time) time.Time { return slices.MaxFunc(moments, time.Time.Compare) }
 
 func (r *recording) noteUnwatched(ctx context.Context) error {
 	current := r.currentPlan()

@@ -31,6 +31,8 @@ type recording struct {
 	quiet, reported chan struct{}
 	// predecessorSeen is when a collector was last at work before this connection, or else when the connection began.
 	predecessorSeen time.Time
+	// logBegan is the time of the log's oldest message, or zero if the log was empty.
+	logBegan time.Time
 
 	mu      sync.Mutex
 	plan    plan
@@ -61,6 +63,7 @@ func (c *Collector) record(ctx context.Context) error {
 	c.health.set(partLog, nil)
 	notes := ledger.New(s)
 	r := &recording{Collector: c, quiet: make(chan struct{}), reported: make(chan struct{}), workers: map[tracker.Watch]*assignment{}}
+	r.logBegan = stream.CachedInfo().State.FirstTime
 	r.env = &worker.Env{
 		Kube: c.kube, Store: s, Ledger: notes, Catalog: c.catalog, Log: c.config.Log, Silence: c.config.WatchSilence,
 		Gate: worker.NewGate(c.selection.optIn, c.kube, c.config.Log), Watches: r.watches,
@@ -125,7 +128,10 @@ func (r *recording) supervise(ctx context.Context, group *errgroup.Group) error 
 		return err
 	}
 	r.warnOfUnmatched(r.catalog.Snapshot())
-	r.predecessorSeen = cmp.Or(r.env.Ledger.LastSeen(), time.Now())
+	for _, seen := range r.env.Ledger.LastSeen() {
+		r.predecessorSeen = latest(r.predecessorSeen, seen)
+	}
+	r.predecessorSeen = cmp.Or(r.predecessorSeen, time.Now())
 	for first := true; ; first = false {
 		discovered, moved, ruled := r.catalog.Changed.Next(), r.share.Changed.Next(), r.rules.changed.Next()
 		next := r.makePlan(r.catalog.Snapshot(), r.knownKinds())

@@ -148,3 +148,25 @@ func TestAKindThatIsLeftOutIsWarnedOfSinceItWasInstalled(t *testing.T) {
 	testenv.Must(t, r.command(t, get(kind.kind(), unwatched), 1, kind.kind()+" not covered since"))
 	testenv.Must(t, r.command(t, get(kind.kind(), before), 0))
 }
+
+func TestLeavingAKindOutUnderOtherFlagsSpoilsNoEarlierAnswer(t *testing.T) {
+	t.Parallel()
+	plane := testenv.Shared(t)
+	kind := newWidgets(plane)
+	kind.define(t)
+	defer kind.undefine(t)
+	r := newRig(t, plane, "--include", kind.kind())
+	namespace := r.namespace(t)
+	get := func() string {
+		return "get " + kind.kind() + " --strict -n " + namespace + " --at " + time.Now().Format(time.RFC3339Nano)
+	}
+	r.start(t, "--namespace-selector=", "--namespaces", namespace)
+	recorded := get()
+	testenv.Eventually(t, func() error { return r.command(t, recorded, 0) })
+	time.Sleep(2 * time.Second) // A gap begins a second early.
+	r.stop(t)
+
+	r.start(t, "--exclude", kind.kind())
+	testenv.Must(t, r.command(t, get(), 1, kind.kind()+" not covered since"))
+	testenv.Must(t, r.command(t, recorded, 0))
+}

@@ -122,13 +122,14 @@ func (l *Ledger) Cursors() (cursors map[tracker.Watch]store.Stored[record.Cursor
 	return maps.Clone(l.cursors), l.applied
 }
 
-// LastSeen returns the latest moment at which a cursor shows a collector at work, or the zero time.
-func (l *Ledger) LastSeen() (last time.Time) {
+// LastSeen returns, for each kind, the latest moment at which one of its cursors shows a collector at work.
+func (l *Ledger) LastSeen() map[subjects.Kind]time.Time {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	for _, cursor := range l.cursors {
-		if cursor.Note.Seen.After(last) {
-			last = cursor.Note.Seen
+	last := map[subjects.Kind]time.Time{}
+	for watch, cursor := range l.cursors {
+		if cursor.Note.Seen.After(last[watch.Kind]) {
+			last[watch.Kind] = cursor.Note.Seen
 		}
 	}
 	return last
