@@ -75,6 +75,22 @@ func TestThePageLoadsNothingFromElsewhereAndBuildsNoMarkup(t *testing.T) {
 	}
 }
 
+func TestThePageTeachesTheSameOptInAsTheCommands(t *testing.T) {
+	t.Parallel()
+	files, err := fs.Glob(embedded, "static/*")
+	testenv.Must(t, err)
+	var hints []string
+	for _, name := range files {
+		text, err := embedded.ReadFile(name)
+		testenv.Must(t, err)
+		hints = append(hints, regexp.MustCompile(`kubectl (annotate|label) [^"]*`).FindAllString(string(text), -1)...)
+	}
+	hints = slices.Compact(hints)
+	if want := []string{"kubectl annotate namespace NAME watch-namespace=true"}; !slices.Equal(hints, want) {
+		t.Errorf("the page's hints are %q, want only %q", hints, want)
+	}
+}
+
 func TestRecordsStatesAndComparisons(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)

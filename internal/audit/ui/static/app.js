@@ -187,7 +187,7 @@ function noNamespaces() {
   return empty(
     "Nothing is recorded yet",
     "Opt a namespace in, and it appears here:",
-    h("code.command", {}, "kubectl annotate namespace NAME decklog.io/watch=true"),
+    h("code.command", {}, "kubectl annotate namespace NAME watch-namespace=true"),
   );
 }
 

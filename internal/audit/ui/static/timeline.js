@@ -173,7 +173,7 @@ export function timelineView(namespace, signal) {
         empty(
           `Nothing is recorded for ${namespace}`,
           "Check the name, or opt the namespace in. Changes appear here as they happen.",
-          h("code.command", {}, "kubectl annotate namespace NAME decklog.io/watch=true"),
+          h("code.command", {}, "kubectl annotate namespace NAME watch-namespace=true"),
         ),
       );
   }
