@@ -143,9 +143,16 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	testenv.Must(t, err)
 	r.startJob(t, "setup").awaitSuccess(t)
 	before := r.secret(t, "decklog-credentials")
+	image := func() string {
+		return r.kubectl(t, "get", "deployment", "decklog-collector", "-o", "jsonpath={.spec.template.spec.containers[0].image}")
+	}
+	firstImage := image()
 
 	// --reuse-values hides every value that the chart has gained since. NATS restarts before any ordinary Job has run.
 	r.helm(t, "upgrade", "decklog", chartPath(), "--reuse-values", "--set", "ui.enabled=true,actors.admission.enabled=true")
+	if image() == firstImage {
+		t.Errorf("the image is still %s, so a node would run its cached binary with the new arguments", firstImage)
+	}
 	server = r.restartNATS(t, server)
 	r.helm(t, "upgrade", "decklog", chartPath(), "--values", save(t, values), "--set", "readers={"+shop+"}")
 	server = r.restartNATS(t, server)

@@ -10,7 +10,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: collector
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   podSelector:
     matchLabels:
@@ -32,7 +32,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: index
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   podSelector:
     matchLabels:
@@ -54,7 +54,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   podSelector:
@@ -95,7 +95,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: replicator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   podSelector:
     matchLabels:
@@ -117,7 +117,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: collector
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -137,7 +137,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: index
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -157,7 +157,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   maxUnavailable: 1
@@ -178,7 +178,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: replicator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -198,7 +198,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations: {argocd.argoproj.io/sync-wave: "-2"}
 ---
 # Source: decklog/templates/rbac.yaml
@@ -211,7 +211,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: collector
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: decklog/templates/rbac.yaml
 apiVersion: v1
@@ -223,7 +223,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: replicator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: decklog/templates/nats-config.yaml
 apiVersion: v1
@@ -235,7 +235,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats-53383af9
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations: {argocd.argoproj.io/sync-wave: "-1"}
 data:
   nats.conf: |
@@ -417,7 +417,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: reading
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   installation.json: '{"clusterName":"default","credentials":"decklog-credentials","externalURL":"","name":"decklog","readers":[],"servers":1,"tls":false}'
 ---
@@ -430,7 +430,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: collector
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: ["*"], resources: ["*"], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], resourceNames: ["kube-system"], verbs: [get]}
@@ -444,7 +444,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: replicator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, create, update, delete]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
@@ -461,7 +461,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: collector
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: decklog-collector.decklog}
 subjects:
   - {kind: ServiceAccount, name: decklog-collector, namespace: "decklog"}
@@ -475,7 +475,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: replicator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: decklog-replicator.decklog}
 subjects:
   - {kind: ServiceAccount, name: decklog-replicator, namespace: "decklog"}
@@ -490,7 +490,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations: {argocd.argoproj.io/sync-wave: "-2"}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: ["decklog-credentials","decklog-login"], verbs: [get, update]}
@@ -506,7 +506,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: reading
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [decklog-reading], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [decklog-login], verbs: [get]}
@@ -522,7 +522,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations: {argocd.argoproj.io/sync-wave: "-2"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: decklog-credentials.decklog}
 subjects:
@@ -538,7 +538,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: collector
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: decklog
@@ -557,7 +557,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: index
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: decklog
@@ -576,7 +576,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   selector:
@@ -596,7 +596,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats-peers
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   clusterIP: None
@@ -618,7 +618,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: replicator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: decklog
@@ -637,7 +637,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: collector
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -653,7 +653,7 @@ spec:
         app.kubernetes.io/name: decklog
         app.kubernetes.io/instance: "decklog"
         app.kubernetes.io/component: collector
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
         decklog.io/nats-client: "true"
     spec:
       serviceAccountName: decklog-collector
@@ -686,7 +686,7 @@ spec:
               app.kubernetes.io/component: collector
       containers:
         - name: collector
-          image: "decklog:0.1.0"
+          image: "decklog:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
           - collector
@@ -757,7 +757,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: replicator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -773,7 +773,7 @@ spec:
         app.kubernetes.io/name: decklog
         app.kubernetes.io/instance: "decklog"
         app.kubernetes.io/component: replicator
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
         decklog.io/nats-client: "true"
     spec:
       serviceAccountName: decklog-replicator
@@ -806,7 +806,7 @@ spec:
               app.kubernetes.io/component: replicator
       containers:
         - name: replicator
-          image: "decklog:0.1.0"
+          image: "decklog:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
           - replicator
@@ -867,7 +867,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: index
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 1
   serviceName: decklog-index
@@ -894,7 +894,7 @@ spec:
         app.kubernetes.io/name: decklog
         app.kubernetes.io/instance: "decklog"
         app.kubernetes.io/component: index
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
         decklog.io/nats-client: "true"
     spec:
       automountServiceAccountToken: false
@@ -926,7 +926,7 @@ spec:
               app.kubernetes.io/component: index
       containers:
         - name: index
-          image: "decklog:0.1.0"
+          image: "decklog:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
           - index
@@ -986,7 +986,7 @@ metadata:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: nats
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations: {argocd.argoproj.io/sync-wave: "-1"}
 spec:
   serviceName: decklog-nats-peers
@@ -1003,7 +1003,7 @@ spec:
         app.kubernetes.io/name: decklog
         app.kubernetes.io/instance: "decklog"
         app.kubernetes.io/component: nats
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -1156,13 +1156,13 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-credentials-a46bd529
+  name: decklog-credentials-b4f0a9d3
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: credentials
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     argocd.argoproj.io/sync-wave: "-2"
 spec:
@@ -1176,7 +1176,7 @@ spec:
         app.kubernetes.io/name: decklog
         app.kubernetes.io/instance: "decklog"
         app.kubernetes.io/component: credentials
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       serviceAccountName: decklog-credentials
       automountServiceAccountToken: true
@@ -1192,7 +1192,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: credentials
-          image: "decklog:0.1.0"
+          image: "decklog:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
           - credentials
@@ -1220,13 +1220,13 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: decklog-setup-acc35616
+  name: decklog-setup-d6f9d9d8
   namespace: "decklog"
   labels:
     app.kubernetes.io/name: decklog
     app.kubernetes.io/instance: "decklog"
     app.kubernetes.io/component: setup
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   backoffLimit: 6
   podFailurePolicy:
@@ -1238,7 +1238,7 @@ spec:
         app.kubernetes.io/name: decklog
         app.kubernetes.io/instance: "decklog"
         app.kubernetes.io/component: setup
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
         decklog.io/nats-client: "true"
     spec:
       automountServiceAccountToken: false
@@ -1254,7 +1254,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: setup
-          image: "decklog:0.1.0"
+          image: "decklog:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
           - setup
