@@ -3,6 +3,7 @@ package chart
 import (
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -115,12 +116,41 @@ func TestArgumentsFollowValues(t *testing.T) {
 		"audit: {retention: 0}":                                    "--retention=0\n",
 		"audit: {shortenRetention: 0}":                             "--shorten-retention-from=0\n",
 		"audit: {heal: false, healRate: 5}":                        "--heal=false\n          - --heal-rate=5\n",
-		"collector: {resources: {limits: {memory: 1000Ki}}}":       `value: "819200"`,
 		"nats: {external: {url: leaf, auth: none, jsDomain: hub}}": "--nats-js-domain=hub\n",
 	} {
 		if !strings.Contains(succeeded(t, render(t, "decklog", values)), want) {
 			t.Errorf("%s: no %s", values, want)
 		}
+	}
+}
+
+func TestGoMemoryLimitIsBelowTheContainersUnlessItIsSet(t *testing.T) {
+	t.Parallel()
+	const values = `
+collector: {resources: {limits: {memory: 1000Ki}}}
+replicator: {extraEnv: [{name: GOMEMLIMIT, value: 77MiB}]}
+index: {resources: {limits: {memory: 1.5G}}, extraEnv: [{name: GOGC, value: "50"}]}
+ui: {enabled: true, resources: {limits: {memory: null}}}
+nats: {resources: {limits: {memory: 1000000000}}}`
+	got := map[string]string{}
+	for _, object := range objects(t, succeeded(t, render(t, "decklog", values))) {
+		content, found, _ := unstructured.NestedMap(object.Object, "spec", "template", "spec")
+		if !found || object.GetKind() == "Job" {
+			continue
+		}
+		var pod corev1.PodSpec
+		testenv.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(content, &pod))
+		var limits []string
+		for _, variable := range pod.Containers[0].Env {
+			if variable.Name == "GOMEMLIMIT" {
+				limits = append(limits, variable.Value)
+			}
+		}
+		got[pod.Containers[0].Name] = strings.Join(limits, " and ")
+	}
+	want := map[string]string{"collector": "819200", "replicator": "77MiB", "index": "1200000000", "ui": "", "nats": "800000000"}
+	if !maps.Equal(got, want) {
+		t.Errorf("GOMEMLIMIT is %q, want %q", got, want)
 	}
 }
 
