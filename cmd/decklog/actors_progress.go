@@ -8,6 +8,9 @@ import (
 	"github.com/decklog/decklog/internal/core/units"
 )
 
+// progressInterval is the least time between two lines. It is a variable so that a test need not wait.
+var progressInterval = 2 * time.Second
+
 // importProgress tells how far an import is: on a terminal in one line that it rewrites, and elsewhere in a line now and then.
 type importProgress struct {
 	out io.Writer
@@ -27,12 +30,13 @@ func (p *importProgress) Write(data []byte) (int, error) {
 }
 
 func (p *importProgress) show(events, added int) {
-	if time.Since(p.last) < 2*time.Second {
+	if time.Since(p.last) < progressInterval {
 		return
 	}
 	p.last = time.Now()
 	line := p.step
-	if p.size > 0 {
+	// An API server may still be writing to the file, so more can be read than its size was.
+	if p.size > 0 && p.read <= p.size {
 		line += fmt.Sprintf(", %d%% of %s", 100*p.read/p.size, units.Bytes(p.size))
 	} else if p.read > 0 {
 		line += ", " + units.Bytes(p.read)
