@@ -214,7 +214,8 @@ func narrowByOrder(changes []change, candidates [][]*write) {
 		narrow(chain[k], chain[k+1], (*write).canPrecede)
 	}
 	for _, hole := range unexplained {
-		from, _ := slices.BinarySearchFunc(chain, hole, func(i int, hole *change) int { return changes[i].seen.Compare(hole.earliest.Add(-clockSkew)) })
+		began := hole.earliest.Add(-clockSkew)
+		from, _ := slices.BinarySearchFunc(chain, began, func(i int, began time.Time) int { return changes[i].seen.Compare(began) })
 		for _, i := range chain[from:] {
 			if changes[i].earliest.After(hole.seen.Add(clockSkew)) {
 				break

@@ -29,7 +29,8 @@ func (a *app) versionCommand() *cobra.Command {
 		Short: "Print the version and the log format that it writes",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			_, err := fmt.Fprintf(a.stdout, "decklog %s (log format %d, %s, %s/%s)\n", version(), record.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintf(a.stdout, "decklog %s (log format %d, %s, %s/%s)\n",
+				version(), record.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return err
 		},
 	}

@@ -41,7 +41,9 @@ func ParsePath(text string) (Path, error) {
 		return nil, err
 	}
 	identity := []string{anyStep, "name", "namespace", "uid", "resourceVersion"}
-	if slices.Contains([]string{anyStep, "apiVersion", "kind"}, path[0]) || path[0] == "metadata" && (len(path) == 1 || slices.Contains(identity, path[1])) {
+	coversType := slices.Contains([]string{anyStep, "apiVersion", "kind"}, path[0])
+	coversName := path[0] == "metadata" && (len(path) == 1 || slices.Contains(identity, path[1]))
+	if coversType || coversName {
 		return nil, fmt.Errorf("%q covers the object's identity, which every record shows: name a field such as spec or data", text)
 	}
 	return path, nil
