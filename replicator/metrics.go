@@ -40,7 +40,7 @@ func (r *Replicator) collectCopies(out chan<- prometheus.Metric) {
 	copies := r.view.count()
 	failing := r.attempts.count(copies.conflicts)
 	gauge("consumer_lag", int(r.lag.Load()), "Messages of the sync feed that no replica has finished with.")
-	gauge("copies_wanted", copies.wanted, "Copies that should exist in this cluster.")
+	gauge("copies_wanted", copies.wanted, "Copies that should exist in this cluster, and those of paused sources.")
 	gauge("copies_in_sync", copies.inSync, "Copies that the sync feed shows to be as they should be.")
 	gauge("copies_in_conflict", len(copies.conflicts), "Wanted copies whose place someone else holds or keeps changing.")
 	gauge("copies_failing", failing, "Copies that the API server refused to write or delete.")

@@ -191,6 +191,7 @@ func needsAttention(step plan.Step) bool { return step.Action != "" && step.Acti
 
 // tally is how the copies of the whole cluster stand.
 type tally struct {
+	// wanted includes the paused copies, which are never in sync.
 	wanted, inSync int
 	// refused counts the sources and the pulls that are refused, or whose annotations cannot be read.
 	refused int
@@ -215,7 +216,7 @@ func (v *view) count() tally {
 		}
 		predictions, _ := v.predict(source)
 		for _, g := range predictions {
-			if g.Wanted {
+			if g.Wanted || g.Paused {
 				t.wanted++
 			}
 			switch {

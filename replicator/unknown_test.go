@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -92,6 +93,10 @@ func TestDialectsDeleteNothingThatTheyCannotSee(t *testing.T) {
 		s.awaitIdle(t)
 	}
 	s.replicators[2].AwaitOutput(t, "the collector is too old")
+	if result := testenv.Decklog(t, "status", "--strict", "--nats-url", s.nats.URL); result.Status != 1 ||
+		!strings.Contains(result.Stderr, "a replicator cannot do its job") || !strings.Contains(result.Stdout, "the collector is too old") {
+		t.Errorf("status --strict does not fail for the old collector: %+v", result)
+	}
 	s.assertUntouched(t, copied)
 }
 
@@ -118,6 +123,25 @@ func TestStatusShowsReplication(t *testing.T) {
 	await(1, "no replicator is running")
 	s.startReplicator(t)
 	await(0, "1 of 1 copies are in step")
+
+	// This comes early, while the replicator's first request for work is far from expiring.
+	s.replicators[0].Signal(syscall.SIGSTOP)
+	result := await(1, "a replicator takes work but does not answer")
+	s.replicators[0].Signal(syscall.SIGCONT)
+	if !strings.Contains(result.Stderr, "no replicator answers") {
+		t.Errorf("%+v", result)
+	}
+
+	// A refused pull and an invalid source without copies fail nothing. A copy that is no longer updated does.
+	s.createSecret(t, away, "refused", "", pairs{pullFrom: home + "/db"})
+	s.createSecret(t, home, "invalid", "v", pairs{replicateTo: "dev.*"})
+	await(0, "1 of 1 copies are in step; 2 sources or pulls are refused or invalid")
+	s.deleteSecret(t, away, "refused")
+	s.deleteSecret(t, home, "invalid")
+	s.patchSecret(t, home, "db", annotation(replicateTo, "dev.*"))
+	await(1, "0 of 1 copies are in step; 1 sources or pulls are refused or invalid")
+	s.patchSecret(t, home, "db", annotation(replicateTo, away))
+
 	s.createSecret(t, away, "taken", "theirs", nil)
 	s.createSecret(t, home, "taken", "v", pairs{replicateTo: away})
 	await(1, "1 of 2 copies are in step; 1 in conflict")

@@ -22,7 +22,8 @@ type Replicator struct {
 	InStep    int    `json:"inStep"`
 	Conflicts int    `json:"conflicts"`
 	Failing   int    `json:"failing"`
-	// Refused counts the sources and pulls that are refused or invalid. Their copies are not among the wanted.
+	// Refused counts the sources and pulls that are refused or invalid. The copies that such a source
+	// has stopped updating are among the wanted, and not in step. A refused pull is not among them.
 	Refused int `json:"refused"`
 	// Problems keep it from doing its job.
 	Problems []string `json:"problems,omitempty"`

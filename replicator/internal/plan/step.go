@@ -38,6 +38,8 @@ type Step struct {
 	Action Action
 	// Wanted is set if the place should hold a copy, whether or not it can.
 	Wanted bool
+	// Paused is set if the place holds a copy that is neither updated nor deleted until an annotation or a refusal is dealt with.
+	Paused bool
 	// Existing is what the decision was made on, and Copy is what to write.
 	Existing, Copy *Object
 	// Recheck is set if the place may know of a later source than the plan
@@ -95,19 +97,19 @@ func (s *Source) Step(namespace policy.Namespace, place Ref, existing *Object) S
 		step.Tampered = s.owns(existing) && (noted == "" || noted == s.Object.Version())
 	}
 	if s.frozen {
-		return step
+		return s.pause(step)
 	}
 	if place != s.Place(place.Namespace) || !s.Targets(namespace) {
 		if s.Policy != nil && s.Policy.Faults != nil {
 			// The pattern that cannot be read may be the one that means this namespace.
-			return step
+			return s.pause(step)
 		}
 		return s.withdraw(step)
 	}
 	refusal, err := s.rules.Refusal(s.Namespace, namespace)
 	switch {
 	case err != nil:
-		return step.skip(ReasonInvalid, err.Error())
+		return s.pause(step).skip(ReasonInvalid, err.Error())
 	case refusal == "":
 		return s.supply(step, namespace)
 	}
@@ -115,6 +117,18 @@ func (s *Source) Step(namespace policy.Namespace, place Ref, existing *Object) S
 		return step.skip(ReasonRefused, refusal)
 	}
 	step.Notice = Notice{ReasonRefused, refusal}
+	return step
+}
+
+// pause leaves a place as it is, and notes whether it holds this source's copy.
+// One that is yet to be adopted counts, if it names the source.
+func (s *Source) pause(step Step) Step {
+	existing, dialects := step.Existing, s.rules.Dialects
+	if existing == nil || existing.Terminating || existing.Pulls(dialects) {
+		return step
+	}
+	owned := s.owns(existing) && dialects.Obeys(existing.Dialect())
+	step.Paused = owned || s.leftByKubed(existing) || existing.reflectorSource(dialects) == s.String()
 	return step
 }
 
