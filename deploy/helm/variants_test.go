@@ -34,6 +34,8 @@ func TestReplicationAloneOutlivesItsNATS(t *testing.T) {
 	r.awaitCopy(t, target, "secret/database")
 	collector.awaitReady(t)
 	replicator.awaitReady(t)
+	shows(t, func() testenv.Result { return r.as(t, "admin", "status", "--strict") }, "Replication:", "copies are in step")
+	shows(t, func() testenv.Result { return r.as(t, "admin", "status", "-o", "json") }, `"replication"`, `"inStep"`)
 	collector.hadEveryRight(t)
 	replicator.hadEveryRight(t)
 	r.plane.Kubectl(t, "", "-n", source, "delete", "secretgenerator/database")
