@@ -141,7 +141,7 @@ func dialectsChooseNamespaces(t *testing.T, s *stack) {
 }
 
 func badPatternsDeleteNothing(t *testing.T, s *stack) {
-	home, away := s.namespace(t), s.namespace(t)
+	home, away, other := s.namespace(t), s.namespace(t), s.namespace(t)
 	for name, key := range (pairs{"reflected": reflector + "reflection-auto-namespaces", "replicated": mittwald + "replicate-to"}) {
 		annotations := pairs{key: away}
 		if name == "reflected" {
@@ -149,11 +149,16 @@ func badPatternsDeleteNothing(t *testing.T, s *stack) {
 		}
 		s.createSecret(t, home, name, "v", annotations)
 		copied := s.awaitValue(t, away, name, "v")
-		s.patchSecret(t, home, name, annotation(key, "(?!prod)"+away))
+		s.patchSecret(t, home, name, annotation(key, "(?!prod)"+away+","+other))
 		s.awaitEvent(t, home, name, "InvalidAnnotation", key, "without look-around")
+		// The other entry still works.
+		s.setValue(t, home, name, "next")
+		s.awaitValue(t, other, name, "next")
 		s.assertUntouched(t, copied)
 	}
 	s.assertSays(t, 1, "plan -n "+home+" "+dialects, "Go can read", "0 to delete")
+	s.patchSecret(t, home, "replicated", annotation(mittwald+"replicate-to", other))
+	s.awaitAbsent(t, away, "replicated")
 }
 
 func deployedObjectsStayTheirOwners(t *testing.T, s *stack) {
@@ -218,17 +223,33 @@ func secondControllerIsReported(t *testing.T, s *stack) {
 	// A GitOps tool keeps emptying an object that pulls.
 	s.createSecret(t, away, "pulled", "", in(reflector, "reflects", home+"/db"))
 	s.awaitValue(t, away, "pulled", "v")
+	s.repeatUntilBackoff(t, away, "pulled", func() { s.setValue(t, away, "pulled", "") })
+	s.setValue(t, home, "db", "next")
+	s.awaitValue(t, away, "pulled", "next")
+
+	// mittwald's replicator keeps writing its own version into a pushed copy.
+	s.createSecret(t, home, "pushed", "v", in(mittwald, "replicate-to", away))
+	s.awaitValue(t, away, "pushed", "v")
+	rewrite := func() { s.patchSecret(t, away, "pushed", annotation(mittwald+"replicated-from-version", "1")) }
+	rewrite()
+	s.awaitEvent(t, home, "pushed", "Contested", "mittwald's replicator has written")
+	s.repeatUntilBackoff(t, home, "pushed", rewrite)
+	source := s.setValue(t, home, "pushed", "next")
+	assertReplicated(t, s.awaitValue(t, away, "pushed", "next"), source, "value")
+}
+
+// repeatUntilBackoff writes until an Event on the named object says that the replicator backs off.
+func (c cluster) repeatUntilBackoff(t *testing.T, namespace, name string, write func()) {
+	t.Helper()
 	testenv.Eventually(t, func() error {
-		s.setValue(t, away, "pulled", "")
-		for _, event := range s.events(t, away, "pulled") {
+		write()
+		for _, event := range c.events(t, namespace, name) {
 			if event.Reason == "Contested" && strings.Contains(event.Message, "less and less often") {
 				return nil
 			}
 		}
 		return fmt.Errorf("the replicator has not backed off")
 	})
-	s.setValue(t, home, "db", "next")
-	s.awaitValue(t, away, "pulled", "next")
 }
 
 func copiesShowsEach(t *testing.T, s *stack) {
