@@ -24,7 +24,7 @@ func TestCopies(t *testing.T) {
 		"may have long names":                   longNamesAreCopied,
 		"are replaced if they cannot change":    unchangeableCopiesAreReplaced,
 		"leave other controllers' marks behind": ownershipMarksAreLeftBehind,
-		"keep what others add, and end fights":  fightsBackOff,
+		"keep what others add, and back off":    constantEditsAreReported,
 		"can hold some keys under another name": keysAreChosen,
 		"can be retained":                       retainedCopiesAreTakenUp,
 		"can be kept as one's own":              retainedCopiesCanBeKept,
@@ -176,7 +176,7 @@ func ownershipMarksAreLeftBehind(t *testing.T, s *stack) {
 	}
 }
 
-func fightsBackOff(t *testing.T, s *stack) {
+func constantEditsAreReported(t *testing.T, s *stack) {
 	home, away := s.namespace(t), s.namespace(t)
 	s.createSecret(t, home, "db", "v", pairs{replicateTo: away, "dropped": "x"})
 	s.awaitValue(t, away, "db", "v")
@@ -191,7 +191,7 @@ func fightsBackOff(t *testing.T, s *stack) {
 	testenv.Eventually(t, func() error {
 		s.setValue(t, away, "db", "theirs")
 		if !slices.ContainsFunc(s.events(t, home, "db"), func(event corev1.Event) bool { return event.Reason == "Contested" }) {
-			return fmt.Errorf("the fight has not been reported")
+			return fmt.Errorf("the other writer has not been reported")
 		}
 		return nil
 	})
