@@ -210,7 +210,10 @@ func (w *Writer) Load(ctx context.Context, filter string, include func(namespace
 		// A decoded header is part of one large string, which a head would keep alive.
 		r.Subject, r.Position.Version = strings.Clone(r.Subject), strings.Clone(r.Position.Version)
 		h := w.headOf(&r)
-		w.remember(r.Subject, h)
+		// If NATS has lost a record, the head in memory is kept, so that the next write notices the loss.
+		if known, _ := w.recall(r.Subject); known.sequence <= h.sequence {
+			w.remember(r.Subject, h)
+		}
 		// A deleted namespace still needs its "stopped" record, and then its note.
 		if h.state == live || w.Recorder != nil && (h.state == deleted || w.Recorder.Draining(r.Address.Object.Namespace)) {
 			open[r.Subject] = r.Position.Version
