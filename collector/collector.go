@@ -112,7 +112,9 @@ func (c *Collector) Run(ctx context.Context) error {
 	})
 
 	group, ctx := errgroup.WithContext(ctx)
-	if !c.config.NoLog {
+	if c.config.NoLog {
+		group.Go(func() error { return c.answerFeedCheckups(ctx) })
+	} else {
 		group.Go(func() error {
 			c.catalog.Run(ctx, len(c.selection.optIn.Named) == 0, func(err error) { c.health.set(partDiscovery, err) })
 			return nil

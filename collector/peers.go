@@ -39,17 +39,34 @@ func (c *Collector) sharedFlags() map[string]string {
 	return flags
 }
 
+// feedState is nil unless this collector writes the sync feed.
+func (c *Collector) feedState() *checkup.Feed {
+	if c.feed == nil || !c.share.Owns(dutyFeed) {
+		return nil
+	}
+	return c.feed.State()
+}
+
+// answerFeedCheckups takes the place of [Collector.answerCheckups] in a collector without a log.
+func (c *Collector) answerFeedCheckups(ctx context.Context) error {
+	subscription, err := checkup.ServeFeed(c.config.JetStream.Conn(), subjects.Log(c.config.Cluster), c.feedState)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = subscription.Unsubscribe() }()
+	<-ctx.Done()
+	return nil
+}
+
 // answerCheckups tells whoever asks how this collector is, and compares its flags with the others', until ctx ends.
 func (c *Collector) answerCheckups(ctx context.Context) error {
 	conn, log := c.config.JetStream.Conn(), subjects.Log(c.config.Cluster)
 	host, _ := os.Hostname()
 	flags, rules := c.sharedFlags(), c.config.redactionRules()
 	subscription, err := checkup.Serve(conn, log, func() checkup.Report {
-		report := checkup.Report{Collector: host, Version: c.config.Version, Problems: c.problems.list(), Flags: flags, Redaction: rules}
-		if c.feed != nil && c.share.Owns(dutyFeed) {
-			report.Feed = c.feed.State()
+		return checkup.Report{
+			Collector: host, Version: c.config.Version, Problems: c.problems.list(), Flags: flags, Redaction: rules, Feed: c.feedState(),
 		}
-		return report
 	})
 	if err != nil {
 		return err

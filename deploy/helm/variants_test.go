@@ -38,6 +38,10 @@ func TestReplicationAloneOutlivesItsNATS(t *testing.T) {
 	shows(t, func() testenv.Result { return r.as(t, "admin", "status", "-o", "json") }, `"replication"`, `"inStep"`)
 	collector.hadEveryRight(t)
 	replicator.hadEveryRight(t)
+	collector.Kill()
+	if result := r.as(t, "admin", "status", "--strict"); result.Status != 1 || !strings.Contains(result.Stderr, "no collector writes") {
+		t.Errorf("without a collector: %+v", result)
+	}
 	r.plane.Kubectl(t, "", "-n", source, "delete", "secretgenerator/database")
 }
 

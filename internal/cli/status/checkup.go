@@ -1,7 +1,6 @@
 package status
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +50,6 @@ func (r *Report) AddCheckup(ctx context.Context, source history.Stream) error {
 	r.addCollectors(reports)
 	r.noteLostKey(reports)
 	for _, report := range reports {
-		r.feed = cmp.Or(r.feed, report.Feed)
 		for _, problem := range report.Problems {
 			r.Faults = append(r.Faults, Fault{report.Collector, problem})
 		}

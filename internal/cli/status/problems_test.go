@@ -27,6 +27,9 @@ func TestProblemsOfTheIndexAndOfReplication(t *testing.T) {
 			Report{Replication: replicating(checkup.Replicator{Problems: []string{"cannot read namespaces"}}, checkup.Feed{})},
 			"a replicator cannot do its job", "cannot read namespaces",
 		},
+		"a replicator without a feed": {
+			Report{Replication: &Replication{Replicators: []checkup.Replicator{{Name: "a"}}}}, "no collector writes the sync feed", "--sync-feed",
+		},
 		"a feed that is behind": {
 			Report{Replication: replicating(checkup.Replicator{}, checkup.Feed{Problem: "sync feed of secrets: forbidden"})},
 			"the sync feed is not up to date", "sync feed of secrets: forbidden",

@@ -30,10 +30,10 @@ type Replication struct {
 	Feed *checkup.Feed `json:"feed,omitempty"`
 }
 
-// AddReplication adds replication, if it is in use and the login may see it. Call it after [Report.AddCheckup].
+// AddReplication adds replication, if it is in use and the login may see it.
 func (r *Report) AddReplication(ctx context.Context, source history.Stream) (err error) {
 	if !r.hides("seals") {
-		r.Replication, err = ReadReplication(ctx, source, r.feed)
+		r.Replication, err = ReadReplication(ctx, source)
 	}
 	if found := r.Replication; found != nil && found.Feed == nil && len(found.Replicators) == 0 && !found.Unanswering && found.Lag == 0 {
 		// Replication was turned off, and its consumer is left.
@@ -45,10 +45,15 @@ func (r *Report) AddReplication(ctx context.Context, source history.Stream) (err
 	return err
 }
 
-// ReadReplication returns nil if replication is not in use. state is nil if no collector told of the feed.
-func ReadReplication(ctx context.Context, source history.Stream, state *checkup.Feed) (*Replication, error) {
-	names := subjects.Sync(source.Log())
-	replicators, err := checkup.AskReplicators(ctx, source.JetStream.Conn(), names, 250*time.Millisecond)
+// ReadReplication returns nil if replication is not in use.
+func ReadReplication(ctx context.Context, source history.Stream) (*Replication, error) {
+	const quiet = 250 * time.Millisecond
+	conn, names := source.JetStream.Conn(), subjects.Sync(source.Log())
+	replicators, err := checkup.AskReplicators(ctx, conn, names, quiet)
+	if err != nil {
+		return nil, err
+	}
+	state, err := checkup.AskFeed(ctx, conn, source.Log(), quiet)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +108,9 @@ func (r *Replication) Problems() (problems []string) {
 	if slices.ContainsFunc(r.Replicators, func(one checkup.Replicator) bool { return one.Problems != nil }) {
 		problems = append(problems, "a replicator cannot do its job")
 	}
-	if r.Feed != nil && r.Feed.Problem != "" {
+	if r.Feed == nil && len(r.Replicators) > 0 {
+		problems = append(problems, "no collector writes the sync feed")
+	} else if r.Feed != nil && r.Feed.Problem != "" {
 		problems = append(problems, "the sync feed is not up to date")
 	}
 	return problems
@@ -145,7 +152,7 @@ func (r *Replication) lines() (lines []string) {
 		lines = append(lines, describeCopies(r.copies()))
 	}
 	if r.Feed == nil {
-		lines = append(lines, "no collector tells whether the sync feed is up to date; `decklog copies` checks the cluster itself")
+		lines = append(lines, "no collector answers for the sync feed: start one with --sync-feed; `decklog copies` checks the cluster itself")
 	} else if r.Feed.Problem != "" {
 		lines = append(lines, r.Feed.Problem)
 	}

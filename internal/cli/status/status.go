@@ -9,7 +9,6 @@ import (
 
 	"github.com/decklog/decklog/history"
 	"github.com/decklog/decklog/internal/audit/evidence"
-	"github.com/decklog/decklog/internal/core/checkup"
 	"github.com/decklog/decklog/internal/core/redaction"
 	"github.com/decklog/decklog/record"
 	"github.com/decklog/decklog/subjects"
@@ -38,7 +37,6 @@ type Report struct {
 	Redaction *redaction.Rules `json:"redaction,omitempty"`
 	// Replication is nil if it is not in use.
 	Replication *Replication `json:"replication,omitempty"`
-	feed        *checkup.Feed
 	// Hidden names the parts that the reader may not see.
 	Hidden []string `json:"hidden,omitempty"`
 }

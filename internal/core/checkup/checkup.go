@@ -63,11 +63,15 @@ func Subject(log subjects.Log) string { return "decklog.checkup." + string(log) 
 
 // Serve answers requests, across reconnects, until the subscription is ended.
 func Serve(conn *nats.Conn, log subjects.Log, report func() Report) (*nats.Subscription, error) {
-	return serve(conn, Subject(log), report)
+	return serve(conn, Subject(log), "", report)
 }
 
-func serve[T any](conn *nats.Conn, subject string, report func() T) (*nats.Subscription, error) {
+// serve answers the requests whose body is question, or all of them if that is empty.
+func serve[T any](conn *nats.Conn, subject, question string, report func() T) (*nats.Subscription, error) {
 	return conn.Subscribe(subject, func(request *nats.Msg) {
+		if question != "" && string(request.Data) != question {
+			return
+		}
 		if body, err := json.Marshal(report()); err == nil && MayAnswer(request) {
 			_ = request.Respond(body) // The sender stops waiting by itself.
 		}
@@ -97,12 +101,16 @@ func Ask(ctx context.Context, conn *nats.Conn, log subjects.Log, quiet time.Dura
 // Gather returns the JSON answer of each service on a subject. Their number is
 // not known, so it stops once no further one has come for the length of quiet.
 func Gather[T any](ctx context.Context, conn *nats.Conn, subject string, quiet time.Duration) ([]T, error) {
+	return gather[T](ctx, conn, subject, "", quiet)
+}
+
+func gather[T any](ctx context.Context, conn *nats.Conn, subject, question string, quiet time.Duration) ([]T, error) {
 	inbox, err := conn.SubscribeSync(conn.NewInbox())
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = inbox.Unsubscribe() }()
-	if err := conn.PublishRequest(subject, inbox.Subject, nil); err != nil {
+	if err := conn.PublishRequest(subject, inbox.Subject, []byte(question)); err != nil {
 		return nil, err
 	}
 	// A refusal arrives before the answer to the flush.

@@ -39,12 +39,32 @@ type Feed struct {
 	Problem string `json:"problem,omitempty"`
 }
 
+// aboutFeed is the body of a request that a collector without a log answers too. Other askers would take it for one that records.
+const aboutFeed = "feed"
+
+// ServeFeed is [Serve] for a collector without a log. state returns nil while another collector writes the feed.
+func ServeFeed(conn *nats.Conn, log subjects.Log, state func() *Feed) (*nats.Subscription, error) {
+	return serve(conn, Subject(log), aboutFeed, func() Report { return Report{Feed: state()} })
+}
+
+// AskFeed returns the state of the sync feed, or nil if no collector that answers writes it.
+func AskFeed(ctx context.Context, conn *nats.Conn, log subjects.Log, quiet time.Duration) (state *Feed, err error) {
+	reports, err := gather[Report](ctx, conn, Subject(log), aboutFeed, quiet)
+	if errors.Is(err, ErrSilent) {
+		return nil, nil
+	}
+	for _, report := range reports {
+		state = cmp.Or(state, report.Feed)
+	}
+	return state, err
+}
+
 // ReplicatorSubject is [Subject] for the replicators.
 func ReplicatorSubject(feed subjects.Sync) string { return "decklog.replicators." + string(feed) }
 
 // ServeReplicator is [Serve] for a replicator.
 func ServeReplicator(conn *nats.Conn, feed subjects.Sync, report func() Replicator) (*nats.Subscription, error) {
-	return serve(conn, ReplicatorSubject(feed), report)
+	return serve(conn, ReplicatorSubject(feed), "", report)
 }
 
 // AskReplicators is [Ask] for the replicators.
