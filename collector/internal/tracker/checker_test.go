@@ -169,12 +169,16 @@ func (c *change) String() string {
 }
 
 // checkOrder demands that each object's changes are in the log at most once, in the order in which they were made.
-// Epochs are judged apart: of two collectors on one kind, only one may have noticed a restore.
+// Epochs are judged apart: of two collectors on one kind, only one may have noticed a restore. The
+// other may also still be writing a change that the restore has undone.
 func (s *simulation) checkOrder() (err error) {
 	last := map[string]*change{}
 	for i := range s.stream.entries {
 		if e := &s.stream.entries[i]; isChange(e) {
 			c, key := s.shown(e), fmt.Sprint(e.Subject, e.Position.Epoch)
+			if c.rolledBack && len(s.collectors) > 1 && last[key] != nil && !last[key].rolledBack {
+				continue
+			}
 			if before := last[key]; before != nil && before.number >= c.number {
 				err = errors.Join(err, fmt.Errorf("%s follows %s", c, before))
 			}
