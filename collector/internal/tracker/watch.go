@@ -93,7 +93,7 @@ func (t *Tracker) askVersionIfDue() {
 
 func (t *Tracker) addTarget(version string) {
 	next := target{version: version, askedAt: t.askedAt, lateAt: t.askedAt.Add(lateAfter), probeAt: t.now}
-	next.cacheLagged = t.cached && t.now.Sub(t.askedAt) >= cacheWait
+	next.cacheLagged = !t.uncached && t.now.Sub(t.askedAt) >= cacheWait
 	if t.interrupted {
 		next.lateAt = time.Time{}
 	}
@@ -188,7 +188,9 @@ func (WatchEnded) applyTo(t *Tracker) {
 		t.watchWorks()
 		t.closeWatch()
 		whole := lasted >= probeWatch*9/10
-		t.uncached = t.uncached || whole && !t.cached && lasted < probeWatch+lateAfter
+		// A cache that lags sends no bookmark either.
+		lagging := len(t.targets) > 0 && t.targets[len(t.targets)-1].cacheLagged
+		t.uncached = t.uncached || whole && !t.cached && !lagging && lasted < probeWatch+lateAfter
 		if whole {
 			// The watch works, and a server that has just started may send no bookmark to show that.
 			t.passTargets(t.delivered)
