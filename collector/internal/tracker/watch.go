@@ -188,9 +188,7 @@ func (WatchEnded) applyTo(t *Tracker) {
 		t.watchWorks()
 		t.closeWatch()
 		whole := lasted >= probeWatch*9/10
-		// A cache that lags sends no bookmark either.
-		lagging := len(t.targets) > 0 && t.targets[len(t.targets)-1].cacheLagged
-		t.uncached = t.uncached || whole && !t.cached && !lagging && lasted < probeWatch+lateAfter
+		t.uncached = t.uncached || whole && !t.cached && !t.cacheMayLag() && lasted < probeWatch+lateAfter
 		if whole {
 			// The watch works, and a server that has just started may send no bookmark to show that.
 			t.passTargets(t.delivered)
@@ -200,6 +198,11 @@ func (WatchEnded) applyTo(t *Tracker) {
 			t.presumeCaughtUp(w.openedAt)
 		}
 	}
+}
+
+// cacheMayLag reports whether a slow answer can explain why no bookmark came. If that goes on for long, the API is just slow.
+func (t *Tracker) cacheMayLag() bool {
+	return len(t.targets) > 0 && t.targets[len(t.targets)-1].cacheLagged && t.now.Sub(t.targets[0].askedAt) < maxLag
 }
 
 // presumeCaughtUp takes a whole probe without a change as proof that there is none
