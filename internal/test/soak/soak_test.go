@@ -192,8 +192,9 @@ func TestSoak(t *testing.T) {
 		testenv.Must(t, a.check(e.writes))
 	}
 	if count.inGaps*100 >= len(e.writes) {
-		t.Errorf("%d of %d changes lie inside gaps: %s", count.inGaps, len(e.writes), describe(count.gaps))
+		t.Errorf("%d of %d changes lie inside gaps", count.inGaps, len(e.writes))
 	}
+	t.Logf("the gaps are %s", describe(count.gaps))
 	t.Logf("seed %d, %d faults: %v", *seed, *faultCount, faults)
 	t.Logf("%d acknowledged changes: %d recorded once, %d inside %d gaps; %d answers without a warning",
 		len(e.writes), count.recorded, count.inGaps, len(count.gaps), len(answers))
