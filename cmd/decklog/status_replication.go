@@ -13,7 +13,7 @@ import (
 // replicationStatus is the status of an installation that only replicates. It returns noLog if this is none.
 func replicationStatus(ctx context.Context, r *reading, format render.Format, strict bool, noLog error) error {
 	stream, _ := r.source.(history.Stream) // Only a stream can lack its log.
-	replication, err := status.ReadReplication(ctx, stream)
+	replication, err := status.ReadReplication(ctx, stream, true)
 	if err != nil || replication == nil {
 		return noLog
 	}

@@ -28,12 +28,14 @@ type Replication struct {
 	Unanswering bool `json:"unanswering,omitempty"`
 	// Feed is nil if no collector told of it.
 	Feed *checkup.Feed `json:"feed,omitempty"`
+	// feedHidden is true if the login may not ask the collectors.
+	feedHidden bool
 }
 
 // AddReplication adds replication, if it is in use and the login may see it.
 func (r *Report) AddReplication(ctx context.Context, source history.Stream) (err error) {
 	if !r.hides("seals") {
-		r.Replication, err = ReadReplication(ctx, source)
+		r.Replication, err = ReadReplication(ctx, source, false)
 	}
 	if found := r.Replication; found != nil && found.Feed == nil && len(found.Replicators) == 0 && !found.Unanswering && found.Lag == 0 {
 		// Replication was turned off, and its consumer is left.
@@ -45,8 +47,8 @@ func (r *Report) AddReplication(ctx context.Context, source history.Stream) (err
 	return err
 }
 
-// ReadReplication returns nil if replication is not in use.
-func ReadReplication(ctx context.Context, source history.Stream) (*Replication, error) {
+// ReadReplication returns nil if replication is not in use. Without a log, a feed has no other use, and so shows that it is.
+func ReadReplication(ctx context.Context, source history.Stream, withoutLog bool) (*Replication, error) {
 	const quiet = 250 * time.Millisecond
 	conn, names := source.JetStream.Conn(), subjects.Sync(source.Log())
 	replicators, err := checkup.AskReplicators(ctx, conn, names, quiet)
@@ -54,10 +56,10 @@ func ReadReplication(ctx context.Context, source history.Stream) (*Replication, 
 		return nil, err
 	}
 	state, err := checkup.AskFeed(ctx, conn, source.Log(), quiet)
-	if err != nil {
+	r := &Replication{Replicators: nonNil(replicators), Feed: state, feedHidden: errors.Is(err, checkup.ErrDenied)}
+	if err != nil && !r.feedHidden {
 		return nil, err
 	}
-	r := &Replication{Replicators: nonNil(replicators), Feed: state}
 	for _, replicator := range replicators {
 		r.Lag = max(r.Lag, replicator.Lag)
 	}
@@ -75,7 +77,7 @@ func ReadReplication(ctx context.Context, source history.Stream) (*Replication, 
 	}
 	neverRan := errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound)
 	switch {
-	case r.Unanswering || state != nil && state.Requests > 0:
+	case r.Unanswering || state != nil && (state.Requests > 0 || withoutLog):
 		return r, nil
 	case err == nil && (state == nil || state.Unserved > 0):
 		// The consumer shows that a replicator has run. Without it, the other tools' sources are no concern of decklog's.
@@ -108,7 +110,7 @@ func (r *Replication) Problems() (problems []string) {
 	if slices.ContainsFunc(r.Replicators, func(one checkup.Replicator) bool { return one.Problems != nil }) {
 		problems = append(problems, "a replicator cannot do its job")
 	}
-	if r.Feed == nil && len(r.Replicators) > 0 {
+	if r.Feed == nil && !r.feedHidden && len(r.Replicators) > 0 {
 		problems = append(problems, "no collector writes the sync feed")
 	} else if r.Feed != nil && r.Feed.Problem != "" {
 		problems = append(problems, "the sync feed is not up to date")
@@ -151,9 +153,13 @@ func (r *Replication) lines() (lines []string) {
 	default:
 		lines = append(lines, describeCopies(r.copies()))
 	}
-	if r.Feed == nil {
-		lines = append(lines, "no collector answers for the sync feed: start one with --sync-feed; `decklog copies` checks the cluster itself")
-	} else if r.Feed.Problem != "" {
+	switch {
+	case r.feedHidden:
+		lines = append(lines, "this login may not ask the collectors whether the sync feed is up to date")
+	case r.Feed == nil:
+		lines = append(lines, "no collector answers for the sync feed: start one with --sync-feed, "+
+			"whose NATS login may subscribe to decklog.checkup.<cluster>")
+	case r.Feed.Problem != "":
 		lines = append(lines, r.Feed.Problem)
 	}
 	return append(lines, fmt.Sprintf("lag: %d messages of the sync feed wait", r.Lag))
