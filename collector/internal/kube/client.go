@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"time"
 
@@ -232,3 +233,14 @@ func IsExpired(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	return ok && status.ErrStatus.Code == http.StatusGone
 }
+
+// CacheStart returns the oldest version from which a watch can resume, if a watch cache has named it in an error.
+// Nothing promises this wording, but without it healing only takes longer.
+func CacheStart(err error) string {
+	if match := tooOld.FindStringSubmatch(err.Error()); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+var tooOld = regexp.MustCompile(`too old resource version: \d+ \((\d+)\)`)

@@ -178,7 +178,9 @@ func (d Definition) applyTo(t *Tracker) {
 	}
 }
 
-func (t *Tracker) watchWorks() { t.failures, t.troubleSince, t.unbroken = 0, time.Time{}, true }
+func (t *Tracker) watchWorks() {
+	t.failures, t.troubleSince, t.unbroken, t.cacheTried = 0, time.Time{}, true, false
+}
 
 // applyTo is the one place that turns a failure into a report and a pause.
 func (f Failed) applyTo(t *Tracker) {
@@ -187,7 +189,9 @@ func (f Failed) applyTo(t *Tracker) {
 	}
 	t.interrupted, t.troubleSince = true, earliest(t.troubleSince, t.now)
 	t.unbroken = t.unbroken && (f.Cause == Missing || f.Cause == Removed || f.Err == errCutOff) //nolint:errorlint // It is never wrapped.
-	t.mustHeal = t.mustHeal || f.Cause == Expired
+	if f.Cause == Expired {
+		t.noteExpired(f.CacheStart)
+	}
 	if f.Cause == Unreachable {
 		t.unreachableAt = t.now
 		t.do(Report{f.Err})

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/decklog/decklog/collector/internal/versions"
 	"github.com/decklog/decklog/record"
 )
 
@@ -16,8 +17,12 @@ const stepPause = 50 * time.Millisecond
 // Objects that were both created and deleted meanwhile take a long search to find. A kind
 // that had no other change goes back to watching at once, and is searched in the background.
 type healing struct {
-	// mustHeal is true from a 410 until the changes up to the cluster's present version are recovered or given up.
+	// mustHeal is true from a 410 until the changes that the watch cannot deliver are recovered or given up.
 	mustHeal bool
+	// cacheStart, if set, is where healing can end, because the watch cache has the rest. A busy kind's
+	// cache moves on meanwhile, so once cacheTried is true, the next healing goes up to the present.
+	cacheStart string
+	cacheTried bool
 	// healed has the recovered changes that have not been written yet. They lead up to healedTo.
 	healed   []Event
 	healedTo string
@@ -33,18 +38,32 @@ func (t *Tracker) startHealing(present string) bool {
 	if !t.config.Healing || !isNew && (!t.mustHeal || t.gapReason != "") {
 		return false
 	}
-	t.do(Heal{From: t.cursor.Version, To: present})
+	if isNew || !versions.After(t.cacheStart, t.cursor.Version) || !versions.After(present, t.cacheStart) {
+		t.cacheStart = ""
+	}
+	t.do(Heal{From: t.cursor.Version, To: cmp.Or(t.cacheStart, present)})
 	return true
+}
+
+func (t *Tracker) noteExpired(cacheStart string) {
+	t.mustHeal, t.cacheStart = true, cacheStart
+	if t.cacheTried {
+		t.cacheStart = ""
+	}
+	t.cacheTried = true
 }
 
 func (u Unhealed) applyTo(t *Tracker) {
 	t.gapReason = cmp.Or(t.gapReason, reasonExpired+", and "+u.Err.Error())
 	present, seen := t.targets[len(t.targets)-1], t.unseenSince()
 	t.skipTo(u.Oldest)
-	if u.Oldest != present.version {
-		// What is left of etcd's history may still be recovered.
-		t.cursor.Seen, t.targets = seen, []target{present}
-		t.do(Heal{From: u.Oldest, To: present.version})
+	if u.Oldest == present.version {
+		return
+	}
+	// The watch cache, or what is left of etcd's history, may have the rest.
+	t.cursor.Seen, t.targets = seen, []target{present}
+	if u.Oldest != t.cacheStart {
+		t.do(Heal{From: u.Oldest, To: cmp.Or(t.cacheStart, present.version)})
 		t.requested = true
 	}
 }
@@ -56,6 +75,8 @@ func (h Healed) applyTo(t *Tracker) {
 		t.gapRecordings, t.checkedStarts, t.accountedUpTo = t.recordings.Sequence, t.recordings.Sequence, t.now
 	}
 	t.mustHeal, t.healed, t.healedTo = h.Partial, h.Events, h.To
+	// A step is worth storing also if its changes were in the log already.
+	t.mustSave = t.mustSave || h.Partial && len(h.Events) > 0
 	for _, namespace := range h.Skipped {
 		t.noteDropped(namespace)
 	}

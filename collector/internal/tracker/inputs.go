@@ -118,6 +118,8 @@ type Flushed struct {
 type Failed struct {
 	Cause Cause
 	Err   error
+	// CacheStart is the oldest version from which the watch could resume, if an [Expired] answer names it.
+	CacheStart string
 }
 
 // Cause sorts failures by what to do about them.

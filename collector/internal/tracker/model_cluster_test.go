@@ -185,7 +185,11 @@ func (c *cluster) openWatch(now time.Time, kind string, open tracker.OpenWatch) 
 		w.bookmarkAt = w.ends.Add(time.Hour)
 	}
 	if w.failure = c.refusal(kind); w.failure == nil && w.revision < oldest {
-		w.failure = tracker.Failed{Cause: tracker.Expired, Err: errors.New("too old resource version")}
+		expired := tracker.Failed{Cause: tracker.Expired, Err: errors.New("too old resource version")}
+		if kind != events {
+			expired.CacheStart = strconv.Itoa(oldest)
+		}
+		w.failure = expired
 	}
 	return w
 }

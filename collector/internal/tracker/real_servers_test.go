@@ -76,12 +76,18 @@ func TestTheAPIServerBehavesAsModelled(t *testing.T) {
 	t.Run("a restart expires the versions of a cached kind alone", func(t *testing.T) {
 		plane.APIServer().Kill()
 		testenv.Must(t, plane.StartAPIServer(t.Context()))
+		var cacheStart string
 		testenv.Eventually(t, func() error {
-			if _, err := probe(configmaps, before); !kube.IsExpired(err) {
+			_, err := probe(configmaps, before)
+			if !kube.IsExpired(err) {
 				return errors.Join(errors.New("not expired"), err)
 			}
+			cacheStart = kube.CacheStart(err)
 			return nil
 		})
+		if _, err := probe(configmaps, cacheStart); err != nil || !versions.After(cacheStart, before) {
+			t.Errorf("a watch from %q, which the 410 names: %v", cacheStart, err)
+		}
 		_, err := probe(events, before)
 		testenv.Must(t, err)
 	})

@@ -180,7 +180,7 @@ func (WatchEnded) applyTo(t *Tracker) {
 	idle, lasted := w.lastChange.IsZero(), t.now.Sub(w.openedAt)
 	switch {
 	case idle && lasted < time.Second:
-		Failed{Other, errCutOff}.applyTo(t)
+		Failed{Cause: Other, Err: errCutOff}.applyTo(t)
 	case !w.probe:
 		t.watchWorks()
 		t.disconnect(t.now)

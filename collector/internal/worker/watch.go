@@ -89,7 +89,7 @@ func (s *session) receive(f frame) tracker.Input {
 	switch {
 	case f.err != nil:
 		if kube.IsExpired(f.err) {
-			return tracker.Failed{Cause: tracker.Expired, Err: f.err}
+			return tracker.Failed{Cause: tracker.Expired, Err: f.err, CacheStart: kube.CacheStart(f.err)}
 		}
 		return s.failure(f.err)
 	case f.Type == "":
