@@ -65,6 +65,8 @@ type checkpoint struct {
 	searched                   []Pending
 	// complete is false if the cursor must not be stored, because a successor would not know of a list that is still to be made.
 	complete, mustSave bool
+	// healedBefore is set if this is a step of healing. It is a version that the cluster has reached.
+	healedBefore string
 }
 
 func (t *Tracker) checkpointIfDue() {
@@ -74,7 +76,7 @@ func (t *Tracker) checkpointIfDue() {
 	// All idle kinds together write about one cursor a minute.
 	idleInterval := t.config.Retention.RefreshInterval(max(time.Hour, time.Duration(t.config.Watches)*time.Minute))
 	// A list waits for healing to end. If no cursor were stored meanwhile, each fault would undo all the steps.
-	beforeList := t.relist == toRepair && t.mustHeal && t.flushed.Epoch == t.cursor.Epoch && !t.flushed.Seen.IsZero()
+	beforeList := t.relist == toRepair && t.stepUnflushed && t.flushed.Epoch == t.cursor.Epoch && !t.flushed.Seen.IsZero()
 	complete := (t.relist == noRelist || beforeList) && t.newestSince.IsZero() && !t.cursor.Seen.IsZero()
 	mustSave := complete && (t.mustSave || t.phase != removed && t.due(t.savedAt.Add(idleInterval)))
 	busy := (t.unflushed || t.unsavedEvents >= cursorEvents) && t.due(t.flushedAt.Add(cursorInterval))
@@ -85,6 +87,9 @@ func (t *Tracker) checkpointIfDue() {
 	t.flushing = &checkpoint{
 		cursor: t.cursor, lateSince: t.lateSince, listedLateSince: t.listedLateSince, drained: t.drained, searched: t.searched,
 		complete: complete, mustSave: mustSave || t.unsavedEvents >= cursorEvents,
+	}
+	if t.stepUnflushed {
+		t.flushing.healedBefore, t.stepUnflushed = t.healedBefore, false
 	}
 	// Nothing more is vouched for until an owed list is made, and nothing beyond the start of a search.
 	if beforeList {
@@ -125,7 +130,8 @@ func (f Flushed) applyTo(t *Tracker) {
 			t.declareShortLived(search)
 		}
 	}
-	if versions.After(f.Ahead.Version, t.cursor.Version) {
+	// The log is often ahead of a step of healing, since an earlier attempt may have written more.
+	if versions.After(f.Ahead.Version, t.cursor.Version) && !versions.Reached(done.healedBefore, f.Ahead.Version) {
 		// Unless the cluster has reached that version, etcd was restored, and changes were skipped for nothing.
 		t.newest, t.newestSince = f.Ahead, earliest(t.flushed.Seen, t.now)
 		if t.relist == toVerify || done.cursor.Compared.After(t.flushed.Compared) {

@@ -26,6 +26,9 @@ type healing struct {
 	// healed has the recovered changes that have not been written yet. They lead up to healedTo.
 	healed   []Event
 	healedTo string
+	// healedBefore is the cluster's version when the latest healing began. stepUnflushed is true until a checkpoint has taken its step.
+	healedBefore  string
+	stepUnflushed bool
 	// searchUnsaved is true if the stored cursor does not know of a search yet.
 	searchUnsaved bool
 	// abandoned has the searches that will never end, until they are declared.
@@ -41,6 +44,7 @@ func (t *Tracker) startHealing(present string) bool {
 	if isNew || !versions.After(t.cacheStart, t.cursor.Version) || !versions.After(present, t.cacheStart) {
 		t.cacheStart = ""
 	}
+	t.healedBefore = present
 	t.do(Heal{From: t.cursor.Version, To: cmp.Or(t.cacheStart, present)})
 	return true
 }
@@ -76,7 +80,7 @@ func (h Healed) applyTo(t *Tracker) {
 	}
 	t.mustHeal, t.healed, t.healedTo = h.Partial, h.Events, h.To
 	// A step is worth storing also if its changes were in the log already.
-	t.mustSave = t.mustSave || h.Partial && len(h.Events) > 0
+	t.mustSave = t.mustSave || len(h.Events) > 0
 	for _, namespace := range h.Skipped {
 		t.noteDropped(namespace)
 	}
@@ -100,7 +104,7 @@ func (t *Tracker) replayHealed() bool {
 	}
 	if t.healedTo != "" {
 		t.advanceTo(t.healedTo)
-		t.healed, t.healedTo, t.mustFlush = nil, "", true
+		t.healed, t.healedTo, t.mustFlush, t.stepUnflushed = nil, "", true, true
 		if t.mustHeal {
 			t.disconnect(t.now.Add(stepPause))
 		}
