@@ -58,16 +58,19 @@ func (t *Tracker) noteExpired(cacheStart string) {
 }
 
 func (u Unhealed) applyTo(t *Tracker) {
-	t.gapReason = cmp.Or(t.gapReason, reasonExpired+", and "+u.Err.Error())
 	present, seen := t.targets[len(t.targets)-1], t.unseenSince()
-	t.skipTo(u.Oldest)
-	if u.Oldest == present.version {
+	if t.cacheStart != "" {
+		// A gap must be followed by healing or reach the present, since it also stands for the namespaces that have stopped meanwhile.
+		t.cacheStart = ""
+		t.requested = t.startHealing(present.version)
 		return
 	}
-	// The watch cache, or what is left of etcd's history, may have the rest.
-	t.cursor.Seen, t.targets = seen, []target{present}
-	if u.Oldest != t.cacheStart {
-		t.do(Heal{From: u.Oldest, To: cmp.Or(t.cacheStart, present.version)})
+	t.gapReason = cmp.Or(t.gapReason, reasonExpired+", and "+u.Err.Error())
+	t.skipTo(u.Oldest)
+	if u.Oldest != present.version {
+		// What is left of etcd's history may still be recovered.
+		t.cursor.Seen, t.targets = seen, []target{present}
+		t.do(Heal{From: u.Oldest, To: present.version})
 		t.requested = true
 	}
 }
@@ -106,6 +109,8 @@ func (t *Tracker) replayHealed() bool {
 		t.advanceTo(t.healedTo)
 		t.healed, t.healedTo, t.mustFlush, t.stepUnflushed = nil, "", true, true
 		if t.mustHeal {
+			// What the watch delivers after the last step has been waiting too.
+			t.interrupted = true
 			t.disconnect(t.now.Add(stepPause))
 		}
 	}
