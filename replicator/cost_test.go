@@ -81,7 +81,8 @@ func (l *requestLog) take(text string) []string {
 }
 
 func TestRequestsAndEventsStayFew(t *testing.T) {
-	s := newIdleStack(t)
+	// The gauges count the whole cluster, and would move as the copies that other tests have left are repaired.
+	s := &stack{cluster: cluster{testenv.NewControlPlane(t, testenv.Options{})}, nats: testenv.NewNATS(t)}
 	log := s.logRequests(t)
 	home := s.namespace(t)
 	glob, targets := s.namespaces(t, 30)
@@ -89,7 +90,6 @@ func TestRequestsAndEventsStayFew(t *testing.T) {
 	s.startCollector(t)
 	s.startReplicator(t)
 	s.settle(t)
-	wanted, inSync, inConflict := s.metric(t, "copies_wanted"), s.metric(t, "copies_in_sync"), s.metric(t, "copies_in_conflict")
 
 	s.createSecret(t, home, "db", "first", pairs{replicateTo: strings.Join(free, ",")})
 	for i, value := range []string{"first", "second"} {
@@ -124,10 +124,10 @@ func TestRequestsAndEventsStayFew(t *testing.T) {
 		t.Errorf("%d Events: %v", len(events), events)
 	}
 	// Each settle added a copy of its own.
-	const markers = 3
+	const markers = 4
 	testenv.Eventually(t, func() error {
-		got := []float64{s.metric(t, "copies_wanted") - wanted, s.metric(t, "copies_in_sync") - inSync,
-			s.metric(t, "copies_in_conflict") - inConflict, s.metric(t, "consumer_lag")}
+		got := []float64{s.metric(t, "copies_wanted"), s.metric(t, "copies_in_sync"),
+			s.metric(t, "copies_in_conflict"), s.metric(t, "consumer_lag")}
 		if !slices.Equal(got, []float64{30 + markers, 20 + markers, 10, 0}) {
 			return fmt.Errorf("wanted, in sync, in conflict and lag are %v", got)
 		}
